@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <random>
+
+namespace rocegate {
+
+/// A fast hash under a random key. Tenants choose QP numbers and addresses, so a linear hash such
+/// as a CRC would let one of them pile its entries on a neighbour's bucket.
+class KeyedHash {
+public:
+    KeyedHash() {
+        std::random_device source;
+        for (auto& word : key_) word = std::uint64_t{source()} << 32U | source();
+    }
+
+    std::uint64_t operator()(std::uint64_t a, std::uint64_t b, std::uint64_t c) const {
+        return fold(fold(a ^ key_[0], b ^ key_[1]) ^ key_[4], c ^ key_[5]);
+    }
+
+    std::uint64_t operator()(std::uint64_t a, std::uint64_t b, std::uint64_t c, std::uint64_t d,
+                             std::uint64_t e) const {
+        const auto words = fold(a ^ key_[0], b ^ key_[1]) ^ fold(c ^ key_[2], d ^ key_[3]);
+        return fold(words ^ key_[4], e ^ key_[5]);
+    }
+
+private:
+    static std::uint64_t fold(std::uint64_t a, std::uint64_t b) {
+        const auto product = static_cast<unsigned __int128>(a) * b;
+        return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+    }
+
+    std::array<std::uint64_t, 6> key_{};
+};
+
+}  // namespace rocegate

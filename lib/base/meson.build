@@ -1,0 +1,9 @@
+sources = files(
+    'pages.cpp',
+    'text.cpp',
+)
+deps = [declare_dependency(include_directories: '..'), fmt]
+base = declare_dependency(
+    link_with: static_library('base', sources, dependencies: deps),
+    dependencies: deps,
+)

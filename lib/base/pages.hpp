@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+namespace rocegate {
+
+/// Zeroed memory at a fixed address, which costs nothing until it is touched. Large ranges ask
+/// for transparent huge pages, since lookups in a big table are otherwise bound by TLB misses.
+class Pages {
+public:
+    explicit Pages(std::size_t bytes);
+    ~Pages();
+    Pages(const Pages&) = delete;
+    Pages& operator=(const Pages&) = delete;
+
+    void* data() const { return data_; }
+
+private:
+    std::size_t mapped_bytes_;
+    void* mapping_;
+    void* data_;
+};
+
+/// An array in Pages, of a type for which all-zero bytes are a valid value.
+template <typename T>
+class PagedArray {
+    static_assert(std::is_trivially_destructible_v<T>);
+
+public:
+    explicit PagedArray(std::size_t size) : pages_(size * sizeof(T)) {}
+
+    T& operator[](std::size_t index) { return static_cast<T*>(pages_.data())[index]; }
+    const T& operator[](std::size_t index) const { return static_cast<T*>(pages_.data())[index]; }
+
+private:
+    Pages pages_;
+};
+
+}  // namespace rocegate

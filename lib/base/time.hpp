@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+
+namespace rocegate {
+
+using Duration = std::chrono::nanoseconds;
+
+/// A point on whatever clock the caller uses: the steady clock, capture time, or a test's.
+using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+
+inline Time steady_now() { return std::chrono::steady_clock::now(); }
+
+inline double to_seconds(Duration duration) {
+    return std::chrono::duration<double>(duration).count();
+}
+
+inline Duration from_seconds(double seconds) {
+    return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
+}
+
+}  // namespace rocegate

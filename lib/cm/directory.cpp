@@ -1,0 +1,78 @@
+#include "cm/directory.hpp"
+
+namespace rocegate::cm {
+
+Directory::Directory(const PagedArray<Connection>& connections)
+    : connections_(connections), listings_(0, Hash{{this}}, Equal{{this}}) {}
+
+Directory::Key Directory::key_of(Listing listing) const {
+    const auto [id, role] = end_of(listing);
+    const End& end = connections_[id].ends[role];
+    const std::uint32_t viewer = connections_[id].ends[other(role)].endpoint;
+    switch (listing % kWays) {
+    case kAddress: return {end.address.high(), end.address.low(), end.id, kAddress};
+    case kEndpoint: return {end.endpoint, 0, end.id, kEndpoint};
+    case kGuidAndId: return {viewer, end.guid.value, end.id, kGuidAndId};
+    default: return {viewer, end.guid.value, number(end.qpn), kGuidAndQpn};
+    }
+}
+
+std::optional<EndRef> Directory::find(const Key& key) const {
+    const auto found = listings_.find(key);
+    if (found == listings_.end()) return std::nullopt;
+    return end_of(*found);
+}
+
+std::optional<EndRef> Directory::by_address(const wire::IpAddress& address, std::uint32_t id) const {
+    return find({address.high(), address.low(), id, kAddress});
+}
+
+std::optional<EndRef> Directory::by_endpoint(std::uint32_t endpoint, std::uint32_t id) const {
+    return find({endpoint, 0, id, kEndpoint});
+}
+
+std::optional<EndRef> Directory::by_guid(std::uint32_t viewer, wire::Guid guid, std::uint32_t id) const {
+    return find({viewer, guid.value, id, kGuidAndId});
+}
+
+std::optional<EndRef> Directory::by_guid(std::uint32_t viewer, wire::Guid guid, wire::Qpn qpn) const {
+    return find({viewer, guid.value, number(qpn), kGuidAndQpn});
+}
+
+std::uint32_t Directory::unanswered(std::uint32_t responder, std::uint32_t id) const {
+    const auto found = unanswered_.find(std::pair(responder, id));
+    return found == unanswered_.end() ? 0 : found->second;
+}
+
+void Directory::count_unanswered(const Connection& connection, int change) {
+    const std::pair key(connection.ends[kResponder].endpoint, connection.ends[kRequester].id);
+    const auto count = unanswered_.try_emplace(key).first;
+    count->second += change;
+    if (count->second == 0) unanswered_.erase(count);
+}
+
+void Directory::add(EndRef end, bool displace) {
+    // A SIDR_REQ has neither GUID nor QP.
+    const bool resolving = connections_[end.connection].state == State::resolving;
+    for (unsigned way = 0; way < (resolving ? kGuidAndId : kWays); ++way) {
+        const Listing listing = listing_of(end, way);
+        const auto [place, added] = listings_.insert(listing);
+        // An equal key, so the element may change where it lies.
+        if (!added && (displace || way == kAddress)) const_cast<Listing&>(*place) = listing;
+    }
+}
+
+void Directory::remove(EndRef end) {
+    for (unsigned way = 0; way < kWays; ++way) {
+        const Listing listing = listing_of(end, way);
+        const auto found = listings_.find(listing);
+        if (found != listings_.end() && *found == listing) listings_.erase(found);
+    }
+}
+
+void Directory::clear() {
+    listings_.clear();
+    unanswered_.clear();
+}
+
+}  // namespace rocegate::cm

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <optional>
+
+#include "base/keyed_hash.hpp"
+#include "base/pages.hpp"
+#include "cm/connection.hpp"
+
+namespace rocegate::cm {
+
+using ConnectionId = std::uint32_t;
+
+/// One end of one connection.
+struct EndRef {
+    ConnectionId connection;
+    Role role;
+};
+
+/// Finds connections in each of the ways that a Linux host does. A host may have several
+/// addresses, so all but the first way go by endpoint.
+class Directory {
+public:
+    explicit Directory(const PagedArray<Connection>& connections);
+
+    /// The end at this address that has this communication ID.
+    std::optional<EndRef> by_address(const wire::IpAddress& address, std::uint32_t id) const;
+    /// The end in this endpoint that has this communication ID.
+    std::optional<EndRef> by_endpoint(std::uint32_t endpoint, std::uint32_t id) const;
+    /// The far end that `viewer` knows by this GUID and communication ID.
+    std::optional<EndRef> by_guid(std::uint32_t viewer, wire::Guid guid, std::uint32_t id) const;
+    /// The far end that `viewer` knows by this GUID and QP number.
+    std::optional<EndRef> by_guid(std::uint32_t viewer, wire::Guid guid, wire::Qpn qpn) const;
+
+    /// How many REQs with this communication ID `responder` has yet to answer. Until it does, its
+    /// own ID is unknown here, and this is all there is to go by.
+    std::uint32_t unanswered(std::uint32_t responder, std::uint32_t id) const;
+    void count_unanswered(const Connection& connection, int change);
+
+    /// Where another end is listed under the same key, `displace` says which of the two stays.
+    void add(EndRef end, bool displace);
+    void remove(EndRef end);
+    void clear();
+
+private:
+    enum Way : std::uint8_t { kAddress, kEndpoint, kGuidAndId, kGuidAndQpn, kWays };
+
+    struct Key {
+        std::uint64_t high;
+        std::uint64_t low;
+        std::uint32_t number;
+        Way way;
+
+        bool operator==(const Key&) const = default;
+    };
+
+    /// Connection, role and way in one word. The key is read from the connection, so a listing
+    /// costs five bytes.
+    using Listing = std::uint32_t;
+
+    struct Keyed {
+        using is_transparent = void;
+        const Directory* directory;
+
+        const Key& key(const Key& given) const { return given; }
+        Key key(Listing listing) const { return directory->key_of(listing); }
+    };
+    struct Hash : Keyed {
+        template <typename T>
+        std::size_t operator()(const T& value) const {
+            const Key found = key(value);
+            return directory->hash_(found.high, found.low, std::uint64_t{found.number} * kWays + found.way);
+        }
+    };
+    struct Equal : Keyed {
+        template <typename A, typename B>
+        bool operator()(const A& a, const B& b) const {
+            return key(a) == key(b);
+        }
+    };
+
+    static Listing listing_of(EndRef end, unsigned way) {
+        return (end.connection * 2 + end.role) * kWays + way;
+    }
+    static EndRef end_of(Listing listing) {
+        return {listing / kWays / 2, static_cast<Role>(listing / kWays % 2)};
+    }
+    Key key_of(Listing listing) const;
+    std::optional<EndRef> find(const Key& key) const;
+
+    const PagedArray<Connection>& connections_;
+    KeyedHash hash_;
+    absl::flat_hash_set<Listing, Hash, Equal> listings_;
+    absl::flat_hash_map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> unanswered_;
+};
+
+}  // namespace rocegate::cm

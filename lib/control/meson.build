@@ -1,0 +1,10 @@
+sources = files(
+    'controller.cpp',
+    'ledger.cpp',
+    'offline.cpp',
+)
+deps = [cm, datapath]
+control = declare_dependency(
+    link_with: static_library('control', sources, dependencies: deps),
+    dependencies: deps,
+)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policy/policy.hpp"
+
+namespace rocegate::policy {
+
+/// What is valid in a policy but is likely a mistake, each with its place.
+std::vector<std::string> lint(const Policy& policy);
+
+/// The endpoints of a partition, by whether they hold its full key.
+struct Roster {
+    std::vector<EndpointId> full;
+    std::vector<EndpointId> limited;
+};
+
+Roster roster_of(const Policy& policy, const Partition& partition);
+
+}  // namespace rocegate::policy

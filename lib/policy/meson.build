@@ -1,0 +1,13 @@
+sources = files(
+    'access.cpp',
+    'address_map.cpp',
+    'lint.cpp',
+    'policy.cpp',
+    'toml_policy.cpp',
+    'toml_value.cpp',
+)
+deps = [base, wire, absl, toml]
+policy = declare_dependency(
+    link_with: static_library('policy', sources, dependencies: deps),
+    dependencies: deps,
+)

@@ -1,0 +1,110 @@
+#include "policy/policy.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace rocegate::policy {
+
+using wire::PKey;
+
+Policy::Policy(Model model)
+    : model_(std::move(model)), rank_by_number_(PKey::kDefaultPartition + 1, kNoRank) {
+    index_addresses();
+    index_partitions();
+    index_seats();
+}
+
+void Policy::index_addresses() {
+    for (EndpointId id = 0; id < model_.endpoints.size(); ++id) {
+        for (const auto& prefix : endpoint(id).addresses) {
+            const EndpointId holder = addresses_.insert(prefix, id);
+            if (holder == id) continue;
+            throw InputError("{}: endpoint {} lists {}, which endpoint {} has at {}",
+                             endpoint(id).place, quote(endpoint(id).name), prefix.to_string(),
+                             quote(endpoint(holder).name), endpoint(holder).place);
+        }
+    }
+}
+
+void Policy::index_partitions() {
+    for (const auto& each : model_.partitions) ranked_.push_back(&each);
+    std::stable_partition(ranked_.begin(), ranked_.end(),
+                          [](const Partition* each) { return PKey(each->number).is_chosen(); });
+    Rank rank = 0;
+    for (const Partition* each : ranked_) {
+        if (const Partition* holder = partition(each->number)) {
+            throw InputError("{}: partition {} has P_Key {:#06x}, which partition {} has at {}",
+                             each->place, quote(each->name), each->number, quote(holder->name),
+                             holder->place);
+        }
+        rank_by_number_[each->number] = rank;
+        if (each->everyone != kNone) open_to_everyone_.push_back({rank, each->everyone});
+        for (const auto& group : each->groups) groups_[group].push_back(each);
+        ++rank;
+    }
+}
+
+void Policy::index_seats() {
+    first_seat_.assign(model_.endpoints.size() + 1, 0);
+    for (const Partition* each : ranked_) {
+        for (const Member& member : each->members) ++first_seat_[member.endpoint + 1];
+    }
+    std::partial_sum(first_seat_.begin(), first_seat_.end(), first_seat_.begin());
+    seats_.resize(first_seat_.back());
+    auto next_seat = first_seat_;
+    for (const Partition* each : ranked_) {
+        for (const Member& member : each->members) {
+            seats_[next_seat[member.endpoint]++] = {rank_by_number_[each->number],
+                                                    member.membership};
+        }
+    }
+}
+
+Membership Policy::membership_at(EndpointId endpoint, Rank rank) const {
+    const auto seats = seats_of(endpoint);
+    const auto seat = std::partition_point(seats.begin(), seats.end(),
+                                           [&](const Seat& each) { return each.rank < rank; });
+    return seat != seats.end() && seat->rank == rank ? seat->membership : ranked_[rank]->everyone;
+}
+
+Membership Policy::membership(EndpointId endpoint, const Partition& partition) const {
+    return membership_at(endpoint, rank_by_number_[partition.number]);
+}
+
+std::span<const Partition* const> Policy::partitions_of_group(const wire::IpAddress& group) const {
+    const auto found = groups_.find(group);
+    if (found == groups_.end()) return {};
+    return found->second;
+}
+
+std::vector<PKey> Policy::pkey_table(EndpointId endpoint) const {
+    std::vector<const Partition*> held;
+    visit_shared(endpoint, endpoint, [&](const Partition& each, Membership, Membership) {
+        held.push_back(&each);
+        return false;
+    });
+    // The addresses are in policy order.
+    std::sort(held.begin(), held.end(), [](const Partition* a, const Partition* b) {
+        return std::pair(!a->first_in_tables, a) < std::pair(!b->first_in_tables, b);
+    });
+    std::vector<PKey> table;
+    for (const Partition* each : held) {
+        const Membership keys = membership(endpoint, *each);
+        if ((keys & kFull) != 0) table.push_back(PKey::full(each->number));
+        if ((keys & kLimited) != 0) table.push_back(PKey::limited(each->number));
+    }
+    return table;
+}
+
+std::optional<std::size_t> pkey_index(std::span<const PKey> table, PKey key) {
+    const auto matches = [&](PKey held) { return held.matches(key); };
+    const auto matching = std::find_if(table.begin(), table.end(), matches);
+    if (matching == table.end()) return std::nullopt;
+    const auto exact = std::find(table.begin(), table.end(), key);
+    return (exact != table.end() ? exact : matching) - table.begin();
+}
+
+}  // namespace rocegate::policy

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <span>
+#include <vector>
+
+#include "policy/address_map.hpp"
+#include "policy/model.hpp"
+
+namespace rocegate::policy {
+
+/// A checked and indexed policy. It never changes, so any thread may read it.
+class Policy {
+public:
+    /// Throws InputError if an address or a key is given twice.
+    explicit Policy(Model model);
+    Policy(const Policy&) = delete;
+    Policy& operator=(const Policy&) = delete;
+
+    const Model& model() const { return model_; }
+    const Endpoint& endpoint(EndpointId id) const { return model_.endpoints[id]; }
+
+    /// A multicast address is nobody's, whatever prefix covers it.
+    EndpointId endpoint_at(const wire::IpAddress& address) const {
+        return address.is_multicast() ? kNoEndpoint : addresses_.find(address);
+    }
+
+    /// Null if there is none with this number.
+    const Partition* partition(std::uint16_t number) const {
+        const Rank rank = rank_by_number_[number];
+        return rank == kNoRank ? nullptr : ranked_[rank];
+    }
+
+    Membership membership(EndpointId endpoint, const Partition& partition) const;
+
+    /// The partitions that list a multicast group, in order of choice.
+    std::span<const Partition* const> partitions_of_group(const wire::IpAddress& group) const;
+
+    /// Calls `visit(partition, membership of a, membership of b)` for the partitions that hold
+    /// both, in order of choice (policy order with the default partition last), until it returns
+    /// true.
+    template <typename Visit>
+    void visit_shared(EndpointId a, EndpointId b, Visit visit) const {
+        // A server may be in thousands of partitions, so go through the shorter list.
+        const bool swapped = seats_of(b).size() < seats_of(a).size();
+        const auto seats = seats_of(swapped ? b : a);
+        auto seat = seats.begin();
+        auto open = open_to_everyone_.begin();
+        while (seat != seats.end() || open != open_to_everyone_.end()) {
+            const bool listed =
+                seat != seats.end() && (open == open_to_everyone_.end() || seat->rank <= open->rank);
+            const Seat own = listed ? *seat++ : *open;
+            if (open != open_to_everyone_.end() && open->rank == own.rank) ++open;
+            const Membership other = membership_at(swapped ? a : b, own.rank);
+            if (own.membership == kNone || other == kNone) continue;
+            if (visit(*ranked_[own.rank], swapped ? other : own.membership,
+                      swapped ? own.membership : other)) {
+                return;
+            }
+        }
+    }
+
+    /// In policy order, full before limited, an indx0 partition first.
+    std::vector<wire::PKey> pkey_table(EndpointId endpoint) const;
+
+private:
+    using Rank = std::uint16_t;  // a partition's place in the order of choice
+    static constexpr Rank kNoRank = 0xffff;
+
+    struct Seat {
+        Rank rank;
+        Membership membership;
+    };
+
+    void index_addresses();
+    void index_partitions();
+    void index_seats();
+
+    std::span<const Seat> seats_of(EndpointId endpoint) const {
+        return {seats_.data() + first_seat_[endpoint], seats_.data() + first_seat_[endpoint + 1]};
+    }
+    Membership membership_at(EndpointId endpoint, Rank rank) const;
+
+    Model model_;
+    AddressMap addresses_;
+    std::vector<const Partition*> ranked_;
+    std::vector<Rank> rank_by_number_;
+    std::vector<Seat> seats_;  // by endpoint, then by rank
+    std::vector<std::uint32_t> first_seat_;
+    std::vector<Seat> open_to_everyone_;
+    absl::flat_hash_map<wire::IpAddress, std::vector<const Partition*>> groups_;
+};
+
+/// Where a key that arrives is found in a P_Key table: the exact key before a matching one, so
+/// that the index tells which key was on the wire.
+std::optional<std::size_t> pkey_index(std::span<const wire::PKey> table, wire::PKey key);
+
+}  // namespace rocegate::policy

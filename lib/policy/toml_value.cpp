@@ -1,0 +1,141 @@
+#include "policy/toml_value.hpp"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace rocegate::policy {
+
+namespace {
+
+std::string place_of(const toml::source_region& source) {
+    return fmt::format("{}:{}", source.path ? *source.path : "", source.begin.line);
+}
+
+/// toml++ limits the nesting of values but not of dotted keys, and frees tables recursively.
+void refuse_deep_keys(std::string_view text, const std::string& file_name) {
+    constexpr std::size_t kMostDots = 256;
+    std::size_t line = 1;
+    std::size_t dots = 0;
+    char open_quote = 0;
+    bool in_comment = false;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        const char c = text[i];
+        if (c == '\n') {
+            ++line;
+            dots = 0;
+            open_quote = 0;
+            in_comment = false;
+        } else if (open_quote != 0) {
+            if (c == '\\' && open_quote == '"') ++i;
+            if (c == open_quote) open_quote = 0;
+        } else if (c == '#' || in_comment) {
+            in_comment = true;
+        } else if (c == '"' || c == '\'') {
+            open_quote = c;
+        } else if (c == '.' && ++dots > kMostDots) {
+            throw InputError("{}:{}: keys nest deeper than the limit of {}", file_name, line,
+                             kMostDots);
+        }
+    }
+}
+
+}  // namespace
+
+toml::table parse_toml(std::string_view text, const std::string& file_name) {
+    refuse_deep_keys(text, file_name);
+    try {
+        return toml::parse(text, file_name);
+    } catch (const toml::parse_error& error) {
+        throw InputError("{}:{}: {}", file_name, error.source().begin.line, error.description());
+    }
+}
+
+std::string TomlValue::place() const { return place_of(node_->source()); }
+
+void TomlValue::fail(std::string_view complaint) const {
+    throw InputError("{}: {}", place(), complaint);
+}
+
+void TomlValue::fail_as_not(std::string_view what) const {
+    fail(fmt::format("{}: {} is not {}", key_, quote(text()), what));
+}
+
+const std::string& TomlValue::text() const {
+    if (!node_->is_string()) fail(fmt::format("{} must be text in quotes", key_));
+    return node_->as_string()->get();
+}
+
+bool TomlValue::boolean() const {
+    if (!node_->is_boolean()) fail(fmt::format("{} must be true or false", key_));
+    return node_->as_boolean()->get();
+}
+
+double TomlValue::number(double least, double most) const {
+    const auto value = node_->value<double>();
+    if (!value || !(*value >= least && *value <= most)) {
+        fail(fmt::format("{} must be a number from {} to {}", key_, least, most));
+    }
+    return *value;
+}
+
+std::int64_t TomlValue::integer(std::int64_t least, std::int64_t most) const {
+    const auto value = node_->value_exact<std::int64_t>();
+    if (!value || *value < least || *value > most) {
+        fail(fmt::format("{} must be a whole number from {} to {}, without quotes", key_, least,
+                         most));
+    }
+    return *value;
+}
+
+std::vector<TomlValue> TomlValue::list() const {
+    if (node_->is_table()) fail(fmt::format("write [[{0}]], not [{0}]", key_));
+    if (!node_->is_array()) fail(fmt::format("{} must be a list in square brackets", key_));
+    std::vector<TomlValue> elements;
+    for (const toml::node& element : *node_->as_array()) elements.emplace_back(element, key_);
+    return elements;
+}
+
+std::size_t TomlValue::index_among(const std::vector<std::string_view>& words) const {
+    const auto word = std::find(words.begin(), words.end(), absl::AsciiStrToLower(text()));
+    if (word == words.end()) fail_as_not(fmt::format("one of {:?}", fmt::join(words, ", ")));
+    return word - words.begin();
+}
+
+const toml::table& TomlValue::table() const {
+    if (!node_->is_table()) fail(fmt::format("{} must be a table", key_));
+    return *node_->as_table();
+}
+
+void TomlValue::allow_keys(std::initializer_list<std::string_view> known) const {
+    for (const auto& [key, value] : table()) {
+        if (std::find(known.begin(), known.end(), key.str()) != known.end()) continue;
+        std::string hint = suggestion(key.str(), known);
+        if (hint.empty()) hint = fmt::format("; it takes {}", fmt::join(known, ", "));
+        throw InputError("{}: unknown key {} in {}{}", place_of(key.source()), quote(key.str()),
+                         key_, hint);
+    }
+}
+
+std::optional<TomlValue> TomlValue::find(std::string_view key) const {
+    const auto found = table().find(key);
+    if (found == table().end()) return std::nullopt;
+    return TomlValue(found->second, found->first.str());
+}
+
+TomlValue TomlValue::require(std::string_view key) const {
+    const auto value = find(key);
+    if (!value) fail(fmt::format("{} has no {}", key_, key));
+    return *value;
+}
+
+std::vector<TomlValue> TomlValue::each(std::string_view key) const {
+    const auto value = find(key);
+    return value ? value->list() : std::vector<TomlValue>{};
+}
+
+}  // namespace rocegate::policy

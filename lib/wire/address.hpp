@@ -1,0 +1,102 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "wire/endian.hpp"
+
+namespace rocegate::wire {
+
+/// An IPv6 address, or an IPv4 address as ::ffff:a.b.c.d, which is also its GID.
+class IpAddress {
+public:
+    using Bytes = std::array<std::uint8_t, 16>;
+
+    IpAddress() = default;
+
+    static IpAddress from_v4(const std::uint8_t* bytes) {
+        const std::uint64_t mapped = 0xffff'0000'0000U | view<Be32>(bytes).get();
+        return {0, htobe64(mapped)};
+    }
+    static IpAddress from_v6(const std::uint8_t* bytes) {
+        return {load_raw<std::uint64_t>(bytes), load_raw<std::uint64_t>(bytes + 8)};
+    }
+    static std::optional<IpAddress> parse(std::string_view text);
+
+    bool is_v4() const { return high_ == 0 && be64toh(low_) >> 32U == 0xffff; }
+    bool is_unspecified() const { return (high_ | low_) == 0; }
+    bool is_multicast() const {
+        return is_v4() ? (be64toh(low_) >> 28U & 0xfU) == 0xe : be64toh(high_) >> 56U == 0xff;
+    }
+
+    /// The halves in memory order.
+    std::uint64_t high() const { return high_; }
+    std::uint64_t low() const { return low_; }
+    Bytes bytes() const { return load_raw<Bytes>(this); }
+
+    IpAddress operator&(const IpAddress& mask) const {
+        return {high_ & mask.high_, low_ & mask.low_};
+    }
+    IpAddress operator+(std::uint64_t offset) const {
+        return {high_, htobe64(be64toh(low_) + offset)};
+    }
+    bool operator==(const IpAddress& other) const {
+        return ((high_ ^ other.high_) | (low_ ^ other.low_)) == 0;
+    }
+    std::strong_ordering operator<=>(const IpAddress& other) const {
+        return bytes() <=> other.bytes();
+    }
+
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const IpAddress& address) {
+        return Hash::combine(std::move(hash), address.high_, address.low_);
+    }
+
+    std::string to_string() const;
+
+private:
+    IpAddress(std::uint64_t high, std::uint64_t low) : high_(high), low_(low) {}
+
+    std::uint64_t high_ = 0;
+    std::uint64_t low_ = 0;
+};
+
+/// A prefix. Its length counts in the 128-bit form, so an IPv4 /24 has length 120.
+struct Prefix {
+    IpAddress address;
+    unsigned length = 128;
+
+    static std::optional<Prefix> parse(std::string_view text);
+
+    IpAddress mask() const;
+    Prefix network() const { return {address & mask(), length}; }
+    std::string to_string() const;
+};
+
+struct Mac {
+    std::array<std::uint8_t, 6> bytes;
+
+    static std::optional<Mac> parse(std::string_view text);
+
+    bool operator==(const Mac&) const = default;
+    std::string to_string() const;
+};
+
+/// A GUID in host order, so that it compares as the number that people read.
+struct Guid {
+    std::uint64_t value = 0;
+
+    /// Takes 0x0002c90300001234, or 0002:c903:0000:1234 as ibv_devinfo prints it.
+    static std::optional<Guid> parse(std::string_view text);
+    /// The modified EUI-64 that rxe, bnxt_re, irdma and hns derive.
+    static Guid from_mac(const Mac& mac);
+
+    auto operator<=>(const Guid&) const = default;
+    std::string to_string() const;
+};
+
+}  // namespace rocegate::wire

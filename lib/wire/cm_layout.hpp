@@ -1,0 +1,133 @@
+#pragma once
+
+// CM messages as they lie in a MAD (IBTA volume 1, chapter 12), up to the last field in use.
+
+#include <array>
+#include <cstdint>
+
+#include "wire/address.hpp"
+#include "wire/endian.hpp"
+
+namespace rocegate::wire::mad {
+
+template <std::size_t Bytes>
+using Unused = std::array<std::uint8_t, Bytes>;
+using Gid = IpAddress::Bytes;
+
+inline constexpr std::uint8_t kCmClassVersion = 2;
+
+struct Header {
+    std::uint8_t base_version;
+    std::uint8_t management_class;
+    std::uint8_t class_version;
+    std::uint8_t method;
+    Unused<4> status;
+    Be64 transaction;
+    Be16 attribute;
+    Unused<6> modifier;
+};
+
+struct Ids {
+    Be32 sender;
+    Be32 receiver;
+};
+
+struct GidPair {
+    Gid sender;
+    Gid receiver;
+};
+
+struct Req {
+    Ids ids;
+    Be64 service;
+    Be64 guid;
+    Unused<8> qkey;
+    Be24 qpn;
+    Unused<8> depths;
+    std::uint8_t remote_timeout_transport;
+    Be24 psn;
+    std::uint8_t local_timeout_retries;
+    Be16 pkey;
+    std::uint8_t mtu_rnr_retries;
+    std::uint8_t cm_retries_extended_transport;
+    Unused<4> lids;
+    GidPair primary;
+    Unused<7> route;
+    std::uint8_t ack_timeout;
+    Unused<4> alternate_lids;
+    GidPair alternate;
+    Unused<8> alternate_route;
+};
+
+struct Mra {
+    Ids ids;
+    std::uint8_t subject;
+    std::uint8_t service_timeout;
+};
+
+struct Rej {
+    Ids ids;
+    std::uint8_t subject;
+    std::uint8_t info_length;
+    Be16 reason;
+    Be64 info_guid;
+    Unused<64> info;
+    std::array<char, 148> private_data;
+};
+
+struct Rep {
+    Ids ids;
+    Be32 qkey;
+    Be24 qpn;
+    Unused<1> reserved_1;
+    Be24 eecn;
+    Unused<1> reserved_2;
+    Be24 psn;
+    Unused<5> depths;
+    Be64 guid;
+};
+
+struct Dreq {
+    Ids ids;
+    Be24 receiver_qpn;
+};
+
+struct Lap {
+    Ids ids;
+    Unused<4> reserved;
+    Be24 receiver_qpn;
+    Unused<9> lids;
+    GidPair alternate;
+};
+
+struct SidrReq {
+    Be32 request;
+    Be16 pkey;
+    Unused<2> reserved;
+    Be64 service;
+};
+
+struct SidrRep {
+    Be32 request;
+    std::uint8_t status;
+    Unused<3> info_length;
+    Be24 qpn;
+    Unused<1> reserved;
+    Be64 service;
+    Be32 qkey;
+    Unused<72> info;
+    std::array<char, 136> private_data;
+};
+
+/// How RDMA-CM begins the private data of a REQ or a SIDR_REQ.
+struct IpHeader {
+    std::uint8_t version;
+    std::uint8_t ip_version;
+    Be16 source_port;
+    GidPair addresses;
+};
+
+static_assert(sizeof(Header) == 24 && sizeof(Req) == 140 && sizeof(Rep) == 36);
+static_assert(sizeof(Rej) == 232 && sizeof(SidrRep) == 232 && sizeof(Lap) == 56);
+
+}  // namespace rocegate::wire::mad

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <infiniband/umad_cm.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "wire/builder.hpp"
+#include "wire/frame.hpp"
+
+namespace rocegate::wire {
+
+enum class CmKind : std::uint8_t {
+    req = UMAD_CM_ATTR_REQ,
+    mra = UMAD_CM_ATTR_MRA,
+    rej = UMAD_CM_ATTR_REJ,
+    rep = UMAD_CM_ATTR_REP,
+    rtu = UMAD_CM_ATTR_RTU,
+    dreq = UMAD_CM_ATTR_DREQ,
+    drep = UMAD_CM_ATTR_DREP,
+    sidr_req = UMAD_CM_ATTR_SIDR_REQ,
+    sidr_rep = UMAD_CM_ATTR_SIDR_REP,
+    lap = UMAD_CM_ATTR_LAP,
+    apr = UMAD_CM_ATTR_APR,
+};
+
+std::string_view name_of(CmKind kind);
+
+/// The message that an MRA or a REJ answers.
+enum class CmSubject : std::uint8_t { req, rep, other };
+
+enum class CmTransport : std::uint8_t { rc, uc, rd, extended };
+
+inline constexpr std::uint16_t kRejectTimeout = 4;
+inline constexpr std::uint16_t kRejectConsumer = 28;
+inline constexpr std::uint8_t kSidrSuccess = 0;
+inline constexpr std::uint8_t kSidrReject = 2;
+
+inline constexpr std::size_t kMadBytes = 256;
+inline constexpr std::size_t kMaxCmFrameBytes = sizeof(Ethernet) + kMaxVlanTags * sizeof(VlanTag) +
+                                                sizeof(Ipv6) + sizeof(Udp) + sizeof(Bth) +
+                                                sizeof(Deth) + kMadBytes + kIcrcBytes;
+
+/// The fields of a CM message that matter between its two ends; a kind has only some of them.
+/// Timeouts are exponents: 4.096 µs × 2^x.
+struct CmMessage {
+    CmKind kind = CmKind::req;
+    std::uint64_t transaction = 0;
+    std::uint32_t sender_id = 0;    // also the request ID of a SIDR_REQ
+    std::uint32_t receiver_id = 0;  // also the request ID of a SIDR_REP
+    Qpn qpn{};                      // the sender's, but the receiver's in a DREQ and a LAP
+    Qpn xrc_qpn{};                  // where an XRC REP has the sender's
+    Guid guid;                      // the sender's CA; in a REJ only for a timeout
+    std::uint64_t service = 0;
+    std::uint32_t qkey = 0;
+    std::uint32_t psn = 0;
+    PKey pkey = kDefaultPKey;
+    std::uint16_t reason = 0;  // a REJ's reason or a SIDR_REP's status
+    CmSubject subject = CmSubject::req;
+    CmTransport transport = CmTransport::rc;
+    std::uint8_t remote_timeout = 0;  // also an MRA's service timeout
+    std::uint8_t local_timeout = 0;
+    std::uint8_t ack_timeout = 0;
+    std::uint8_t retries = 0;
+
+    bool is_request() const { return kind == CmKind::req || kind == CmKind::sidr_req; }
+
+    /// The port, if the service ID is one of RDMA-CM's.
+    std::optional<std::uint16_t> service_port() const;
+};
+
+/// The service ID under which RDMA-CM listens on a port.
+std::uint64_t rdma_cm_service(std::uint16_t port, bool datagram);
+
+/// Reads the message in a frame to QP 1. Empty unless the frame has the form of one.
+std::optional<CmMessage> parse_cm(const Frame& frame);
+
+/// Whether what a message says about its path agrees with the frame that brought it. Linux
+/// believes the message, so a difference would let the sender connect somebody else.
+bool agrees_with_frame(const CmMessage& message, const Frame& frame);
+
+/// Builds a whole frame. `text` becomes the private data of a REJ or a SIDR_REP.
+std::vector<std::uint8_t> build_cm(const Path& path, const CmMessage& message,
+                                   std::string_view text = {}, PKey bth_key = kDefaultPKey);
+
+}  // namespace rocegate::wire

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "wire/headers.hpp"
+#include "wire/opcode.hpp"
+#include "wire/pkey.hpp"
+
+namespace rocegate::wire {
+
+/// Where the parser found the parts of a frame. It does not own the bytes.
+struct Frame {
+    enum class Kind : std::uint8_t { not_ip, ip, roce };
+
+    const std::uint8_t* data = nullptr;
+    std::uint16_t ip_offset = 0;
+    std::uint16_t bth_offset = 0;
+    std::uint16_t ip_length = 0;  // from the IP header to the end of the ICRC
+    Kind kind = Kind::not_ip;
+    bool ipv6 = false;
+
+    bool is_roce() const { return kind == Kind::roce; }
+    const Ethernet& ethernet() const { return view<Ethernet>(data); }
+
+    /// The outer tag's VLAN, which is the one that a switch enforces; 0 if untagged.
+    std::uint16_t vlan() const {
+        return ip_offset > sizeof(Ethernet) ? view<VlanTag>(data + sizeof(Ethernet)).id() : 0;
+    }
+
+    // For IP and RoCE frames.
+    const std::uint8_t* ip() const { return data + ip_offset; }
+    IpAddress source() const {
+        return ipv6 ? IpAddress::from_v6(view<Ipv6>(ip()).source.data())
+                    : IpAddress::from_v4(view<Ipv4>(ip()).source.data());
+    }
+    IpAddress destination() const {
+        return ipv6 ? IpAddress::from_v6(view<Ipv6>(ip()).destination.data())
+                    : IpAddress::from_v4(view<Ipv4>(ip()).destination.data());
+    }
+
+    // For RoCE frames.
+    const Udp& udp() const { return view<Udp>(data + bth_offset - sizeof(Udp)); }
+    const Bth& bth() const { return view<Bth>(data + bth_offset); }
+    PKey pkey() const { return PKey(bth().pkey.get()); }
+    Qpn qpn() const { return Qpn{bth().destination_qp.get()}; }
+    Operation operation() const { return kOpcodes[bth().opcode].operation; }
+    const std::uint8_t* extension() const { return data + bth_offset + sizeof(Bth); }
+    const std::uint8_t* icrc() const { return ip() + ip_length - kIcrcBytes; }
+    std::span<const std::uint8_t> payload() const {
+        return {extension() + kOpcodes[bth().opcode].extension_bytes, icrc() - bth().pad_count()};
+    }
+
+    // For datagrams.
+    const Deth& deth() const { return view<Deth>(extension()); }
+};
+
+}  // namespace rocegate::wire

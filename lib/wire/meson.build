@@ -1,0 +1,12 @@
+sources = files(
+    'address.cpp',
+    'builder.cpp',
+    'cm_message.cpp',
+    'icrc.cpp',
+    'parser.cpp',
+)
+deps = [base, isal]
+wire = declare_dependency(
+    link_with: static_library('wire', sources, dependencies: deps),
+    dependencies: deps,
+)

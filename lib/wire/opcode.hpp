@@ -1,0 +1,111 @@
+#pragma once
+
+#include <infiniband/opcode.h>
+
+#include <array>
+#include <cstdint>
+
+namespace rocegate::wire {
+
+// rdma-core's list stops short of these.
+inline constexpr std::uint8_t kOpcodeSendLastWithInvalidate = 0x16;
+inline constexpr std::uint8_t kOpcodeSendOnlyWithInvalidate = 0x17;
+inline constexpr std::uint8_t kOpcodeFlush = 0x1c;
+inline constexpr std::uint8_t kOpcodeAtomicWrite = 0x1d;
+inline constexpr std::uint8_t kOpcodeCnp = 0x81;
+inline constexpr std::uint8_t kOpcodeClassXrc = 0xa0;
+
+/// What an opcode asks of its receiver. Each is a bit, so that a set of them is a mask.
+enum Operation : std::uint8_t {
+    kSend = 1U << 0U,
+    kWrite = 1U << 1U,
+    kRead = 1U << 2U,
+    kAtomic = 1U << 3U,
+    kFlush = 1U << 4U,
+    kVendor = 1U << 5U,  // also every reserved opcode: what it does is unknown
+    kResponse = 1U << 6U,
+    kCongestion = 1U << 7U,
+};
+
+using OperationSet = std::uint8_t;
+inline constexpr OperationSet kAllOperations = 0xff;
+
+struct OpcodeInfo {
+    Operation operation = kVendor;
+    std::uint8_t extension_bytes = 0;  // between the BTH and the payload
+};
+
+namespace detail {
+
+constexpr OpcodeInfo describe_rc(unsigned opcode) {
+    constexpr std::uint8_t kImmediate = 4;
+    constexpr std::uint8_t kReth = 16;
+    constexpr std::uint8_t kAeth = 4;
+    switch (opcode) {
+    case IBV_OPCODE_SEND_FIRST:
+    case IBV_OPCODE_SEND_MIDDLE:
+    case IBV_OPCODE_SEND_LAST:
+    case IBV_OPCODE_SEND_ONLY: return {kSend, 0};
+    case IBV_OPCODE_SEND_LAST_WITH_IMMEDIATE:
+    case IBV_OPCODE_SEND_ONLY_WITH_IMMEDIATE:
+    case kOpcodeSendLastWithInvalidate:
+    case kOpcodeSendOnlyWithInvalidate: return {kSend, kImmediate};
+    case IBV_OPCODE_RDMA_WRITE_FIRST:
+    case IBV_OPCODE_RDMA_WRITE_ONLY:
+    case kOpcodeAtomicWrite: return {kWrite, kReth};
+    case IBV_OPCODE_RDMA_WRITE_MIDDLE:
+    case IBV_OPCODE_RDMA_WRITE_LAST: return {kWrite, 0};
+    case IBV_OPCODE_RDMA_WRITE_LAST_WITH_IMMEDIATE: return {kWrite, kImmediate};
+    case IBV_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE: return {kWrite, kReth + kImmediate};
+    case IBV_OPCODE_RDMA_READ_REQUEST: return {kRead, kReth};
+    case IBV_OPCODE_RDMA_READ_RESPONSE_FIRST:
+    case IBV_OPCODE_RDMA_READ_RESPONSE_LAST:
+    case IBV_OPCODE_RDMA_READ_RESPONSE_ONLY:
+    case IBV_OPCODE_ACKNOWLEDGE: return {kResponse, kAeth};
+    case IBV_OPCODE_RDMA_READ_RESPONSE_MIDDLE: return {kResponse, 0};
+    case IBV_OPCODE_ATOMIC_ACKNOWLEDGE: return {kResponse, kAeth + 8};
+    case IBV_OPCODE_COMPARE_SWAP:
+    case IBV_OPCODE_FETCH_ADD: return {kAtomic, 28};
+    case kOpcodeFlush: return {kFlush, 4 + kReth};
+    default: return {};
+    }
+}
+
+constexpr OpcodeInfo describe(unsigned opcode) {
+    constexpr std::uint8_t kDeth = 8;
+    constexpr std::uint8_t kXrcEth = 4;
+    const unsigned operation = opcode & 0x1fU;
+    OpcodeInfo info = describe_rc(operation);
+    switch (opcode - operation) {
+    case IBV_OPCODE_RC: return info;
+    case IBV_OPCODE_UC:
+        return operation <= IBV_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE ? info : OpcodeInfo{};
+    case IBV_OPCODE_UD:
+        if (operation != IBV_OPCODE_SEND_ONLY && operation != IBV_OPCODE_SEND_ONLY_WITH_IMMEDIATE) {
+            return {};
+        }
+        info.extension_bytes += kDeth;
+        return info;
+    case kOpcodeClassXrc:
+        if ((info.operation & (kResponse | kVendor)) == 0) info.extension_bytes += kXrcEth;
+        return info;
+    // Linux never connects RD; that range holds Mellanox DC, with headers of its own.
+    default: return opcode == kOpcodeCnp ? OpcodeInfo{kCongestion, 16} : OpcodeInfo{};
+    }
+}
+
+}  // namespace detail
+
+inline constexpr auto kOpcodes = [] {
+    std::array<OpcodeInfo, 256> table{};
+    for (unsigned opcode = 0; opcode < table.size(); ++opcode) {
+        table[opcode] = detail::describe(opcode);
+    }
+    return table;
+}();
+
+constexpr bool is_datagram(std::uint8_t opcode) {
+    return opcode == IBV_OPCODE_UD_SEND_ONLY || opcode == IBV_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE;
+}
+
+}  // namespace rocegate::wire

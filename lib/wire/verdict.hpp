@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace rocegate {
+
+/// What becomes of a frame. The reasons for a drop are in the order in which they are tested.
+enum class Verdict : std::uint8_t {
+    forward,
+    rocev1,
+    truncated,
+    malformed,
+    bad_icrc,
+    unknown_source,
+    spoofed_source,
+    unknown_destination,
+    bad_pkey,
+    no_partition,
+    limited_pair,
+    cm_invalid,
+    qp_mismatch,
+    unknown_qp,
+    denied,
+    quota,
+    not_roce,
+    oversize,
+    tx_full,
+};
+
+struct VerdictInfo {
+    Verdict verdict;
+    std::string_view name;
+    std::string_view meaning;
+};
+
+/// The one list behind counters, logs, metrics and the manual.
+inline constexpr auto kVerdicts = std::to_array<VerdictInfo>({
+    {Verdict::forward, "forward", "passed on"},
+    {Verdict::rocev1, "rocev1", "RoCEv1, which would go round every check"},
+    {Verdict::truncated, "truncated", "the frame ends before its IP length does"},
+    {Verdict::malformed, "malformed", "the headers are not valid RoCEv2"},
+    {Verdict::bad_icrc, "bad_icrc", "the ICRC is wrong"},
+    {Verdict::unknown_source, "unknown_source", "the source address belongs to no endpoint"},
+    {Verdict::spoofed_source, "spoofed_source", "not the port, VLAN or MAC of its endpoint"},
+    {Verdict::unknown_destination, "unknown_destination",
+     "the destination is no endpoint and no listed group"},
+    {Verdict::bad_pkey, "bad_pkey", "an invalid P_Key, or one that the sender does not hold"},
+    {Verdict::no_partition, "no_partition", "the two ends share no partition"},
+    {Verdict::limited_pair, "limited_pair", "both ends are limited members"},
+    {Verdict::cm_invalid, "cm_invalid", "a CM message that is ill-formed or not the sender's own"},
+    {Verdict::qp_mismatch, "qp_mismatch", "the QP belongs to another partition, peer or Q_Key"},
+    {Verdict::unknown_qp, "unknown_qp", "no handshake set the QP up, and no partition learns it"},
+    {Verdict::denied, "denied", "the partition does not allow the service or operation"},
+    {Verdict::quota, "quota", "the endpoint, partition or table has no room"},
+    {Verdict::not_roce, "not_roce", "not RoCE, and the policy drops other traffic"},
+    {Verdict::oversize, "oversize", "longer than the ports can carry"},
+    {Verdict::tx_full, "tx_full", "the outgoing port did not take it in time"},
+});
+
+constexpr std::size_t index_of(Verdict verdict) { return static_cast<std::size_t>(verdict); }
+constexpr std::string_view name_of(Verdict verdict) { return kVerdicts[index_of(verdict)].name; }
+constexpr std::string_view meaning_of(Verdict verdict) {
+    return kVerdicts[index_of(verdict)].meaning;
+}
+
+static_assert([] {
+    for (std::size_t i = 0; i < kVerdicts.size(); ++i) {
+        if (index_of(kVerdicts[i].verdict) != i) return false;
+    }
+    return true;
+}());
+
+}  // namespace rocegate

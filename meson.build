@@ -1,0 +1,37 @@
+project('rocegate', 'cpp',
+    version: '0.1.0',
+    license: 'BSD-3-Clause',
+    meson_version: '>= 1.0',
+    default_options: [
+        'buildtype=release', 'cpp_std=c++20', 'warning_level=2', 'werror=true', 'b_ndebug=if-release',
+    ],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+    '-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wnon-virtual-dtor',
+    '-Wno-missing-field-initializers', # designated initialisers leave the rest at their defaults
+    '-DROCEGATE_VERSION="@0@"'.format(meson.project_version()),
+    language: 'cpp',
+)
+
+absl = [
+    dependency('absl_flat_hash_map', include_type: 'system'),
+    dependency('absl_btree', include_type: 'system'),
+    dependency('absl_strings', include_type: 'system'),
+]
+cli11 = dependency('CLI11', include_type: 'system')
+dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+fmt = dependency('fmt', include_type: 'system')
+isal = dependency('libisal', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+pcap = dependency('libpcap', include_type: 'system')
+spdlog = dependency('spdlog', include_type: 'system')
+threads = dependency('threads')
+toml = dependency('tomlplusplus', include_type: 'system')
+
+subdir('lib')
+subdir('drivers')
+subdir('lib/gateway') # the one library that stands on the drivers
+subdir('app')
+subdir('test')
