@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 
 namespace rocegate {
 
@@ -13,6 +14,11 @@ inline Time steady_now() { return std::chrono::steady_clock::now(); }
 
 inline double to_seconds(Duration duration) {
     return std::chrono::duration<double>(duration).count();
+}
+
+/// Wraps round, so only differences mean anything.
+inline std::uint32_t whole_seconds(Time time) {
+    return static_cast<std::uint32_t>(time.time_since_epoch() / std::chrono::seconds(1));
 }
 
 inline Duration from_seconds(double seconds) {

@@ -1,4 +1,7 @@
 sources = files(
+    'accounts.cpp',
+    'ageing.cpp',
+    'answers.cpp',
     'controller.cpp',
     'ledger.cpp',
     'offline.cpp',

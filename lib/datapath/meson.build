@@ -1,9 +1,9 @@
 sources = files(
-    'channel.cpp',
+    'handoff.cpp',
     'judge.cpp',
     'pipeline.cpp',
+    'ring.cpp',
     'ruleset.cpp',
-    'worker.cpp',
 )
 deps = [policy, qp]
 datapath = declare_dependency(

@@ -11,7 +11,7 @@ namespace rocegate::policy {
 using wire::PKey;
 
 Policy::Policy(Model model)
-    : model_(std::move(model)), rank_by_number_(PKey::kDefaultPartition + 1, kNoRank) {
+    : model_(std::move(model)), rank_by_number_(PKey::kPartitionNumbers, kNoRank) {
     index_addresses();
     index_partitions();
     index_seats();

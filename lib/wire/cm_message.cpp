@@ -179,7 +179,7 @@ std::string_view name_of(CmKind kind) {
     return kNames.at(static_cast<std::size_t>(kind) - UMAD_CM_ATTR_REQ);
 }
 
-std::optional<std::uint16_t> CmMessage::service_port() const {
+std::optional<std::uint16_t> port_of_service(std::uint64_t service) {
     const std::uint64_t space = service >> 16U;
     if (space != RDMA_PS_TCP && space != RDMA_PS_UDP && space != RDMA_PS_IB) return std::nullopt;
     return static_cast<std::uint16_t>(service);

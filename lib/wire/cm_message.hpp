@@ -66,10 +66,10 @@ struct CmMessage {
     std::uint8_t retries = 0;
 
     bool is_request() const { return kind == CmKind::req || kind == CmKind::sidr_req; }
-
-    /// The port, if the service ID is one of RDMA-CM's.
-    std::optional<std::uint16_t> service_port() const;
 };
+
+/// The port, if the service ID is one of RDMA-CM's.
+std::optional<std::uint16_t> port_of_service(std::uint64_t service);
 
 /// The service ID under which RDMA-CM listens on a port.
 std::uint64_t rdma_cm_service(std::uint16_t port, bool datagram);

@@ -108,4 +108,9 @@ constexpr bool is_datagram(std::uint8_t opcode) {
     return opcode == IBV_OPCODE_UD_SEND_ONLY || opcode == IBV_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE;
 }
 
+/// An ACK or a NAK, of RC or XRC.
+constexpr bool is_acknowledge(std::uint8_t opcode) {
+    return opcode == IBV_OPCODE_RC_ACKNOWLEDGE || opcode == kOpcodeClassXrc + IBV_OPCODE_ACKNOWLEDGE;
+}
+
 }  // namespace rocegate::wire

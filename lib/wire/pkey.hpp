@@ -9,6 +9,7 @@ class PKey {
 public:
     static constexpr std::uint16_t kFullBit = 0x8000;
     static constexpr std::uint16_t kDefaultPartition = 0x7fff;
+    static constexpr std::uint32_t kPartitionNumbers = 0x8000;
 
     constexpr PKey() = default;
     constexpr explicit PKey(std::uint16_t value) : value_(value) {}

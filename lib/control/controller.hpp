@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "control/ledger.hpp"
+#include "datapath/handoff.hpp"
+#include "datapath/judge.hpp"
+#include "datapath/shared.hpp"
+
+namespace rocegate::control {
+
+/// Where a frame of the gateway's own goes, seen from the port on which a request came.
+enum class Heading : std::uint8_t { back, onward };
+
+/// What the controller tells its surroundings. Each may be left empty, and none may block.
+struct Hooks {
+    std::function<void(datapath::PortIndex, Heading, std::span<const std::uint8_t>)> send;
+    Ledger::ChangeHandler connection_changed;
+    std::function<void(const cm::Connection&)> connection_revoked;
+    std::function<void(const wire::Frame&, const wire::CmMessage&, Verdict)> request_refused;
+};
+
+/// All that the control core does, with no thread, clock or I/O of its own. It is the only writer
+/// of the shared tables.
+class Controller {
+public:
+    Controller(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules, Hooks hooks);
+
+    void advance(Time now);
+
+    /// Answers some of one worker's tickets, and returns how many.
+    std::size_t serve(datapath::Handoff& handoff);
+
+    /// Puts new rules in force, revoking what they forbid. Returns the old ones, which are slow to
+    /// free.
+    std::unique_ptr<datapath::Ruleset> reload(std::unique_ptr<datapath::Ruleset> next);
+
+    const datapath::Ruleset& rules() const { return *rules_; }
+    Ledger& ledger() { return ledger_; }
+    const Ledger& ledger() const { return ledger_; }
+
+private:
+    datapath::Ruling rule(const datapath::Ticket& ticket);
+    void track(const datapath::Ticket& ticket, datapath::Judgement& judgement);
+    void refuse(const datapath::Ticket& ticket, const datapath::Judgement& judgement, const wire::CmMessage& request);
+    void revoke(const cm::Connection& connection) const;
+
+    datapath::Shared& shared_;
+    std::unique_ptr<datapath::Ruleset> rules_;
+    Hooks hooks_;
+    Ledger ledger_;
+    Time now_;
+};
+
+}  // namespace rocegate::control

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <functional>
+
+#include "cm/tracker.hpp"
+#include "control/accounts.hpp"
+#include "datapath/ruleset.hpp"
+#include "qp/table.hpp"
+
+namespace rocegate::control {
+
+/// The life of every table entry and connection: who pays for it, what it displaces, and when it
+/// goes.
+class Ledger final : private cm::Observer {
+public:
+    using ChangeHandler = std::function<void(const cm::Connection&, cm::State before)>;
+    using RevokeHandler = absl::FunctionRef<void(const cm::Connection&)>;
+
+    Ledger(qp::Table& table, datapath::Ruleset& rules);
+
+    cm::Tracker& tracker() { return tracker_; }
+    const cm::Tracker& tracker() const { return tracker_; }
+    Accounts& accounts() { return accounts_; }
+    const Accounts& accounts() const { return accounts_; }
+    void on_change(ChangeHandler handler) { on_change_ = std::move(handler); }
+
+    /// Adds an entry that belongs to no connection, in place of any with the same key. Returns
+    /// whether there was room.
+    bool add(const qp::Key& key, qp::Kind kind, Payer payer, wire::PKey wire_key, std::uint32_t qkey = 0,
+             std::uint64_t service = 0);
+    /// Removes an entry, or the whole connection that it belongs to.
+    void remove(qp::Slot slot);
+
+    /// Sets the time, runs the timers, and looks for idle entries.
+    void advance(Time now);
+
+    // A change of policy has two halves, with the publication of the new rules between them.
+    /// Removes what the new rules forbid, and extends the passes that they leave as they are.
+    void prepare(const datapath::Ruleset& next, RevokeHandler on_revoke);
+    /// Renews the other passes, and moves the accounts over.
+    void adopt(datapath::Ruleset& next);
+
+private:
+    /// What the control core alone needs to know of an entry.
+    struct Record {
+        std::uint32_t owner;  // a connection, or else the endpoint that pays
+        std::uint32_t last_used;  // in seconds
+        std::uint16_t service_port;  // of a resolved QP; 0 if its service is not RDMA-CM's
+        bool idle;
+    };
+
+    // cm::Observer
+    bool admit(const cm::Connection& connection) override;
+    void open(cm::ConnectionId id, cm::Connection& connection, wire::PKey reply_key) override;
+    void close(const cm::Connection& connection) override;
+    bool resolve(const cm::Connection& connection, const wire::CmMessage& reply) override;
+    bool has_carried_data(const cm::Connection& connection) override;
+    void changed(const cm::Connection& connection, cm::State before) override;
+
+    qp::Slot insert(const qp::Key& key, qp::Kind kind, std::uint16_t partition, wire::PKey wire_key,
+                    std::uint32_t qkey, std::uint32_t owner);
+    void erase(qp::Slot slot);
+    void clear_target(const qp::Key& key, qp::Kind claimant);
+    bool make_room(Payer payer, std::uint32_t qps);
+    Payer payer_of(qp::Slot slot) const;
+    std::optional<qp::Pass> pass_under(const datapath::Ruleset& rules, qp::Slot slot) const;
+
+    // In ageing.cpp.
+    void sweep(Time previous);
+    void age(qp::Slot slot, std::uint32_t used_by);
+    qp::Slot partner_of(qp::Slot slot) const;
+    void set_idle(qp::Slot slot, bool idle);
+    qp::Slot find_idle(Payer payer, Accounts::Shortage shortage);
+    void flag_if_full(Payer payer);
+    void review_flags();
+
+    qp::Table& table_;
+    datapath::Ruleset* rules_;
+    Accounts accounts_;
+    cm::Tracker tracker_;
+    PagedArray<Record> records_;
+    ChangeHandler on_change_;
+
+    Time now_;
+    Time next_sweep_ = Time::min();
+    Time last_sweep_;
+    qp::Slot sweep_cursor_ = 0;
+    /// Entries that may go when their room is needed, by endpoint and again by partition.
+    absl::btree_set<std::pair<std::uint32_t, qp::Slot>> idle_by_endpoint_;
+    absl::btree_set<std::pair<std::uint32_t, qp::Slot>> idle_by_partition_;
+    std::vector<Payer> flagged_;
+};
+
+}  // namespace rocegate::control

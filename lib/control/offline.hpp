@@ -1,0 +1,32 @@
+#pragma once
+
+#include "control/controller.hpp"
+#include "datapath/pipeline.hpp"
+
+namespace rocegate::control {
+
+/// The whole gateway on the caller's thread and clock, a frame at a time, with no ports and no EAL.
+class Offline {
+public:
+    explicit Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site site = {}, Hooks hooks = {},
+                     std::size_t table_capacity = qp::kDefaultCapacity);
+
+    /// The frame is written to, and ends up as it was.
+    datapath::Ruling process(std::span<std::uint8_t> frame, Time now, datapath::PortIndex port = 0);
+
+    void reload(std::shared_ptr<const policy::Policy> policy);
+
+    Controller& controller() { return controller_; }
+    const policy::Policy& policy() const { return controller_.rules().policy(); }
+    const qp::Table& table() const { return shared_.table; }
+    const datapath::Pipeline& pipeline() const { return pipeline_; }
+
+private:
+    datapath::Shared shared_;
+    datapath::Handoff handoff_;
+    datapath::Site site_;
+    Controller controller_;
+    datapath::Pipeline pipeline_;
+};
+
+}  // namespace rocegate::control

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "wire/frame.hpp"
+
+namespace rocegate::datapath {
+
+/// A port's position on the command line.
+using PortIndex = std::uint8_t;
+inline constexpr std::size_t kMaxPorts = 16;
+
+/// The MAC, VLAN and port by which a frame came, in one word, so that one comparison checks an
+/// endpoint's binding.
+class Origin {
+public:
+    enum Part : std::uint8_t { kMac = 1, kVlan = 2, kPort = 4 };
+
+    Origin() = default;
+    explicit Origin(std::uint64_t word) : word_(word) {}
+    Origin(const wire::Mac& mac, std::uint16_t vlan, PortIndex port)
+        : word_(std::uint64_t{wire::load_raw<std::uint32_t>(&mac.bytes[0])} |
+                std::uint64_t{wire::load_raw<std::uint16_t>(&mac.bytes[4])} << 32U |
+                std::uint64_t{vlan} << kVlanShift | std::uint64_t{port} << kPortShift) {}
+
+    static Origin of(const wire::Frame& frame, PortIndex port) {
+        return {frame.ethernet().source, frame.vlan(), port};
+    }
+
+    /// `parts` is a set of Part.
+    bool agrees_with(Origin other, std::uint8_t parts) const {
+        return ((word_ ^ other.word_) & kMasks[parts]) == 0;
+    }
+
+    std::uint64_t word() const { return word_; }
+    PortIndex port() const { return static_cast<PortIndex>(word_ >> kPortShift); }
+
+private:
+    static constexpr unsigned kVlanShift = 48;
+    static constexpr unsigned kPortShift = 60;
+    static constexpr auto kMasks = [] {
+        std::array<std::uint64_t, 8> masks{};
+        for (unsigned parts = 0; parts < masks.size(); ++parts) {
+            if ((parts & kMac) != 0) masks[parts] |= (1ULL << kVlanShift) - 1;
+            if ((parts & kVlan) != 0) masks[parts] |= 0xfffULL << kVlanShift;
+            if ((parts & kPort) != 0) masks[parts] |= 0xfULL << kPortShift;
+        }
+        return masks;
+    }();
+
+    std::uint64_t word_ = 0;
+};
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,171 @@
+#include "datapath/pipeline.hpp"
+
+#include "wire/parser.hpp"
+
+namespace rocegate::datapath {
+
+namespace {
+
+/// Whether a CM message that is still on its way could change the judgement.
+bool hangs_on_handshake(const Judgement& judgement) {
+    return judgement.errand == Errand::learn || judgement.verdict == Verdict::unknown_qp ||
+           judgement.verdict == Verdict::qp_mismatch;
+}
+
+constexpr Ruling kHeld{Verdict::forward, true};
+
+}  // namespace
+
+Pipeline::Pipeline(Shared& shared, Handoff& handoff, unsigned worker, std::function<void()> wait)
+    : shared_(shared), handoff_(handoff), reader_(shared.rcu, worker), wait_(std::move(wait)) {}
+
+inline bool Pipeline::has_pass(const qp::Entry& entry, const wire::Frame& frame, PortIndex port,
+                               std::uint32_t generation) const {
+    return entry.generation.load(std::memory_order_acquire) >= generation &&
+           entry.ipv6 == frame.ipv6 && entry.has(qp::Key::of(frame)) &&
+           entry.pass.wire_key == frame.pkey().value() &&
+           (entry.pass.operations & frame.operation()) != 0 &&
+           Origin::of(frame, port).agrees_with(Origin(entry.pass.origin), entry.pass.origin_parts);
+}
+
+inline void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size) {
+    PartitionCounters& counters = counters_[ruling.key.partition()];
+    if (ruling.verdict != Verdict::forward) {
+        counters.refused.add();
+        return;
+    }
+    counters.frames.add();
+    counters.bytes.add(size);
+    if (!frame.is_roce() || (frame.operation() & (wire::kResponse | wire::kCongestion)) == 0) return;
+    if (frame.operation() == wire::kCongestion) {
+        counters.cnps.add();
+    } else if (wire::is_acknowledge(frame.bth().opcode) && wire::view<wire::Aeth>(frame.extension()).is_nak()) {
+        counters.naks.add();
+    }
+}
+
+void Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings) {
+    rules_ = shared_.rules.load(std::memory_order_acquire);
+    const qp::Table& table = shared_.table;
+    const qp::Index::View index = table.by_key();
+    const std::uint64_t issued = handoff_.issued();
+
+    // Each pass starts the memory accesses that a later one needs.
+    for (std::size_t i = 0; i < burst.size(); ++i) {
+        Work& work = work_[i];
+        rulings[i] = {wire::parse({burst[i].data, burst[i].size}, work.frame)};
+        if (!work.frame.is_roce()) continue;
+        work.hash = table.hash(qp::Key::of(work.frame));
+        index.prefetch(work.hash);
+        work.mask.apply(work.frame);
+    }
+    for (Work& work : std::span(work_).first(burst.size())) {
+        const qp::Slot slot = work.frame.is_roce() ? index.guess(work.hash) : qp::kNoSlot;
+        work.guess = slot == qp::kNoSlot ? nullptr : &table[slot];
+        __builtin_prefetch(work.guess);
+    }
+    for (std::size_t i = 0; i < burst.size(); ++i) {
+        const wire::Frame& frame = work_[i].frame;
+        if (frame.is_roce() && !wire::IcrcMask::verify(frame)) rulings[i].verdict = Verdict::bad_icrc;
+    }
+    for (std::size_t i = 0; i < burst.size(); ++i) {
+        const Work& work = work_[i];
+        if (work.frame.is_roce()) work.mask.restore(work.frame);
+        if (rulings[i].verdict != Verdict::forward) continue;
+        if (work.guess != nullptr && has_pass(*work.guess, work.frame, inlet.port, rules_->generation) &&
+            !(handoff_.is_out(last_held_flow_) && is_held(work.hash))) [[likely]] {
+            work.guess->mark_used();
+            rulings[i].key = wire::PKey(work.guess->pass.real_key);
+        } else {
+            rulings[i] = rule_slowly(work, burst[i], inlet);
+            if (rulings[i].held) continue;
+        }
+        count(rulings[i], work.frame, burst[i].size);
+    }
+    if (handoff_.issued() != issued) shared_.control_bell.ring();
+}
+
+Ruling Pipeline::rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet) {
+    const wire::Frame& frame = work.frame;
+    const Origin origin = Origin::of(frame, inlet.port);
+    const Judgement judgement = judge(*rules_, shared_.table, frame, buffer.size, origin);
+    if (inlet.is_replay && judgement.errand != Errand::none) {
+        return ask_and_wait(judgement, frame, buffer.size, origin);
+    }
+    if (judgement.errand == Errand::track) {
+        if (handoff_.issue(Ticket::Kind::question, frame, buffer.size, origin, judgement.sender, buffer.owner) == nullptr) {
+            return {Verdict::quota, false, judgement.key};
+        }
+        last_question_between(frame) = handoff_.issued();
+        return kHeld;
+    }
+    if (frame.is_roce() && (judgement || hangs_on_handshake(judgement))) {
+        const bool follows = is_held(work.hash);
+        const bool asks = !follows && judgement.errand == Errand::way_back;
+        const bool parks = follows || (hangs_on_handshake(judgement) && has_tickets_out() &&
+                                       handoff_.is_out(last_question_between(frame)));
+        const auto kind = asks ? Ticket::Kind::question : Ticket::Kind::parked;
+        if ((asks || parks) && hold(kind, work, buffer, origin, judgement.sender) != nullptr) return kHeld;
+        if (follows) return {Verdict::quota, false, judgement.key};
+    }
+    return settle(judgement, frame, buffer.size, origin);
+}
+
+Ticket* Pipeline::hold(Ticket::Kind kind, const Work& work, const Buffer& buffer, Origin origin,
+                       policy::EndpointId sender) {
+    HeldFlow& held = held_flows_[work.hash % kHoldSlots];
+    if (held.hash != work.hash && handoff_.is_out(held.ticket)) return nullptr;
+    Ticket* ticket = handoff_.issue(kind, work.frame, buffer.size, origin, sender, buffer.owner);
+    if (ticket != nullptr) {
+        last_held_flow_ = handoff_.issued();
+        held = {work.hash, last_held_flow_};
+    }
+    return ticket;
+}
+
+/// Rules at once, and leaves any errand to the control core's leisure.
+Ruling Pipeline::settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin) {
+    if (judgement.errand == Errand::learn &&
+        (rules_->endpoint_is_full[judgement.sender].get() ||
+         rules_->partition_is_full[judgement.partition->number].get())) {
+        return {Verdict::quota, false, judgement.key};
+    }
+    if (judgement.errand != Errand::none) {
+        handoff_.issue(Ticket::Kind::note, frame, size, origin, judgement.sender, nullptr);
+    }
+    if (judgement.entry != nullptr) judgement.entry->mark_used();
+    return ruling_of(judgement);
+}
+
+Ruling Pipeline::ask_and_wait(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin) {
+    const Ticket* ticket = handoff_.issue(Ticket::Kind::question, frame, size, origin, judgement.sender, nullptr);
+    if (ticket == nullptr) return {Verdict::quota, false, judgement.key};
+    shared_.control_bell.ring();
+    // The control core may need a grace period before it can answer.
+    reader_.offline();
+    while (!ticket->answered.load(std::memory_order_acquire)) wait_();
+    reader_.online();
+    rules_ = shared_.rules.load(std::memory_order_acquire);
+    for (Work& work : work_) work.guess = nullptr;
+    return ticket->ruling;
+}
+
+Ruling Pipeline::conclude(const Ticket& ticket) {
+    Ruling ruling = ticket.ruling;
+    if (ticket.kind == Ticket::Kind::parked) {
+        rules_ = shared_.rules.load(std::memory_order_acquire);
+        const Judgement judgement = judge(*rules_, shared_.table, ticket.frame, ticket.size, ticket.origin);
+        ruling = settle(judgement, ticket.frame, ticket.size, ticket.origin);
+        if (judgement.errand != Errand::none) shared_.control_bell.ring();
+    }
+    count(ruling, ticket.frame, ticket.size);
+    return ruling;
+}
+
+std::uint64_t& Pipeline::last_question_between(const wire::Frame& frame) {
+    const auto [low, high] = std::minmax({frame.source().low(), frame.destination().low()});
+    const auto mixed = (low * 0x9e3779b97f4a7c15U + high) * 0x9e3779b97f4a7c15U;
+    return last_questions_[(mixed >> 52U) % kHoldSlots];
+}
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "datapath/counters.hpp"
+#include "datapath/handoff.hpp"
+#include "datapath/judge.hpp"
+#include "datapath/shared.hpp"
+#include "wire/icrc.hpp"
+
+namespace rocegate::datapath {
+
+inline constexpr std::size_t kBurst = 32;
+
+/// A whole frame in memory that nobody else reads or writes. Its bytes end up as they were.
+struct Buffer {
+    std::uint8_t* data;
+    std::uint32_t size;
+    void* owner;
+};
+
+/// Where a burst came from.
+struct Inlet {
+    PortIndex port = 0;
+    /// A recording cannot wait for an answer as a host does, so the pipeline waits for it.
+    bool is_replay = false;
+};
+
+/// Parse, ICRC, QP lookup and P_Key check for one worker, a burst at a time. It takes no lock and
+/// allocates nothing.
+class Pipeline {
+public:
+    /// `wait` is called over and over while a replay waits for the control core.
+    Pipeline(Shared& shared, Handoff& handoff, unsigned worker, std::function<void()> wait);
+
+    /// Must be online during process() and release().
+    qp::Rcu::Reader& reader() { return reader_; }
+
+    /// Rules on up to kBurst frames.
+    void process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings);
+
+    /// Calls `sink(owner, port, ruling)` for held frames whose wait is over, in order of arrival.
+    template <typename Sink>
+    void release(Sink sink) {
+        while (const Ticket* ticket = handoff_.oldest_ready()) {
+            if (ticket->owner != nullptr) sink(ticket->owner, ticket->origin.port(), conclude(*ticket));
+            handoff_.retire();
+        }
+    }
+    bool has_tickets_out() const { return handoff_.is_out(handoff_.issued()); }
+
+    const PartitionCounters& counters(std::uint16_t partition) const { return counters_[partition]; }
+
+private:
+    /// One frame between the passes over a burst.
+    struct Work {
+        wire::Frame frame;
+        wire::IcrcMask mask;
+        std::uint64_t hash;
+        const qp::Entry* guess;
+    };
+
+    /// A flow with frames on hold, which its later frames must not overtake.
+    struct HeldFlow {
+        std::uint64_t hash;
+        std::uint64_t ticket;
+    };
+
+    static constexpr std::size_t kHoldSlots = 4096;
+
+    bool has_pass(const qp::Entry& entry, const wire::Frame& frame, PortIndex port, std::uint32_t generation) const;
+    Ruling rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet);
+    Ruling ask_and_wait(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin);
+    Ticket* hold(Ticket::Kind kind, const Work& work, const Buffer& buffer, Origin origin, policy::EndpointId sender);
+    Ruling settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin);
+    Ruling conclude(const Ticket& ticket);
+    void count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size);
+
+    bool is_held(std::uint64_t flow) const {
+        const HeldFlow& held = held_flows_[flow % kHoldSlots];
+        return held.hash == flow && handoff_.is_out(held.ticket);
+    }
+    std::uint64_t& last_question_between(const wire::Frame& frame);
+
+    Shared& shared_;
+    Handoff& handoff_;
+    qp::Rcu::Reader reader_;
+    std::function<void()> wait_;
+    const Ruleset* rules_ = nullptr;
+    std::array<Work, kBurst> work_{};
+    std::uint64_t last_held_flow_ = 0;  // a ticket number
+    PagedArray<HeldFlow> held_flows_{kHoldSlots};
+    PagedArray<std::uint64_t> last_questions_{kHoldSlots};  // by address pair
+    PagedArray<PartitionCounters> counters_{wire::PKey::kPartitionNumbers};
+};
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,24 @@
+#include "datapath/ring.hpp"
+
+#include <rte_ring.h>
+
+namespace rocegate::datapath {
+
+RawRing::RawRing(unsigned capacity, unsigned element_bytes)
+    : element_bytes_(element_bytes),
+      memory_(rte_ring_get_memsize_elem(element_bytes, rte_align32pow2(capacity + 1))),
+      ring_(static_cast<rte_ring*>(memory_.data())) {
+    rte_ring_init(ring_, "rocegate", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
+}
+
+bool RawRing::push(const void* element) {
+    return rte_ring_sp_enqueue_bulk_elem(ring_, element, element_bytes_, 1, nullptr) == 1;
+}
+
+bool RawRing::pop(void* element) {
+    return rte_ring_sc_dequeue_bulk_elem(ring_, element, element_bytes_, 1, nullptr) == 1;
+}
+
+bool RawRing::empty() const { return rte_ring_empty(ring_) != 0; }
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+#include "base/pages.hpp"
+
+struct rte_ring;
+
+namespace rocegate::datapath {
+
+/// DPDK's ring for one producer and one consumer, on memory of its own so that it works without
+/// the EAL.
+class RawRing {
+public:
+    RawRing(unsigned capacity, unsigned element_bytes);
+
+    bool push(const void* element);
+    bool pop(void* element);
+    bool empty() const;
+
+private:
+    unsigned element_bytes_;
+    Pages memory_;
+    rte_ring* ring_;
+};
+
+template <typename T>
+class Ring {
+    static_assert(std::is_trivially_copyable_v<T> && sizeof(T) % 4 == 0);
+
+public:
+    explicit Ring(unsigned capacity) : raw_(capacity, sizeof(T)) {}  // NOLINT(*-sizeof-expression)
+
+    bool push(const T& element) { return raw_.push(&element); }
+    bool pop(T& element) { return raw_.pop(&element); }
+    bool empty() const { return raw_.empty(); }
+
+private:
+    RawRing raw_;
+};
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/relaxed.hpp"
+#include "datapath/origin.hpp"
+#include "policy/access.hpp"
+#include "qp/entry.hpp"
+
+namespace rocegate::datapath {
+
+/// What a policy is applied to.
+struct Site {
+    /// Empty for a capture, where port bindings do not apply.
+    std::vector<std::string> port_names;
+    /// A capture taken on Linux's "any" device has no reliable MAC or VLAN.
+    bool has_link_headers = true;
+};
+
+/// A policy made ready for one gateway's ports. Workers see it through RCU.
+class Ruleset {
+public:
+    /// Throws InputError if the policy names a port that the site lacks.
+    Ruleset(std::shared_ptr<const policy::Policy> policy, const Site& site);
+
+    const policy::Policy& policy() const { return *policy_; }
+    const std::shared_ptr<const policy::Policy>& shared_policy() const { return policy_; }
+
+    bool may_send_from(policy::EndpointId endpoint, Origin origin) const {
+        return origin.agrees_with(bindings_[endpoint].origin, bindings_[endpoint].parts);
+    }
+
+    /// What an entry may pass when `wire_key` is on the wire. Empty if the policy no longer lets
+    /// its two ends use the partition.
+    std::optional<qp::Pass> pass_for(const qp::Key& key, qp::Kind kind, std::uint16_t partition,
+                                     wire::PKey wire_key) const;
+
+    /// Counts policies from 1. The control core sets it before any worker sees the ruleset.
+    std::uint32_t generation = 1;
+
+    /// The control core's word that new QPs would be refused.
+    std::vector<Relaxed<bool>> endpoint_is_full;
+    std::vector<Relaxed<bool>> partition_is_full;  // by number
+
+private:
+    struct Binding {
+        Origin origin;
+        std::uint8_t parts = 0;
+    };
+
+    static Binding binding_of(const policy::Endpoint& endpoint, const Site& site);
+
+    std::shared_ptr<const policy::Policy> policy_;
+    std::vector<Binding> bindings_;
+};
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/doorbell.hpp"
+#include "datapath/ruleset.hpp"
+#include "qp/table.hpp"
+
+namespace rocegate::datapath {
+
+/// What the control core writes and all workers read.
+struct Shared {
+    explicit Shared(std::size_t table_capacity) : table(table_capacity, rcu) {}
+
+    qp::Rcu rcu;
+    alignas(kCacheLine) std::atomic<const Ruleset*> rules{nullptr};
+    qp::Table table;
+    Doorbell control_bell;
+};
+
+}  // namespace rocegate::datapath
