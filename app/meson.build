@@ -1,0 +1,12 @@
+sources = files(
+    'audit.cpp',
+    'audit_report.cpp',
+    'check.cpp',
+    'config_file.cpp',
+    'explain.cpp',
+    'main.cpp',
+    'options.cpp',
+    'run.cpp',
+    'summary.cpp',
+)
+rocegate = executable('rocegate', sources, dependencies: [gateway, cli11], install: true)

@@ -1,0 +1,14 @@
+sources = files(
+    'capture_reader.cpp',
+    'capture_writer.cpp',
+    'eal.cpp',
+    'pool.cpp',
+    'port.cpp',
+    'port_set.cpp',
+    'port_spec.cpp',
+)
+deps = [declare_dependency(include_directories: '..'), wire, absl, dpdk, pcap, spdlog, threads]
+drivers = declare_dependency(
+    link_with: static_library('drivers', sources, dependencies: deps),
+    dependencies: deps,
+)

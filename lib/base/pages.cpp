@@ -26,6 +26,8 @@ Pages::Pages(std::size_t bytes)
     if (bytes >= kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);
 }
 
-Pages::~Pages() { munmap(mapping_, mapped_bytes_); }
+Pages::~Pages() {
+    munmap(mapping_, mapped_bytes_);
+}
 
 }  // namespace rocegate

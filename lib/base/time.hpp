@@ -10,7 +10,9 @@ using Duration = std::chrono::nanoseconds;
 /// A point on whatever clock the caller uses: the steady clock, capture time, or a test's.
 using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 
-inline Time steady_now() { return std::chrono::steady_clock::now(); }
+inline Time steady_now() {
+    return std::chrono::steady_clock::now();
+}
 
 inline double to_seconds(Duration duration) {
     return std::chrono::duration<double>(duration).count();

@@ -13,24 +13,28 @@ namespace {
 /// A SIDR_REQ names no timeout. This covers RDMA-CM's 16 tries of 4 seconds.
 constexpr Duration kSidrWait = std::chrono::seconds(75);
 
-Duration timeout(unsigned exponent) { return Duration(std::int64_t{4096} << exponent); }
+Duration timeout(unsigned exponent) {
+    return Duration(std::int64_t{4096} << exponent);
+}
 
 /// How long a sender keeps repeating a message that gets no answer.
 Time end_of_retries(const Connection& connection, unsigned exponent, Time now) {
     const Duration each = timeout(exponent) + timeout(connection.ack_timeout);
-    return now + std::clamp(each * (connection.retries + 1) + kShortestWait, kShortestWait,
-                            kLongestWait);
+    return now +
+           std::clamp(each * (connection.retries + 1) + kShortestWait, kShortestWait, kLongestWait);
 }
 
-Step unchanged(const Connection& connection) { return {connection.state, connection.deadline}; }
+Step unchanged(const Connection& connection) {
+    return {connection.state, connection.deadline};
+}
 
 bool is_from_known_peer(const Connection& connection, Role sender, const CmMessage& message) {
     return has_qps(connection.state) && message.sender_id == connection.ends[sender].id;
 }
 
 Step on_mra(const Connection& connection, Role sender, const CmMessage& mra, Time now) {
-    const bool delays_rep =
-        connection.state == State::requested && sender == kResponder && mra.subject == CmSubject::req;
+    const bool delays_rep = connection.state == State::requested && sender == kResponder &&
+                            mra.subject == CmSubject::req;
     const bool delays_rtu = connection.state == State::replied && sender == kRequester &&
                             mra.subject == CmSubject::rep &&
                             is_from_known_peer(connection, sender, mra);
@@ -51,9 +55,9 @@ Step on_rep(const Connection& connection, Role sender, const CmMessage& rep, Tim
     const wire::Qpn qpn = replied_qpn(connection.transport, rep);
     const End& responder = connection.ends[kResponder];
     // A responder that restarted answers a repeated REQ afresh.
-    const bool is_news =
-        connection.state == State::requested ||
-        (connection.state == State::replied && (rep.sender_id != responder.id || qpn != responder.qpn));
+    const bool is_news = connection.state == State::requested ||
+                         (connection.state == State::replied &&
+                          (rep.sender_id != responder.id || qpn != responder.qpn));
     if (sender != kResponder || !is_news || !is_ordinary(qpn)) return unchanged(connection);
     return {State::replied, end_of_retries(connection, connection.local_timeout, now), true};
 }

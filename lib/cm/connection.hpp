@@ -26,12 +26,18 @@ std::string_view name_of(State state);
 constexpr bool is_half_open(State state) {
     return state == State::resolving || state == State::requested || state == State::replied;
 }
-constexpr bool has_qps(State state) { return state >= State::replied; }
-constexpr bool is_torn_down(State state) { return state >= State::closing; }
+constexpr bool has_qps(State state) {
+    return state >= State::replied;
+}
+constexpr bool is_torn_down(State state) {
+    return state >= State::closing;
+}
 
 enum Role : std::uint8_t { kRequester, kResponder };
 
-constexpr Role other(Role role) { return role == kRequester ? kResponder : kRequester; }
+constexpr Role other(Role role) {
+    return role == kRequester ? kResponder : kRequester;
+}
 
 /// The responder's GUID, ID and QP are known from its REP on.
 struct End {
@@ -77,7 +83,8 @@ Step on_request(const Connection& connection, wire::CmKind kind, Time now);
 
 /// A later message, which has come from that end's address and names this connection. What the
 /// receiving host would ignore changes nothing.
-Step on_message(const Connection& connection, Role sender, const wire::CmMessage& message, Time now);
+Step on_message(const Connection& connection, Role sender, const wire::CmMessage& message,
+                Time now);
 
 Step on_deadline(const Connection& connection, bool has_carried_data, Time now);
 

@@ -23,7 +23,8 @@ std::optional<EndRef> Directory::find(const Key& key) const {
     return end_of(*found);
 }
 
-std::optional<EndRef> Directory::by_address(const wire::IpAddress& address, std::uint32_t id) const {
+std::optional<EndRef> Directory::by_address(const wire::IpAddress& address,
+                                            std::uint32_t id) const {
     return find({address.high(), address.low(), id, kAddress});
 }
 
@@ -31,11 +32,13 @@ std::optional<EndRef> Directory::by_endpoint(std::uint32_t endpoint, std::uint32
     return find({endpoint, 0, id, kEndpoint});
 }
 
-std::optional<EndRef> Directory::by_guid(std::uint32_t viewer, wire::Guid guid, std::uint32_t id) const {
+std::optional<EndRef> Directory::by_guid(std::uint32_t viewer, wire::Guid guid,
+                                         std::uint32_t id) const {
     return find({viewer, guid.value, id, kGuidAndId});
 }
 
-std::optional<EndRef> Directory::by_guid(std::uint32_t viewer, wire::Guid guid, wire::Qpn qpn) const {
+std::optional<EndRef> Directory::by_guid(std::uint32_t viewer, wire::Guid guid,
+                                         wire::Qpn qpn) const {
     return find({viewer, guid.value, number(qpn), kGuidAndQpn});
 }
 

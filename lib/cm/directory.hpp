@@ -71,7 +71,8 @@ private:
         template <typename T>
         std::size_t operator()(const T& value) const {
             const Key found = key(value);
-            return directory->hash_(found.high, found.low, std::uint64_t{found.number} * kWays + found.way);
+            return directory->hash_(found.high, found.low,
+                                    std::uint64_t{found.number} * kWays + found.way);
         }
     };
     struct Equal : Keyed {

@@ -7,7 +7,9 @@ using wire::CmMessage;
 
 namespace {
 
-bool has_deadline(State state) { return state != State::free && state != State::established; }
+bool has_deadline(State state) {
+    return state != State::free && state != State::established;
+}
 
 /// Linux finds the connection of such a REJ by the sender's GUID and ID alone.
 bool is_cancellation(const CmMessage& message) {
@@ -16,7 +18,8 @@ bool is_cancellation(const CmMessage& message) {
 
 Connection connection_for(const Envelope& envelope, const CmMessage& request) {
     return {
-        .ends = {End{envelope.path.source, request.guid, request.sender_id, request.qpn, envelope.sender},
+        .ends = {End{envelope.path.source, request.guid, request.sender_id, request.qpn,
+                     envelope.sender},
                  End{.address = envelope.path.destination, .endpoint = envelope.receiver}},
         .transaction = request.transaction,
         .service = request.service,
@@ -46,7 +49,8 @@ bool is_same_request(const Connection& a, const Connection& b) {
 Tracker::Tracker(std::size_t capacity, Observer& observer)
     : capacity_(capacity), observer_(observer), connections_(capacity) {}
 
-Outcome Tracker::on_message(const Envelope& envelope, const CmMessage& message, Time now, Verdict refusal) {
+Outcome Tracker::on_message(const Envelope& envelope, const CmMessage& message, Time now,
+                            Verdict refusal) {
     if (borrows_identity(envelope, message)) return {Verdict::cm_invalid};
     if (message.is_request()) {
         return refusal == Verdict::forward ? on_request(envelope, message, now) : Outcome{refusal};
@@ -123,7 +127,8 @@ Outcome Tracker::on_request(const Envelope& envelope, const CmMessage& message, 
     return {Verdict::forward, fresh.partition};
 }
 
-Outcome Tracker::on_answer(EndRef sender, const Envelope& envelope, const CmMessage& message, Time now) {
+Outcome Tracker::on_answer(EndRef sender, const Envelope& envelope, const CmMessage& message,
+                           Time now) {
     const ConnectionId id = sender.connection;
     const Connection& connection = connections_[id];
     const std::uint16_t partition = connection.partition;
@@ -141,7 +146,8 @@ Outcome Tracker::on_answer(EndRef sender, const Envelope& envelope, const CmMess
     return {Verdict::forward, partition};
 }
 
-void Tracker::take_reply(ConnectionId id, const Envelope& envelope, const CmMessage& reply, Time now) {
+void Tracker::take_reply(ConnectionId id, const Envelope& envelope, const CmMessage& reply,
+                         Time now) {
     Connection& connection = connections_[id];
     if (has_qps(connection.state)) {
         directory_.remove({id, kResponder});
@@ -200,7 +206,9 @@ void Tracker::advance(Time now) {
     }
 }
 
-void Tracker::forget(ConnectionId id) { move(id, {State::free}); }
+void Tracker::forget(ConnectionId id) {
+    move(id, {State::free});
+}
 
 void Tracker::renumber(absl::FunctionRef<void(Connection&)> update) {
     directory_.clear();

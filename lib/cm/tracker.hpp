@@ -70,12 +70,14 @@ public:
 
 private:
     Outcome on_request(const Envelope& envelope, const wire::CmMessage& message, Time now);
-    Outcome on_answer(EndRef sender, const Envelope& envelope, const wire::CmMessage& message, Time now);
+    Outcome on_answer(EndRef sender, const Envelope& envelope, const wire::CmMessage& message,
+                      Time now);
     std::optional<EndRef> find_own(const Envelope& envelope, const wire::CmMessage& message) const;
     bool borrows_identity(const Envelope& envelope, const wire::CmMessage& message) const;
     bool names_foreign_id(const Envelope& envelope, const wire::CmMessage& message,
                           const std::optional<EndRef>& own) const;
-    void take_reply(ConnectionId id, const Envelope& envelope, const wire::CmMessage& reply, Time now);
+    void take_reply(ConnectionId id, const Envelope& envelope, const wire::CmMessage& reply,
+                    Time now);
     void retire_holder(const wire::IpAddress& address, std::uint32_t id, Time now);
     void move(ConnectionId id, const Step& step);
 

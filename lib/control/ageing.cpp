@@ -41,8 +41,8 @@ void Ledger::age(Slot slot, std::uint32_t used_by) {
     const qp::Entry& entry = table_[slot];
     Record& record = records_[slot];
     // Until it is established a connection has its own timers, which need the mark of use.
-    if (entry.kind == Kind::pinned ||
-        (entry.kind == Kind::connection && tracker_[record.owner].state != cm::State::established)) {
+    if (entry.kind == Kind::pinned || (entry.kind == Kind::connection &&
+                                       tracker_[record.owner].state != cm::State::established)) {
         return;
     }
     for (const Slot each : {slot, partner_of(slot)}) {
@@ -50,7 +50,8 @@ void Ledger::age(Slot slot, std::uint32_t used_by) {
         table_[each].used.set(false);
         record.last_used = records_[partner_of(slot)].last_used = used_by;
     }
-    const std::chrono::seconds unused(static_cast<std::int32_t>(whole_seconds(now_) - record.last_used));
+    const std::chrono::seconds unused(
+        static_cast<std::int32_t>(whole_seconds(now_) - record.last_used));
     const bool idle = unused > rules_->policy().model().idle_time;
     if (idle && entry.kind == Kind::learned) {
         remove(slot);
@@ -60,7 +61,8 @@ void Ledger::age(Slot slot, std::uint32_t used_by) {
     // Back in use, it claims its QP again, unless somebody else has come to use it meanwhile.
     if (idle) {
         table_.set_claim(slot, false);
-    } else if (entry.kind != Kind::learned && entry.kind != Kind::way_back && table_.next_on_target(slot) == slot) {
+    } else if (entry.kind != Kind::learned && entry.kind != Kind::way_back &&
+               table_.next_on_target(slot) == slot) {
         table_.set_claim(slot, true);
     }
 }
@@ -97,8 +99,9 @@ Slot Ledger::find_idle(Payer payer, Accounts::Shortage shortage) {
 void Ledger::flag_if_full(Payer payer) {
     const auto shortage = accounts_.shortage(payer, 1);
     if (shortage == Accounts::Shortage::none || find_idle(payer, shortage) != kNoSlot) return;
-    auto& flag = shortage == Accounts::Shortage::partition ? rules_->partition_is_full[payer.partition]
-                                                           : rules_->endpoint_is_full[payer.endpoint];
+    auto& flag = shortage == Accounts::Shortage::partition
+                     ? rules_->partition_is_full[payer.partition]
+                     : rules_->endpoint_is_full[payer.endpoint];
     if (!flag.get()) flagged_.push_back(payer);
     flag.set(true);
 }
@@ -106,7 +109,8 @@ void Ledger::flag_if_full(Payer payer) {
 void Ledger::review_flags() {
     for (const Payer payer : std::exchange(flagged_, {})) {
         const auto shortage = accounts_.shortage(payer, 1);
-        const bool full = shortage != Accounts::Shortage::none && find_idle(payer, shortage) == kNoSlot;
+        const bool full =
+            shortage != Accounts::Shortage::none && find_idle(payer, shortage) == kNoSlot;
         const bool in_partition = shortage == Accounts::Shortage::partition;
         rules_->partition_is_full[payer.partition].set(full && in_partition);
         rules_->endpoint_is_full[payer.endpoint].set(full && !in_partition);

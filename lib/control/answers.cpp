@@ -23,12 +23,14 @@ CmMessage rejection(bool datagram) {
 
 }  // namespace
 
-std::vector<std::uint8_t> build_refusal(const wire::Frame& frame, const CmMessage& request, Verdict verdict) {
+std::vector<std::uint8_t> build_refusal(const wire::Frame& frame, const CmMessage& request,
+                                        Verdict verdict) {
     CmMessage answer = rejection(request.kind == CmKind::sidr_req);
     answer.transaction = request.transaction;
     answer.receiver_id = request.sender_id;
     answer.service = request.service;
-    const auto text = fmt::format("{}{}: {}", wire::kRefusalPrefix, name_of(verdict), meaning_of(verdict));
+    const auto text =
+        fmt::format("{}{}: {}", wire::kRefusalPrefix, name_of(verdict), meaning_of(verdict));
     return build_cm(wire::Path::of(frame).reversed(), answer, text, key_answering(frame.pkey()));
 }
 
@@ -47,9 +49,12 @@ std::vector<std::uint8_t> build_revocation(const cm::Connection& connection, cm:
         message.reason = wire::kRejectTimeout;  // the one REJ that needs no ID of the responder's
         message.guid = from.guid;
     }
-    const wire::Link link = receiver == cm::kResponder ? connection.link : connection.link.reversed();
-    const auto text = fmt::format("{}revoked: the policy no longer allows this connection", wire::kRefusalPrefix);
-    return build_cm({link, from.address, to.address}, message, text, key_answering(connection.request_key));
+    const wire::Link link =
+        receiver == cm::kResponder ? connection.link : connection.link.reversed();
+    const auto text =
+        fmt::format("{}revoked: the policy no longer allows this connection", wire::kRefusalPrefix);
+    return build_cm({link, from.address, to.address}, message, text,
+                    key_answering(connection.request_key));
 }
 
 }  // namespace rocegate::control

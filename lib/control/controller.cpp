@@ -8,8 +8,12 @@ using datapath::Errand;
 using datapath::Judgement;
 using datapath::Ticket;
 
-Controller::Controller(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules, Hooks hooks)
-    : shared_(shared), rules_(std::move(rules)), hooks_(std::move(hooks)), ledger_(shared.table, *rules_) {
+Controller::Controller(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules,
+                       Hooks hooks)
+    : shared_(shared),
+      rules_(std::move(rules)),
+      hooks_(std::move(hooks)),
+      ledger_(shared.table, *rules_) {
     ledger_.on_change(hooks_.connection_changed);
     shared_.rules.store(rules_.get(), std::memory_order_release);
 }
@@ -63,7 +67,8 @@ void Controller::track(const Ticket& ticket, Judgement& judgement) {
         return offers_service(partition, wire::port_of_service(message.service));
     };
     if (message.is_request() && !offers(*access.partition)) {
-        access = choose_partition(policy, judgement.sender, judgement.receiver, frame.pkey(), offers, Verdict::denied);
+        access = choose_partition(policy, judgement.sender, judgement.receiver, frame.pkey(),
+                                  offers, Verdict::denied);
     }
     const cm::Envelope envelope{wire::Path::of(frame),
                                 ticket.origin.port(),
@@ -72,10 +77,12 @@ void Controller::track(const Ticket& ticket, Judgement& judgement) {
                                 judgement.receiver,
                                 access.partition->number,
                                 policy.endpoint(judgement.sender).guid == message.guid};
-    const cm::Outcome outcome = ledger_.tracker().on_message(envelope, message, now_, access.verdict);
+    const cm::Outcome outcome =
+        ledger_.tracker().on_message(envelope, message, now_, access.verdict);
     if (outcome.partition != 0 && outcome.partition != access.partition->number) {
         access.partition = policy.partition(outcome.partition);
-        access.key = strongest_key(*access.partition, policy.membership(judgement.sender, *access.partition));
+        access.key = strongest_key(*access.partition,
+                                   policy.membership(judgement.sender, *access.partition));
     }
     access.verdict = outcome.verdict;
     // A request that borrows another's identity gets no answer to learn from.
@@ -84,11 +91,13 @@ void Controller::track(const Ticket& ticket, Judgement& judgement) {
     }
 }
 
-void Controller::refuse(const Ticket& ticket, const Judgement& judgement, const wire::CmMessage& request) {
+void Controller::refuse(const Ticket& ticket, const Judgement& judgement,
+                        const wire::CmMessage& request) {
     if (!ledger_.accounts().admit_refusal(judgement.sender, now_)) return;
     if (hooks_.request_refused) hooks_.request_refused(ticket.frame, request, judgement.verdict);
     if (hooks_.send) {
-        hooks_.send(ticket.origin.port(), Heading::back, build_refusal(ticket.frame, request, judgement.verdict));
+        hooks_.send(ticket.origin.port(), Heading::back,
+                    build_refusal(ticket.frame, request, judgement.verdict));
     }
 }
 

@@ -44,7 +44,8 @@ public:
 private:
     datapath::Ruling rule(const datapath::Ticket& ticket);
     void track(const datapath::Ticket& ticket, datapath::Judgement& judgement);
-    void refuse(const datapath::Ticket& ticket, const datapath::Judgement& judgement, const wire::CmMessage& request);
+    void refuse(const datapath::Ticket& ticket, const datapath::Judgement& judgement,
+                const wire::CmMessage& request);
     void revoke(const cm::Connection& connection) const;
 
     datapath::Shared& shared_;

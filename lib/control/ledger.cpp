@@ -18,13 +18,15 @@ Payer payer_for(const cm::Connection& connection) {
 }
 
 qp::Key key_towards(const cm::Connection& connection, cm::Role role) {
-    return {connection.ends[other(role)].address, connection.ends[role].address, connection.ends[role].qpn};
+    return {connection.ends[other(role)].address, connection.ends[role].address,
+            connection.ends[role].qpn};
 }
 
 bool is_permitted(const cm::Connection& connection, const datapath::Ruleset& rules) {
-    return rules.pass_for(key_towards(connection, kResponder), Kind::connection, connection.partition,
-                          wire::kDefaultPKey) &&
-           offers_service(*rules.policy().partition(connection.partition), wire::port_of_service(connection.service));
+    return rules.pass_for(key_towards(connection, kResponder), Kind::connection,
+                          connection.partition, wire::kDefaultPKey) &&
+           offers_service(*rules.policy().partition(connection.partition),
+                          wire::port_of_service(connection.service));
 }
 
 }  // namespace
@@ -38,11 +40,12 @@ Ledger::Ledger(qp::Table& table, datapath::Ruleset& rules)
 
 Payer Ledger::payer_of(Slot slot) const {
     const std::uint32_t owner = records_[slot].owner;
-    return table_[slot].kind == Kind::connection ? payer_for(tracker_[owner]) : Payer{owner, table_[slot].partition};
+    return table_[slot].kind == Kind::connection ? payer_for(tracker_[owner])
+                                                 : Payer{owner, table_[slot].partition};
 }
 
-bool Ledger::add(const qp::Key& key, Kind kind, Payer payer, wire::PKey wire_key, std::uint32_t qkey,
-                 std::uint64_t service) {
+bool Ledger::add(const qp::Key& key, Kind kind, Payer payer, wire::PKey wire_key,
+                 std::uint32_t qkey, std::uint64_t service) {
     const Slot old = table_.find(key);
     if (old != kNoSlot && kind == Kind::resolved && table_[old].kind == kind &&
         table_[old].partition == payer.partition && table_[old].qkey == qkey) {
@@ -125,8 +128,8 @@ bool Ledger::admit(const cm::Connection& connection) {
 
 void Ledger::open(cm::ConnectionId id, cm::Connection& connection, wire::PKey reply_key) {
     auto& [requester, responder] = connection.ends;
-    responder.entry = insert(key_towards(connection, kResponder), Kind::connection, connection.partition,
-                             connection.request_key, 0, id);
+    responder.entry = insert(key_towards(connection, kResponder), Kind::connection,
+                             connection.partition, connection.request_key, 0, id);
     // A QP that is connected to itself has only one direction.
     requester.entry = requester.address == responder.address && requester.qpn == responder.qpn
                           ? responder.entry
@@ -141,10 +144,12 @@ void Ledger::close(const cm::Connection& connection) {
 }
 
 bool Ledger::resolve(const cm::Connection& connection, const wire::CmMessage& reply) {
-    const qp::Key key{connection.ends[kRequester].address, connection.ends[kResponder].address, reply.qpn};
+    const qp::Key key{connection.ends[kRequester].address, connection.ends[kResponder].address,
+                      reply.qpn};
     // The request is about to give back the room that it holds.
     accounts_.add_qps(payer_for(connection), -kEntriesPerConnection);
-    const bool added = add(key, Kind::resolved, payer_for(connection), connection.request_key, reply.qkey, connection.service);
+    const bool added = add(key, Kind::resolved, payer_for(connection), connection.request_key,
+                           reply.qkey, connection.service);
     accounts_.add_qps(payer_for(connection), kEntriesPerConnection);
     return added;
 }
@@ -178,9 +183,11 @@ void Ledger::advance(Time now) {
 
 std::optional<qp::Pass> Ledger::pass_under(const datapath::Ruleset& rules, Slot slot) const {
     const qp::Entry& entry = table_[slot];
-    const auto pass = rules.pass_for(entry.key(), entry.kind, entry.partition, wire::PKey(entry.pass.wire_key));
+    const auto pass =
+        rules.pass_for(entry.key(), entry.kind, entry.partition, wire::PKey(entry.pass.wire_key));
     if (!pass || entry.kind != Kind::resolved) return pass;
-    const bool offered = offers_service(*rules.policy().partition(entry.partition), records_[slot].service_port);
+    const bool offered =
+        offers_service(*rules.policy().partition(entry.partition), records_[slot].service_port);
     return offered ? pass : std::nullopt;
 }
 
@@ -220,7 +227,8 @@ void Ledger::adopt(datapath::Ruleset& next) {
             table_.renew_pass(slot, pass_under(next, slot).value_or(qp::Pass{}), next.generation);
         }
         if (entry.kind != Kind::connection) {
-            records_[slot].owner = policy.endpoint_at(entry.kind == Kind::way_back ? entry.destination : entry.source);
+            records_[slot].owner =
+                policy.endpoint_at(entry.kind == Kind::way_back ? entry.destination : entry.source);
             accounts_.add_qps(payer_of(slot), 1);
         }
         if (std::exchange(records_[slot].idle, false)) set_idle(slot, true);

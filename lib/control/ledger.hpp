@@ -28,8 +28,8 @@ public:
 
     /// Adds an entry that belongs to no connection, in place of any with the same key. Returns
     /// whether there was room.
-    bool add(const qp::Key& key, qp::Kind kind, Payer payer, wire::PKey wire_key, std::uint32_t qkey = 0,
-             std::uint64_t service = 0);
+    bool add(const qp::Key& key, qp::Kind kind, Payer payer, wire::PKey wire_key,
+             std::uint32_t qkey = 0, std::uint64_t service = 0);
     /// Removes an entry, or the whole connection that it belongs to.
     void remove(qp::Slot slot);
 
@@ -45,8 +45,8 @@ public:
 private:
     /// What the control core alone needs to know of an entry.
     struct Record {
-        std::uint32_t owner;  // a connection, or else the endpoint that pays
-        std::uint32_t last_used;  // in seconds
+        std::uint32_t owner;         // a connection, or else the endpoint that pays
+        std::uint32_t last_used;     // in seconds
         std::uint16_t service_port;  // of a resolved QP; 0 if its service is not RDMA-CM's
         bool idle;
     };

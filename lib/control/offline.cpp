@@ -6,16 +6,18 @@ Offline::Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site si
                  std::size_t table_capacity)
     : shared_(table_capacity),
       site_(std::move(site)),
-      controller_(shared_, std::make_unique<datapath::Ruleset>(std::move(policy), site_), std::move(hooks)),
+      controller_(shared_, std::make_unique<datapath::Ruleset>(std::move(policy), site_),
+                  std::move(hooks)),
       pipeline_(shared_, handoff_, 0, [this] { controller_.serve(handoff_); }) {}
 
-datapath::Ruling Offline::process(std::span<std::uint8_t> frame, Time now, datapath::PortIndex port) {
+datapath::Ruling Offline::process(std::span<std::uint8_t> frame, Time now,
+                                  datapath::PortIndex port) {
     controller_.advance(now);
     const datapath::Buffer buffer{frame.data(), static_cast<std::uint32_t>(frame.size()), nullptr};
     datapath::Ruling ruling;
     pipeline_.reader().online();
     pipeline_.process({&buffer, 1}, {port, true}, &ruling);
-    pipeline_.release([](void*, datapath::PortIndex, datapath::Ruling) {});
+    pipeline_.release([](void*, datapath::Ruling) {});
     pipeline_.reader().offline();
     return ruling;
 }

@@ -8,8 +8,8 @@ namespace rocegate::control {
 /// The whole gateway on the caller's thread and clock, a frame at a time, with no ports and no EAL.
 class Offline {
 public:
-    explicit Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site site = {}, Hooks hooks = {},
-                     std::size_t table_capacity = qp::kDefaultCapacity);
+    explicit Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site site = {},
+                     Hooks hooks = {}, std::size_t table_capacity = qp::kDefaultCapacity);
 
     /// The frame is written to, and ends up as it was.
     datapath::Ruling process(std::span<std::uint8_t> frame, Time now, datapath::PortIndex port = 0);

@@ -11,11 +11,12 @@ namespace rocegate::datapath {
 
 /// Frames by the port that they came in on.
 struct alignas(kCacheLine) PortCounters {
+    // First, so that a copy made while frames are under way never shows more out than in.
+    std::array<Counter, kVerdicts.size()> verdicts;
     Counter received;
     Counter received_bytes;
-    /// Frames that the gateway itself sent out of this port.
+    /// Frames that the gateway itself sent out of the paired port.
     Counter originated;
-    std::array<Counter, kVerdicts.size()> verdicts;
 };
 
 struct alignas(kCacheLine) PartitionCounters {

@@ -4,8 +4,8 @@
 
 namespace rocegate::datapath {
 
-Ticket* Handoff::issue(Ticket::Kind kind, const wire::Frame& frame, std::uint32_t size, Origin origin,
-                       policy::EndpointId sender, void* owner) {
+Ticket* Handoff::issue(Ticket::Kind kind, const wire::Frame& frame, std::uint32_t size,
+                       Origin origin, policy::EndpointId sender, void* owner) {
     // A sender may hold no more tickets than are left, so that several floods still leave room.
     // A lost note costs nothing, so notes give way much sooner.
     const std::uint64_t left = kCapacity - (issued_ - retired_);

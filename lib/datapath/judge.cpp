@@ -16,8 +16,12 @@ namespace {
 class Case {
 public:
     Case(const Ruleset& rules, const qp::Table& table, const wire::Frame& frame)
-        : rules_(rules), policy_(rules.policy()), table_(table), frame_(frame),
-          source_(frame.source()), destination_(frame.destination()) {}
+        : rules_(rules),
+          policy_(rules.policy()),
+          table_(table),
+          frame_(frame),
+          source_(frame.source()),
+          destination_(frame.destination()) {}
 
     Judgement of_ip(Origin origin) {
         if (identify_sender(origin)) check_membership(wire::kDefaultPKey);
@@ -123,7 +127,8 @@ private:
         }
         if (!decide(access_by(entry))) return false;
         const bool resolved = entry.kind == qp::Kind::resolved;
-        if (resolved && (!wire::is_datagram(frame_.bth().opcode) || frame_.deth().qkey.get() != entry.qkey)) {
+        if (resolved &&
+            (!wire::is_datagram(frame_.bth().opcode) || frame_.deth().qkey.get() != entry.qkey)) {
             decide(Verdict::qp_mismatch);
             return entry.claims.get();
         }
@@ -148,8 +153,8 @@ private:
         }
         const auto learns = [](const Partition& partition) { return partition.learns; };
         if (!learns(*result_.partition) &&
-            !decide(choose_partition(policy_, result_.sender, result_.receiver, frame_.pkey(), learns,
-                                     Verdict::unknown_qp))) {
+            !decide(choose_partition(policy_, result_.sender, result_.receiver, frame_.pkey(),
+                                     learns, Verdict::unknown_qp))) {
             return;
         }
         if (check_operation()) result_.errand = Errand::learn;

@@ -36,10 +36,12 @@ inline void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std:
     }
     counters.frames.add();
     counters.bytes.add(size);
-    if (!frame.is_roce() || (frame.operation() & (wire::kResponse | wire::kCongestion)) == 0) return;
+    if (!frame.is_roce() || (frame.operation() & (wire::kResponse | wire::kCongestion)) == 0)
+        return;
     if (frame.operation() == wire::kCongestion) {
         counters.cnps.add();
-    } else if (wire::is_acknowledge(frame.bth().opcode) && wire::view<wire::Aeth>(frame.extension()).is_nak()) {
+    } else if (wire::is_acknowledge(frame.bth().opcode) &&
+               wire::view<wire::Aeth>(frame.extension()).is_nak()) {
         counters.naks.add();
     }
 }
@@ -66,13 +68,15 @@ void Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulin
     }
     for (std::size_t i = 0; i < burst.size(); ++i) {
         const wire::Frame& frame = work_[i].frame;
-        if (frame.is_roce() && !wire::IcrcMask::verify(frame)) rulings[i].verdict = Verdict::bad_icrc;
+        if (frame.is_roce() && !wire::IcrcMask::verify(frame))
+            rulings[i].verdict = Verdict::bad_icrc;
     }
     for (std::size_t i = 0; i < burst.size(); ++i) {
         const Work& work = work_[i];
         if (work.frame.is_roce()) work.mask.restore(work.frame);
         if (rulings[i].verdict != Verdict::forward) continue;
-        if (work.guess != nullptr && has_pass(*work.guess, work.frame, inlet.port, rules_->generation) &&
+        if (work.guess != nullptr &&
+            has_pass(*work.guess, work.frame, inlet.port, rules_->generation) &&
             !(handoff_.is_out(last_held_flow_) && is_held(work.hash))) [[likely]] {
             work.guess->mark_used();
             rulings[i].key = wire::PKey(work.guess->pass.real_key);
@@ -93,7 +97,8 @@ Ruling Pipeline::rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet
         return ask_and_wait(judgement, frame, buffer.size, origin);
     }
     if (judgement.errand == Errand::track) {
-        if (handoff_.issue(Ticket::Kind::question, frame, buffer.size, origin, judgement.sender, buffer.owner) == nullptr) {
+        if (handoff_.issue(Ticket::Kind::question, frame, buffer.size, origin, judgement.sender,
+                           buffer.owner) == nullptr) {
             return {Verdict::quota, false, judgement.key};
         }
         last_question_between(frame) = handoff_.issued();
@@ -105,7 +110,8 @@ Ruling Pipeline::rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet
         const bool parks = follows || (hangs_on_handshake(judgement) && has_tickets_out() &&
                                        handoff_.is_out(last_question_between(frame)));
         const auto kind = asks ? Ticket::Kind::question : Ticket::Kind::parked;
-        if ((asks || parks) && hold(kind, work, buffer, origin, judgement.sender) != nullptr) return kHeld;
+        if ((asks || parks) && hold(kind, work, buffer, origin, judgement.sender) != nullptr)
+            return kHeld;
         if (follows) return {Verdict::quota, false, judgement.key};
     }
     return settle(judgement, frame, buffer.size, origin);
@@ -124,7 +130,8 @@ Ticket* Pipeline::hold(Ticket::Kind kind, const Work& work, const Buffer& buffer
 }
 
 /// Rules at once, and leaves any errand to the control core's leisure.
-Ruling Pipeline::settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin) {
+Ruling Pipeline::settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
+                        Origin origin) {
     if (judgement.errand == Errand::learn &&
         (rules_->endpoint_is_full[judgement.sender].get() ||
          rules_->partition_is_full[judgement.partition->number].get())) {
@@ -137,8 +144,10 @@ Ruling Pipeline::settle(const Judgement& judgement, const wire::Frame& frame, st
     return ruling_of(judgement);
 }
 
-Ruling Pipeline::ask_and_wait(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin) {
-    const Ticket* ticket = handoff_.issue(Ticket::Kind::question, frame, size, origin, judgement.sender, nullptr);
+Ruling Pipeline::ask_and_wait(const Judgement& judgement, const wire::Frame& frame,
+                              std::uint32_t size, Origin origin) {
+    const Ticket* ticket =
+        handoff_.issue(Ticket::Kind::question, frame, size, origin, judgement.sender, nullptr);
     if (ticket == nullptr) return {Verdict::quota, false, judgement.key};
     shared_.control_bell.ring();
     // The control core may need a grace period before it can answer.
@@ -154,7 +163,8 @@ Ruling Pipeline::conclude(const Ticket& ticket) {
     Ruling ruling = ticket.ruling;
     if (ticket.kind == Ticket::Kind::parked) {
         rules_ = shared_.rules.load(std::memory_order_acquire);
-        const Judgement judgement = judge(*rules_, shared_.table, ticket.frame, ticket.size, ticket.origin);
+        const Judgement judgement =
+            judge(*rules_, shared_.table, ticket.frame, ticket.size, ticket.origin);
         ruling = settle(judgement, ticket.frame, ticket.size, ticket.origin);
         if (judgement.errand != Errand::none) shared_.control_bell.ring();
     }

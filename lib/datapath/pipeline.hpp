@@ -40,17 +40,19 @@ public:
     /// Rules on up to kBurst frames.
     void process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings);
 
-    /// Calls `sink(owner, port, ruling)` for held frames whose wait is over, in order of arrival.
+    /// Calls `sink(owner, ruling)` for held frames whose wait is over, in order of arrival.
     template <typename Sink>
     void release(Sink sink) {
         while (const Ticket* ticket = handoff_.oldest_ready()) {
-            if (ticket->owner != nullptr) sink(ticket->owner, ticket->origin.port(), conclude(*ticket));
+            if (ticket->owner != nullptr) sink(ticket->owner, conclude(*ticket));
             handoff_.retire();
         }
     }
     bool has_tickets_out() const { return handoff_.is_out(handoff_.issued()); }
 
-    const PartitionCounters& counters(std::uint16_t partition) const { return counters_[partition]; }
+    const PartitionCounters& counters(std::uint16_t partition) const {
+        return counters_[partition];
+    }
 
 private:
     /// One frame between the passes over a burst.
@@ -69,11 +71,15 @@ private:
 
     static constexpr std::size_t kHoldSlots = 4096;
 
-    bool has_pass(const qp::Entry& entry, const wire::Frame& frame, PortIndex port, std::uint32_t generation) const;
+    bool has_pass(const qp::Entry& entry, const wire::Frame& frame, PortIndex port,
+                  std::uint32_t generation) const;
     Ruling rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet);
-    Ruling ask_and_wait(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin);
-    Ticket* hold(Ticket::Kind kind, const Work& work, const Buffer& buffer, Origin origin, policy::EndpointId sender);
-    Ruling settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size, Origin origin);
+    Ruling ask_and_wait(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
+                        Origin origin);
+    Ticket* hold(Ticket::Kind kind, const Work& work, const Buffer& buffer, Origin origin,
+                 policy::EndpointId sender);
+    Ruling settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
+                  Origin origin);
     Ruling conclude(const Ticket& ticket);
     void count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size);
 

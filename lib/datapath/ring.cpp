@@ -19,6 +19,8 @@ bool RawRing::pop(void* element) {
     return rte_ring_sc_dequeue_bulk_elem(ring_, element, element_bytes_, 1, nullptr) == 1;
 }
 
-bool RawRing::empty() const { return rte_ring_empty(ring_) != 0; }
+bool RawRing::empty() const {
+    return rte_ring_empty(ring_) != 0;
+}
 
 }  // namespace rocegate::datapath

@@ -29,7 +29,8 @@ Ruleset::Binding Ruleset::binding_of(const policy::Endpoint& endpoint, const Sit
             throw InputError(
                 "{}: endpoint {} is bound to port {}, but the ports are named {}; "
                 "name one with --port NAME=DEV",
-                endpoint.place, quote(endpoint.name), quote(*endpoint.port), fmt::join(names, ", "));
+                endpoint.place, quote(endpoint.name), quote(*endpoint.port),
+                fmt::join(names, ", "));
         }
         port = static_cast<PortIndex>(name - names.begin());
         parts |= Origin::kPort;

@@ -1,0 +1,12 @@
+sources = files(
+    'control_core.cpp',
+    'gateway.cpp',
+    'lane.cpp',
+    'status.cpp',
+    'worker.cpp',
+)
+deps = [control, drivers, json]
+gateway = declare_dependency(
+    link_with: static_library('gateway', sources, dependencies: deps),
+    dependencies: deps,
+)

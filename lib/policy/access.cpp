@@ -51,7 +51,8 @@ Access access_to_group(const Policy& policy, EndpointId sender, const wire::IpAd
 
 bool offers_service(const Partition& partition, std::optional<std::uint16_t> port) {
     if (!partition.services) return true;
-    return port && std::binary_search(partition.services->begin(), partition.services->end(), *port);
+    return port &&
+           std::binary_search(partition.services->begin(), partition.services->end(), *port);
 }
 
 }  // namespace rocegate::policy

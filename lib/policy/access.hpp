@@ -39,17 +39,19 @@ Access choose_partition(const Policy& policy, EndpointId sender, EndpointId rece
         return access;
     }
     Access best{Verdict::no_partition};
-    policy.visit_shared(sender, receiver, [&](const Partition& each, Membership from, Membership to) {
-        if (((from | to) & kFull) == 0) {
-            if (best.verdict == Verdict::no_partition) best = {Verdict::limited_pair, {}, &each};
-            return false;
-        }
-        const bool admitted = admits(each);
-        if (admitted || best.verdict != otherwise) {
-            best = {admitted ? Verdict::forward : otherwise, strongest_key(each, from), &each};
-        }
-        return admitted;
-    });
+    policy.visit_shared(
+        sender, receiver, [&](const Partition& each, Membership from, Membership to) {
+            if (((from | to) & kFull) == 0) {
+                if (best.verdict == Verdict::no_partition)
+                    best = {Verdict::limited_pair, {}, &each};
+                return false;
+            }
+            const bool admitted = admits(each);
+            if (admitted || best.verdict != otherwise) {
+                best = {admitted ? Verdict::forward : otherwise, strongest_key(each, from), &each};
+            }
+            return admitted;
+        });
     return best;
 }
 

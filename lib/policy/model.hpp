@@ -59,7 +59,7 @@ struct Partition {
     Membership everyone = kNone;
     std::vector<Member> members;  // each endpoint once
     bool learns = true;
-    bool first_in_tables = false;  // OpenSM's indx0
+    bool first_in_tables = false;                        // OpenSM's indx0
     std::optional<std::vector<std::uint16_t>> services;  // sorted
     wire::OperationSet allowed = wire::kAllOperations;
     std::vector<wire::IpAddress> groups;

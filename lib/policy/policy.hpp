@@ -48,8 +48,8 @@ public:
         auto seat = seats.begin();
         auto open = open_to_everyone_.begin();
         while (seat != seats.end() || open != open_to_everyone_.end()) {
-            const bool listed =
-                seat != seats.end() && (open == open_to_everyone_.end() || seat->rank <= open->rank);
+            const bool listed = seat != seats.end() &&
+                                (open == open_to_everyone_.end() || seat->rank <= open->rank);
             const Seat own = listed ? *seat++ : *open;
             if (open != open_to_everyone_.end() && open->rank == own.rank) ++open;
             const Membership other = membership_at(swapped ? a : b, own.rank);

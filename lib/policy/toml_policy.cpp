@@ -24,7 +24,8 @@ std::string read_name(const TomlValue& table, std::string_view kind, Names& take
     const auto is_control = [](unsigned char c) { return std::iscntrl(c) != 0; };
     if (name.empty() || name.size() > kMaxNameBytes ||
         std::any_of(name.begin(), name.end(), is_control)) {
-        value.fail(fmt::format("a name has 1 to {} bytes and no control characters", kMaxNameBytes));
+        value.fail(
+            fmt::format("a name has 1 to {} bytes and no control characters", kMaxNameBytes));
     }
     if (!taken.try_emplace(name, taken.size()).second) {
         value.fail(fmt::format("there is already {} named {}", kind, quote(name)));

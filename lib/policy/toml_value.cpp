@@ -55,7 +55,9 @@ toml::table parse_toml(std::string_view text, const std::string& file_name) {
     }
 }
 
-std::string TomlValue::place() const { return place_of(node_->source()); }
+std::string TomlValue::place() const {
+    return place_of(node_->source());
+}
 
 void TomlValue::fail(std::string_view complaint) const {
     throw InputError("{}: {}", place(), complaint);

@@ -67,7 +67,8 @@ void Index::erase(std::uint64_t hash, Slot slot) {
     for (std::size_t step = 0; step <= steps; ++step) {
         auto& tags = array_->buckets[(hash + step) & array_->mask].tags;
         const std::uint64_t old = tags.load(kRelaxed);
-        tags.store(step < steps ? old - kOneOverflow : old & ~(std::uint64_t{0xff} << (8 * way)), kRelease);
+        tags.store(step < steps ? old - kOneOverflow : old & ~(std::uint64_t{0xff} << (8 * way)),
+                   kRelease);
     }
     --size_;
 }

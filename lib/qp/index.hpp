@@ -39,7 +39,8 @@ public:
         Slot guess(std::uint64_t hash) const {
             const Bucket& bucket = buckets_[hash & mask_];
             const auto ways = ways_with(bucket.tags.load(std::memory_order_acquire), tag_of(hash));
-            return ways == 0 ? kNoSlot : bucket.slots[first_of(ways)].load(std::memory_order_acquire);
+            return ways == 0 ? kNoSlot
+                             : bucket.slots[first_of(ways)].load(std::memory_order_acquire);
         }
 
         template <typename Matches>

@@ -15,9 +15,15 @@ Rcu::Reader::~Reader() {
     rte_rcu_qsbr_thread_unregister(state_, id_);
 }
 
-void Rcu::Reader::online() { rte_rcu_qsbr_thread_online(state_, id_); }
-void Rcu::Reader::offline() { rte_rcu_qsbr_thread_offline(state_, id_); }
-void Rcu::Reader::quiescent() { rte_rcu_qsbr_quiescent(state_, id_); }
+void Rcu::Reader::online() {
+    rte_rcu_qsbr_thread_online(state_, id_);
+}
+void Rcu::Reader::offline() {
+    rte_rcu_qsbr_thread_offline(state_, id_);
+}
+void Rcu::Reader::quiescent() {
+    rte_rcu_qsbr_quiescent(state_, id_);
+}
 
 Rcu::Rcu()
     : memory_(rte_rcu_qsbr_get_memsize(kMaxReaders)),
@@ -25,9 +31,13 @@ Rcu::Rcu()
     rte_rcu_qsbr_init(state_, kMaxReaders);
 }
 
-Rcu::Token Rcu::start() { return rte_rcu_qsbr_start(state_); }
+Rcu::Token Rcu::start() {
+    return rte_rcu_qsbr_start(state_);
+}
 
-bool Rcu::has_passed(Token token) { return rte_rcu_qsbr_check(state_, token, false) == 1; }
+bool Rcu::has_passed(Token token) {
+    return rte_rcu_qsbr_check(state_, token, false) == 1;
+}
 
 void Rcu::wait_for(Token token) {
     // DPDK's own wait spins, which would starve a reader that shares this CPU.

@@ -3,7 +3,12 @@
 namespace rocegate::qp {
 
 Table::Table(std::size_t capacity, Rcu& rcu)
-    : entries_(capacity), by_key_(rcu), by_target_(rcu), rcu_(rcu), capacity_(capacity), links_(capacity) {}
+    : entries_(capacity),
+      by_key_(rcu),
+      by_target_(rcu),
+      rcu_(rcu),
+      capacity_(capacity),
+      links_(capacity) {}
 
 Slot Table::allocate() {
     if (free_.empty() && end_slot_ < capacity_) return end_slot_++;
@@ -49,7 +54,8 @@ Slot Table::insert(const Terms& terms) {
     const Slot first = first_on_target(key);
     if (first == kNoSlot) {
         links_[slot] = {slot, slot};
-        by_target_.insert(target_hash(key), slot, [&](Slot other) { return target_hash(entries_[other].key()); });
+        by_target_.insert(target_hash(key), slot,
+                          [&](Slot other) { return target_hash(entries_[other].key()); });
     } else {
         link_before(slot, first);
         if (terms.claims) by_target_.replace(target_hash(key), first, slot);

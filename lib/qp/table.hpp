@@ -4,13 +4,11 @@
 #include <vector>
 
 #include "base/keyed_hash.hpp"
+#include "qp/capacity.hpp"
 #include "qp/entry.hpp"
 #include "qp/index.hpp"
 
 namespace rocegate::qp {
-
-inline constexpr std::size_t kDefaultCapacity = std::size_t{1} << 22U;
-inline constexpr std::size_t kMaxCapacity = std::size_t{1} << 28U;
 
 /// What an entry starts with.
 struct Terms {
@@ -35,7 +33,8 @@ public:
         if ((key.source.high() | key.destination.high()) == 0) {
             return hash_(key.source.low(), key.destination.low(), qpn);
         }
-        return hash_(key.source.low(), key.destination.low(), key.source.high(), key.destination.high(), qpn);
+        return hash_(key.source.low(), key.destination.low(), key.source.high(),
+                     key.destination.high(), qpn);
     }
     Index::View by_key() const { return by_key_.view(); }
     const Entry& operator[](Slot slot) const { return entries_[slot]; }

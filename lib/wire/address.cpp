@@ -78,7 +78,9 @@ std::optional<Mac> Mac::parse(std::string_view text) {
     return mac;
 }
 
-std::string Mac::to_string() const { return fmt::format("{:02x}", fmt::join(bytes, ":")); }
+std::string Mac::to_string() const {
+    return fmt::format("{:02x}", fmt::join(bytes, ":"));
+}
 
 std::optional<Guid> Guid::parse(std::string_view text) {
     std::string digits(text);
@@ -99,6 +101,8 @@ Guid Guid::from_mac(const Mac& mac) {
     return {eui.get()};
 }
 
-std::string Guid::to_string() const { return fmt::format("0x{:016x}", value); }
+std::string Guid::to_string() const {
+    return fmt::format("0x{:016x}", value);
+}
 
 }  // namespace rocegate::wire

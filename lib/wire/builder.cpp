@@ -14,7 +14,9 @@ namespace {
 constexpr std::uint8_t kHopLimit = 64;
 constexpr std::size_t kMacBytes = 2 * sizeof(Mac);
 
-std::size_t pad_of(const Packet& packet) { return -packet.payload.size() & 3U; }
+std::size_t pad_of(const Packet& packet) {
+    return -packet.payload.size() & 3U;
+}
 
 std::size_t udp_length_of(const Packet& packet) {
     return sizeof(Udp) + sizeof(Bth) + kOpcodes[packet.opcode].extension_bytes +

@@ -15,7 +15,9 @@ namespace {
 constexpr unsigned kTimeoutShift = 3;
 constexpr unsigned kSubjectShift = 6;
 
-std::uint8_t byte(unsigned value) { return static_cast<std::uint8_t>(value); }
+std::uint8_t byte(unsigned value) {
+    return static_cast<std::uint8_t>(value);
+}
 
 void read_req(const mad::Req& req, CmMessage& message) {
     message.receiver_id = 0;

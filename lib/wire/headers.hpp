@@ -27,10 +27,14 @@ inline constexpr std::size_t kMaxFrameBytes = 9216 + 26;
 /// A 24-bit queue pair number.
 enum class Qpn : std::uint32_t { subnet_management = 0, cm = 1, multicast = 0xffffff };
 
-constexpr std::uint32_t number(Qpn qpn) { return static_cast<std::uint32_t>(qpn); }
+constexpr std::uint32_t number(Qpn qpn) {
+    return static_cast<std::uint32_t>(qpn);
+}
 
 /// Whether a QP with this number can carry a connection's data.
-constexpr bool is_ordinary(Qpn qpn) { return qpn > Qpn::cm && qpn < Qpn::multicast; }
+constexpr bool is_ordinary(Qpn qpn) {
+    return qpn > Qpn::cm && qpn < Qpn::multicast;
+}
 
 struct Ethernet {
     Mac destination;

@@ -110,7 +110,8 @@ constexpr bool is_datagram(std::uint8_t opcode) {
 
 /// An ACK or a NAK, of RC or XRC.
 constexpr bool is_acknowledge(std::uint8_t opcode) {
-    return opcode == IBV_OPCODE_RC_ACKNOWLEDGE || opcode == kOpcodeClassXrc + IBV_OPCODE_ACKNOWLEDGE;
+    return opcode == IBV_OPCODE_RC_ACKNOWLEDGE ||
+           opcode == kOpcodeClassXrc + IBV_OPCODE_ACKNOWLEDGE;
 }
 
 }  // namespace rocegate::wire

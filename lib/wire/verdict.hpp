@@ -60,8 +60,12 @@ inline constexpr auto kVerdicts = std::to_array<VerdictInfo>({
     {Verdict::tx_full, "tx_full", "the outgoing port did not take it in time"},
 });
 
-constexpr std::size_t index_of(Verdict verdict) { return static_cast<std::size_t>(verdict); }
-constexpr std::string_view name_of(Verdict verdict) { return kVerdicts[index_of(verdict)].name; }
+constexpr std::size_t index_of(Verdict verdict) {
+    return static_cast<std::size_t>(verdict);
+}
+constexpr std::string_view name_of(Verdict verdict) {
+    return kVerdicts[index_of(verdict)].name;
+}
 constexpr std::string_view meaning_of(Verdict verdict) {
     return kVerdicts[index_of(verdict)].meaning;
 }

@@ -1,0 +1,133 @@
+#include <fmt/format.h>
+
+#include "app/commands.hpp"
+#include "base/json.hpp"
+#include "policy/lint.hpp"
+#include "policy/toml_policy.hpp"
+
+namespace rocegate::app {
+
+using policy::EndpointId;
+using policy::Policy;
+using Words = std::vector<std::string>;
+
+namespace {
+
+Words names_of(const Policy& policy, const std::vector<EndpointId>& endpoints) {
+    Words names;
+    for (const EndpointId id : endpoints) names.push_back(policy.endpoint(id).name);
+    return names;
+}
+
+Words keys_of(const Policy& policy, EndpointId id) {
+    Words keys;
+    for (const wire::PKey key : policy.pkey_table(id))
+        keys.push_back(fmt::format("{:#06x}", key.value()));
+    return keys;
+}
+
+Words addresses_of(const policy::Endpoint& endpoint) {
+    Words addresses;
+    for (const auto& prefix : endpoint.addresses) addresses.push_back(prefix.to_string());
+    return addresses;
+}
+
+Json to_json(const Policy& policy, const Words& warnings) {
+    Json endpoints = Json::array();
+    for (EndpointId id = 0; id < policy.model().endpoints.size(); ++id) {
+        const auto& endpoint = policy.endpoint(id);
+        endpoints.push_back({{"name", endpoint.name},
+                             {"addresses", addresses_of(endpoint)},
+                             {"pkeys", keys_of(policy, id)}});
+    }
+    Json partitions = Json::array();
+    for (const auto& partition : policy.model().partitions) {
+        const auto roster = roster_of(policy, partition);
+        partitions.push_back({{"name", partition.name},
+                              {"pkey", fmt::format("{:#06x}", partition.number)},
+                              {"qps", partition.learns ? "learn" : "cm"},
+                              {"full", names_of(policy, roster.full)},
+                              {"limited", names_of(policy, roster.limited)}});
+    }
+    return {{"endpoints", endpoints}, {"partitions", partitions}, {"warnings", warnings}};
+}
+
+/// Prints a policy for a person, with no list longer than a limit.
+class Printer {
+public:
+    Printer(const Policy& policy, std::size_t most) : policy_(policy), most_(most) {}
+
+    void print_tables() const {
+        fmt::print("\nP_Key tables\n");
+        const auto& endpoints = policy_.model().endpoints;
+        for (EndpointId id = 0; id < std::min(endpoints.size(), most_); ++id) {
+            fmt::print("  {:<20} {:<28} {}\n", endpoints[id].name, list(keys_of(policy_, id), " "),
+                       list(addresses_of(endpoints[id])));
+        }
+        print_rest(endpoints.size());
+    }
+
+    void print_reach() const {
+        fmt::print("\nWho reaches whom\n");
+        const auto& partitions = policy_.model().partitions;
+        for (const auto& partition :
+             std::span(partitions).first(std::min(partitions.size(), most_))) {
+            const auto [full, limited] = roster_of(policy_, partition);
+            fmt::print("  {} ({:#06x}), {}\n", partition.name, partition.number,
+                       partition.learns ? "any QP" : "QPs with a handshake");
+            if (!full.empty())
+                fmt::print("    every member:      {}\n", list(names_of(policy_, full)));
+            if (!limited.empty()) {
+                fmt::print("    {:<18} {}\n", full.empty() ? "nobody:" : "full members only:",
+                           list(names_of(policy_, limited)));
+            }
+            if (partition.services)
+                fmt::print("    on ports:          {}\n", fmt::join(*partition.services, ", "));
+        }
+        print_rest(partitions.size());
+    }
+
+    void print_warnings(const Words& warnings) const {
+        for (std::size_t i = 0; i < std::min(warnings.size(), most_); ++i)
+            fmt::print(stderr, "warning: {}\n", warnings[i]);
+        if (warnings.size() > most_)
+            fmt::print(stderr, "and {} more warnings; --all shows them\n", warnings.size() - most_);
+    }
+
+private:
+    std::string list(const Words& words, std::string_view separator = ", ") const {
+        if (words.empty()) return "none";
+        const std::size_t shown = std::min(words.size(), most_);
+        return fmt::format(
+            "{}{}", fmt::join(std::span(words).first(shown), separator),
+            shown < words.size() ? fmt::format(" and {} more", words.size() - shown) : "");
+    }
+
+    void print_rest(std::size_t count) const {
+        if (count > most_) fmt::print("  and {} more; --all shows them\n", count - most_);
+    }
+
+    const Policy& policy_;
+    std::size_t most_;
+};
+
+}  // namespace
+
+int check(const CheckOptions& options) {
+    constexpr std::size_t kMostShown = 50;
+    const auto policy = policy::load_policy(options.policy);
+    const Words warnings = lint(*policy);
+    if (options.json) {
+        fmt::print("{}\n", to_line(to_json(*policy, warnings)));
+        return kSuccess;
+    }
+    const Printer printer(*policy, options.all ? SIZE_MAX : kMostShown);
+    printer.print_warnings(warnings);
+    fmt::print("{} is valid. Endpoints: {}. Partitions: {}.\n", options.policy,
+               policy->model().endpoints.size(), policy->model().partitions.size());
+    printer.print_tables();
+    printer.print_reach();
+    return kSuccess;
+}
+
+}  // namespace rocegate::app

@@ -1,0 +1,54 @@
+#pragma once
+
+// Each command takes its options as a plain struct and returns the exit status. Only options.cpp
+// knows the command line, which keeps its slow header out of the other files.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gateway/options.hpp"
+
+namespace rocegate::app {
+
+inline constexpr int kSuccess = 0;
+inline constexpr int kNegative = 1;
+inline constexpr int kBadInput = 2;
+
+struct RunOptions {
+    std::string policy;
+    gateway::Options gateway;
+    std::optional<double> duration;
+    bool json = false;
+};
+int run(const RunOptions& options);
+
+struct AuditOptions {
+    std::optional<std::string> policy;
+    std::string capture;
+    std::optional<std::string> dropped;
+    bool json = false;
+};
+int audit(const AuditOptions& options);
+
+struct CheckOptions {
+    std::string policy;
+    bool all = false;
+    bool json = false;
+};
+int check(const CheckOptions& options);
+
+struct ExplainOptions {
+    std::string policy;
+    std::string source;
+    std::string destination;
+    std::optional<std::string> pkey;
+    std::optional<std::uint16_t> service;
+    bool json = false;
+};
+int explain(const ExplainOptions& options);
+
+/// Parses the command line and runs the command that it names.
+int dispatch(std::vector<std::string> arguments);
+
+}  // namespace rocegate::app

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "app/commands.hpp"
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "control/offline.hpp"
+#include "policy/toml_policy.hpp"
+
+namespace rocegate::app {
+
+using policy::kNoEndpoint;
+using policy::Policy;
+using wire::IpAddress;
+using wire::PKey;
+
+namespace {
+
+IpAddress resolve(const Policy& policy, const std::string& text) {
+    if (const auto address = IpAddress::parse(text)) return *address;
+    std::vector<std::string_view> names;
+    for (policy::EndpointId id = 0; id < policy.model().endpoints.size(); ++id) {
+        names.emplace_back(policy.endpoint(id).name);
+        if (names.back() != text) continue;
+        for (const auto& prefix : policy.endpoint(id).addresses) {
+            if (policy.endpoint_at(prefix.address) == id) return prefix.address;
+        }
+        throw InputError("give one of the addresses of endpoint {}", quote(text));
+    }
+    throw InputError("{} is neither an IP address nor an endpoint{}", quote(text),
+                     suggestion(text, names));
+}
+
+PKey parse_key(const std::string& text) {
+    char* end = nullptr;
+    // A leading zero would mean octal, and keys are commonly written as 0001.
+    const bool hex = text.size() > 1 &&
+                     (text[0] == '0' || text.find_first_not_of("0123456789") != std::string::npos);
+    const unsigned long value = std::strtoul(text.c_str(), &end, hex ? 16 : 10);
+    if (text.empty() || *end != '\0' || value > UINT16_MAX) {
+        throw InputError("--pkey: {} is not a key from 0x0000 to 0xffff", quote(text));
+    }
+    return PKey(static_cast<std::uint16_t>(value));
+}
+
+/// Sends the real pipeline the first frame that such a sender would.
+datapath::Ruling try_it(const std::shared_ptr<const Policy>& policy, const wire::Path& path,
+                        PKey key, std::optional<std::uint16_t> service) {
+    std::vector<std::uint8_t> frame;
+    if (path.destination.is_multicast()) {
+        frame = build(
+            path, {.opcode = IBV_OPCODE_UD_SEND_ONLY, .qpn = wire::Qpn::multicast, .pkey = key});
+    } else if (service) {
+        frame = build_cm(
+            path,
+            {.qpn = wire::Qpn{2}, .service = wire::rdma_cm_service(*service, false), .pkey = key},
+            {}, key);
+    } else {
+        // It passes on membership alone, and that is the question.
+        frame = build(path, {.opcode = wire::kOpcodeCnp, .qpn = wire::Qpn{2}, .pkey = key});
+    }
+    return control::Offline(policy, {.has_link_headers = false}).process(frame, {});
+}
+
+/// A frame has one address family, but the question may mix them.
+wire::Path path_between(const Policy& policy, IpAddress source, IpAddress destination) {
+    if (source.is_v4() == destination.is_v4()) return {{}, source, destination};
+    const auto sibling = [&](IpAddress address) -> std::optional<IpAddress> {
+        const auto id = policy.endpoint_at(address);
+        if (id == kNoEndpoint) return std::nullopt;
+        for (const auto& prefix : policy.endpoint(id).addresses) {
+            if (prefix.address.is_v4() != address.is_v4() &&
+                policy.endpoint_at(prefix.address) == id)
+                return prefix.address;
+        }
+        return std::nullopt;
+    };
+    if (const auto other = sibling(destination)) return {{}, source, *other};
+    if (const auto other = sibling(source)) return {{}, *other, destination};
+    throw InputError("{} and {} are of different address families", source.to_string(),
+                     destination.to_string());
+}
+
+void print_end(const Policy& policy, std::string_view role, IpAddress address) {
+    const auto id = policy.endpoint_at(address);
+    if (id == kNoEndpoint) {
+        fmt::print("  {:<12} {} is {}\n", role, address.to_string(),
+                   address.is_multicast() ? "a group" : "in no endpoint");
+        return;
+    }
+    std::vector<std::string> seats;
+    for (const PKey key : policy.pkey_table(id)) {
+        seats.push_back(fmt::format("{} in {}", key.is_full() ? "full" : "limited",
+                                    policy.partition(key.partition())->name));
+    }
+    if (seats.empty()) seats.emplace_back("in no partition");
+    fmt::print("  {:<12} {} is {}: {}\n", role, address.to_string(), policy.endpoint(id).name,
+               fmt::join(seats, ", "));
+}
+
+}  // namespace
+
+int explain(const ExplainOptions& options) {
+    const auto policy = policy::load_policy(options.policy);
+    const wire::Path path = path_between(*policy, resolve(*policy, options.source),
+                                         resolve(*policy, options.destination));
+    const PKey key = options.pkey ? parse_key(*options.pkey) : wire::kDefaultPKey;
+    const datapath::Ruling ruling = try_it(policy, path, key, options.service);
+    const bool passed = ruling.verdict == Verdict::forward;
+    const policy::Partition* partition = policy->partition(ruling.key.partition());
+    const auto receiver = policy->endpoint_at(path.destination);
+    const auto table = passed && receiver != kNoEndpoint ? policy->pkey_table(receiver) : std::vector<PKey>{};
+    const auto index = policy::pkey_index(table, ruling.key);
+    if (options.json) {
+        fmt::print("{}\n",
+                   to_line({{"verdict", passed ? "forward" : "drop"},
+                            {"reason", passed ? Json() : Json(name_of(ruling.verdict))},
+                            {"partition", partition != nullptr ? Json(partition->name) : Json()},
+                            {"pkey_index", index ? Json(*index) : Json()}}));
+        return passed ? kSuccess : kNegative;
+    }
+    if (passed) {
+        fmt::print("forward: in partition {} ({:#06x}){}\n", partition->name, partition->number,
+                   partition->learns ? "" : ", for QPs set up by a handshake");
+    } else {
+        fmt::print("drop: {}: {}\n", name_of(ruling.verdict), meaning_of(ruling.verdict));
+    }
+    print_end(*policy, "source", path.source);
+    print_end(*policy, "destination", path.destination);
+    if (index)
+        fmt::print("  key {:#06x} has P_Key index {} at the destination\n", ruling.key.value(),
+                   *index);
+    return passed ? kSuccess : kNegative;
+}
+
+}  // namespace rocegate::app

@@ -1,0 +1,64 @@
+#include "app/summary.hpp"
+
+#include <fmt/core.h>
+
+#include "wire/verdict.hpp"
+
+namespace rocegate::app {
+
+namespace {
+
+std::uint64_t count(const Json& object, const char* key) {
+    return object.at(key).get<std::uint64_t>();
+}
+
+std::uint64_t sum(const Json& counts) {
+    std::uint64_t total = 0;
+    for (const Json& each : counts) total += each.get<std::uint64_t>();
+    return total;
+}
+
+void print_reasons(const Json& counts) {
+    for (const VerdictInfo& info : kVerdicts) {
+        const auto found = counts.find(info.name);
+        if (found == counts.end()) continue;
+        fmt::print("  {:>10}  {:<19}  {}\n", found->get<std::uint64_t>(), info.name, info.meaning);
+    }
+}
+
+}  // namespace
+
+void print_tally(const Json& tally) {
+    fmt::print("{} frames: {} forwarded, {} dropped\n", count(tally, "received"),
+               count(tally, "forwarded"), sum(tally.at("dropped")));
+    print_reasons(tally.at("dropped"));
+    bool first = true;
+    for (const Json& row : tally.at("partitions")) {
+        if (count(row, "frames") + count(row, "refused") == 0) continue;
+        if (std::exchange(first, false)) {
+            fmt::print("\n{:<20} {:<6} {:>12} {:>15} {:>10} {:>8} {:>8}\n", "Partition", "P_Key",
+                       "Frames", "Bytes", "Refused", "NAKs", "CNPs");
+        }
+        fmt::print("{:<20} {:<6} {:>12} {:>15} {:>10} {:>8} {:>8}\n",
+                   row.at("name").get<std::string>(), row.at("pkey").get<std::string>(),
+                   count(row, "frames"), count(row, "bytes"), count(row, "refused"),
+                   count(row, "naks"), count(row, "cnps"));
+    }
+}
+
+void print_status(const Json& status) {
+    print_tally(status);
+    fmt::print("\n{:<20} {:<6} {:>12} {:>15} {:>10} {:>8}\n", "Port", "Link", "Received", "Sent",
+               "Dropped", "Missed");
+    for (const Json& port : status.at("ports")) {
+        fmt::print("{:<20} {:<6} {:>12} {:>15} {:>10} {:>8}\n", port.at("name").get<std::string>(),
+                   port.at("link_up").get<bool>() ? "up" : "down", count(port, "received"),
+                   count(port, "sent"), sum(port.at("dropped")), count(port, "missed"));
+    }
+    const double seconds = status.at("seconds").get<double>();
+    fmt::print("\n{:.2f} s at {:.3f} Mpps. Connections: {}. QP entries: {}. Refusals sent: {}.\n",
+               seconds, static_cast<double>(count(status, "received")) / seconds / 1e6,
+               count(status, "connections"), count(status, "qps"), count(status, "originated"));
+}
+
+}  // namespace rocegate::app

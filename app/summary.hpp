@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/json.hpp"
+
+namespace rocegate::app {
+
+/// Prints a tally for a person: the totals, each reason for a drop, and the partitions in use.
+void print_tally(const Json& tally);
+
+/// The same for a gateway's status, with its ports and tables.
+void print_status(const Json& status);
+
+}  // namespace rocegate::app

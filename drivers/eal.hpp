@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "drivers/port_spec.hpp"
+
+namespace rocegate::drivers {
+
+struct EalOptions {
+    /// The user's own. If there are any, the other options play no part.
+    std::vector<std::string> arguments;
+    unsigned workers = 1;
+    bool pin_workers = false;
+    std::size_t memory_bytes = 0;
+};
+
+/// DPDK's environment, of which a process can have one, once. Its messages go to the debug log.
+class Eal {
+public:
+    /// Throws InputError.
+    Eal(const EalOptions& options, const std::vector<PortSpec>& ports);
+    ~Eal();
+    Eal(const Eal&) = delete;
+    Eal& operator=(const Eal&) = delete;
+
+    /// What DPDK has complained of since the last call, in a line, or else what `error` means.
+    static std::string explain(int error);
+    /// From now on DPDK's complaints are logged as warnings, since nobody will ask for them.
+    static void log_complaints();
+};
+
+/// Runs jobs on the worker lcores, one each, and waits for them when it is destroyed.
+class Crew {
+public:
+    /// At least 1: with a single lcore, a job gets an ordinary thread.
+    static unsigned size();
+
+    explicit Crew(std::vector<std::function<void()>> jobs);
+    ~Crew();
+    Crew(const Crew&) = delete;
+    Crew& operator=(const Crew&) = delete;
+
+private:
+    std::vector<std::function<void()>> jobs_;
+    std::jthread stand_in_;
+};
+
+}  // namespace rocegate::drivers

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+
+#include "base/relaxed.hpp"
+#include "drivers/pool.hpp"
+#include "drivers/port_spec.hpp"
+
+struct rte_eth_dev_info;
+
+namespace rocegate::drivers {
+
+/// An Ethernet device, started and promiscuous, with its own mbufs.
+class Port {
+public:
+    struct Needs {
+        unsigned workers = 1;
+        std::optional<unsigned> queues;  // by default one for each worker, if the port has RSS
+        unsigned mbufs_held = 0;         // the most that each worker keeps at a time
+        bool sends_chains = false;       // it costs some drivers their fastest path
+    };
+
+    struct Losses {
+        std::uint64_t missed;  // for want of descriptors or mbufs
+        std::uint64_t receive_errors;
+        std::uint64_t send_errors;
+    };
+
+    /// Throws InputError.
+    Port(PortSpec spec, const Needs& needs);
+    ~Port();
+    Port(const Port&) = delete;
+    Port& operator=(const Port&) = delete;
+
+    static std::size_t memory_needed(const PortSpec& spec, const Needs& needs);
+
+    const PortSpec& spec() const { return spec_; }
+    std::uint16_t id() const { return id_; }
+    std::uint16_t rx_queues() const { return rx_queues_; }
+    std::uint16_t tx_queues() const { return tx_queues_; }
+    const Pool& pool() const { return *pool_; }
+    /// The longest frame that it can send. Any thread may ask.
+    std::uint32_t max_frame() const { return max_frame_.get(); }
+
+    bool is_link_up() const;
+    Losses losses() const;
+    /// Takes in a change of the kernel interface's MTU.
+    void follow_mtu();
+    void stop();
+
+private:
+    void attach();
+    void configure(const rte_eth_dev_info& info, const Needs& needs);
+    void start(const Needs& needs);
+    void check(int result, std::string_view doing) const;
+
+    PortSpec spec_;
+    std::uint16_t id_ = 0;
+    std::uint16_t rx_queues_ = 1;
+    std::uint16_t tx_queues_ = 1;
+    bool stopped_ = false;
+    Relaxed<std::uint32_t> max_frame_;
+    std::optional<Pool> pool_;
+};
+
+}  // namespace rocegate::drivers

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+
+#include "drivers/eal.hpp"
+#include "drivers/port.hpp"
+
+namespace rocegate::drivers {
+
+/// The EAL with the ports opened in it.
+class PortSet {
+public:
+    /// `mbufs_held` is the most that a worker keeps at a time. Throws InputError.
+    PortSet(const std::vector<PortSpec>& specs, const PortOptions& options, EalOptions eal,
+            unsigned mbufs_held);
+    ~PortSet();
+    PortSet(const PortSet&) = delete;
+    PortSet& operator=(const PortSet&) = delete;
+
+    std::size_t size() const { return ports_.size(); }
+    Port& operator[](std::size_t index) { return ports_[index]; }
+    const Port& operator[](std::size_t index) const { return ports_[index]; }
+
+    /// Ports pair up in order, and one that is left over is its own peer.
+    std::size_t peer_of(std::size_t index) const { return std::min(index ^ 1U, size() - 1); }
+
+    /// For frames that the program makes itself.
+    const Pool& own_pool() const { return *own_pool_; }
+
+private:
+    std::optional<Eal> eal_;
+    std::optional<Pool> own_pool_;
+    std::deque<Port> ports_;
+};
+
+}  // namespace rocegate::drivers

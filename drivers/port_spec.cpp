@@ -1,0 +1,182 @@
+#include "drivers/port_spec.hpp"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <net/if.h>
+#include <rte_pci.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "drivers/capture_reader.hpp"
+#include "wire/headers.hpp"
+
+namespace rocegate::drivers {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr std::uint32_t kJumboRoom = 10240;
+constexpr std::uint32_t kAfPacketOverhead = 66;  // in front of each frame in the kernel's ring
+// An AF_XDP buffer, with its mbuf, must lie within a page.
+constexpr std::uint32_t kAfXdpRoom = 3584;
+constexpr std::uint32_t kAfXdpHeadroom = 256;
+constexpr std::uint32_t kAfXdpMbufs = 32768;
+
+std::vector<std::string> values_of(const PortSpec& spec, const std::string& key) {
+    std::vector<std::string> values;
+    for (const std::string& argument :
+         std::vector<std::string>(absl::StrSplit(spec.arguments, ','))) {
+        if (argument.starts_with(key + "=")) values.push_back(argument.substr(key.size() + 1));
+    }
+    return values;
+}
+
+std::optional<std::uint32_t> number_of(const PortSpec& spec, const std::string& key) {
+    const auto values = values_of(spec, key);
+    if (values.empty()) return std::nullopt;
+    std::uint32_t number = 0;
+    if (!absl::SimpleAtoi(values.back(), &number)) throw InputError("{} must be a number", key);
+    return number;
+}
+
+bool uses_driver(const PortSpec& spec, const std::string& driver) {
+    return spec.device.starts_with("net_" + driver) || spec.device.starts_with("eth_" + driver);
+}
+
+void find_interface(PortSpec& spec) {
+    const auto names = values_of(spec, "iface");
+    if (names.empty()) throw InputError("it needs iface=NAME");
+    spec.interface = names.back();
+    if (if_nametoindex(spec.interface.c_str()) == 0) {
+        throw InputError("there is no network interface {}", quote(spec.interface));
+    }
+    spec.has_fixed_queues = true;
+}
+
+void complete_af_packet(PortSpec& spec) {
+    find_interface(spec);
+    // The driver's own default cuts frames off at 2 KiB.
+    if (!number_of(spec, "framesz")) {
+        spec.arguments += fmt::format(",framesz={}", kJumboRoom);
+        if (!number_of(spec, "blocksz"))
+            spec.arguments += fmt::format(",blocksz={}", 4 * kJumboRoom);
+        if (!number_of(spec, "framecnt")) spec.arguments += ",framecnt=2048";
+    }
+    const std::uint32_t size =
+        std::clamp(*number_of(spec, "framesz"), 2 * kAfPacketOverhead, 65000U);
+    spec.mbuf_room = size;
+    // A frame that fills its slot may have been cut to fit.
+    spec.max_frame = std::min(spec.max_frame, size - kAfPacketOverhead - 1);
+}
+
+void complete_af_xdp(PortSpec& spec) {
+    find_interface(spec);
+    spec.mbuf_room = kAfXdpRoom;
+    spec.max_frame = kAfXdpRoom - kAfXdpHeadroom;
+    spec.mbufs_kept = kAfXdpMbufs;
+}
+
+void complete_pcap(PortSpec& spec) {
+    spec.has_fixed_queues = true;
+    const bool loops = number_of(spec, "infinite_rx").value_or(0) != 0;
+    if (loops) spec.mbuf_room = 0;
+    for (const std::string& path : values_of(spec, "rx_pcap")) {
+        spec.is_replay = true;
+        if (fs::is_fifo(path)) continue;  // it can be read only once
+        CaptureReader reader(path);
+        if (!reader.is_ethernet())
+            throw InputError("{}: a port can replay only Ethernet captures", path);
+        // The driver keeps the whole file in mbufs, so these are made no larger than needed.
+        while (const auto record = loops ? reader.next() : std::nullopt) {
+            spec.mbuf_room =
+                std::max(spec.mbuf_room, static_cast<std::uint32_t>(record->bytes.size()));
+            ++spec.mbufs_kept;
+        }
+    }
+    if (loops && spec.mbufs_kept == 0)
+        throw InputError("infinite_rx needs a file with frames in it");
+}
+
+/// Turns the short forms into DPDK's.
+void name_device(PortSpec& spec, std::size_t index, const PortOptions& options) {
+    const std::size_t comma = std::min(spec.given.find(','), spec.given.size());
+    const std::string head = spec.device = spec.given.substr(0, comma);
+    spec.arguments = spec.given.substr(comma);
+    rte_pci_addr address{};
+    if (rte_pci_addr_parse(head.c_str(), &address) == 0) {
+        spec.is_pci = true;
+        spec.device = fmt::format("{:04x}:{:02x}:{:02x}.{:x}", address.domain, address.bus,
+                                  address.devid, address.function);
+        if (!fs::exists("/sys/bus/pci/devices/" + spec.device))
+            throw InputError("there is no such PCI device");
+    } else if (if_nametoindex(head.c_str()) != 0) {
+        spec.device = fmt::format("net_af_{}_{}", options.af_xdp ? "xdp" : "packet", index);
+        spec.arguments += ",iface=" + head;
+        if (options.queues) {
+            spec.arguments +=
+                fmt::format(",{}={}", options.af_xdp ? "queue_count" : "qpairs", *options.queues);
+        }
+    } else if (fs::is_regular_file(head) || head.find_first_of("./") != std::string::npos) {
+        spec.device = fmt::format("net_pcap_{}", index);
+        spec.arguments += ",rx_pcap=" + head;
+        spec.ends_with_file = !number_of(spec, "infinite_rx");
+    } else if (!head.starts_with("net_") && !head.starts_with("eth_") &&
+               !head.starts_with("virtio_user")) {
+        throw InputError("it is no network interface, PCI address, capture file or DPDK vdev");
+    }
+}
+
+PortSpec parse_port(const std::string& text, std::size_t index, const PortOptions& options) {
+    PortSpec spec{.given = text, .max_frame = wire::kMaxFrameBytes, .mbuf_room = kJumboRoom};
+    if (const std::size_t equals = text.find('='); equals < text.find(',')) {
+        spec.name = text.substr(0, equals);
+        spec.given = text.substr(equals + 1);
+    }
+    if (spec.name.empty()) spec.name = spec.given.substr(0, spec.given.find(','));
+    name_device(spec, index, options);
+    if (uses_driver(spec, "af_packet")) complete_af_packet(spec);
+    if (uses_driver(spec, "af_xdp")) complete_af_xdp(spec);
+    if (uses_driver(spec, "pcap")) complete_pcap(spec);
+    if (options.mbuf_size) spec.mbuf_room = *options.mbuf_size - RTE_PKTMBUF_HEADROOM;
+    return spec;
+}
+
+void refuse_clash(const PortSpec& a, const PortSpec& b) {
+    if (&a != &b && (a.name == b.name || a.device == b.device ||
+                     (!a.interface.empty() && a.interface == b.interface))) {
+        throw InputError("ports {} and {} have the same name or device", quote(a.given),
+                         quote(b.given));
+    }
+    for (const std::string& output : values_of(a, "tx_pcap")) {
+        for (const std::string& input : values_of(b, "rx_pcap")) {
+            std::error_code absent;
+            if (fs::equivalent(input, output, absent)) {
+                throw InputError("port {}: writing {} would destroy the capture being read",
+                                 quote(a.name), output);
+            }
+        }
+    }
+}
+
+}  // namespace
+
+std::vector<PortSpec> parse_ports(const PortOptions& options) {
+    std::vector<PortSpec> specs;
+    for (const std::string& text : options.ports) {
+        try {
+            specs.push_back(parse_port(text, specs.size(), options));
+        } catch (const std::runtime_error& error) {
+            throw InputError("port {}: {}", quote(text), error.what());
+        }
+    }
+    for (const PortSpec& a : specs) {
+        for (const PortSpec& b : specs) refuse_clash(a, b);
+    }
+    return specs;
+}
+
+}  // namespace rocegate::drivers

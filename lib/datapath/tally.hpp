@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <numeric>
+
+#include "datapath/counters.hpp"
+
+namespace rocegate::datapath {
+
+/// Counters read out and added up.
+struct Tally {
+    std::uint64_t received = 0;
+    std::uint64_t received_bytes = 0;
+    std::array<std::uint64_t, kVerdicts.size()> verdicts{};
+
+    void add(const PortCounters& counters) {
+        for (std::size_t i = 0; i < verdicts.size(); ++i) verdicts[i] += counters.verdicts[i].get();
+        received += counters.received.get();
+        received_bytes += counters.received_bytes.get();
+    }
+    void add(Verdict verdict, std::size_t bytes) {
+        ++received;
+        received_bytes += bytes;
+        ++verdicts[index_of(verdict)];
+    }
+
+    std::uint64_t forwarded() const { return verdicts[index_of(Verdict::forward)]; }
+    std::uint64_t dropped() const {
+        return std::accumulate(verdicts.begin(), verdicts.end(), std::uint64_t{0}) - forwarded();
+    }
+};
+
+struct PartitionTally {
+    std::uint64_t frames = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t refused = 0;
+    std::uint64_t naks = 0;
+    std::uint64_t cnps = 0;
+
+    void add(const PartitionCounters& counters) {
+        frames += counters.frames.get();
+        bytes += counters.bytes.get();
+        refused += counters.refused.get();
+        naks += counters.naks.get();
+        cnps += counters.cnps.get();
+    }
+};
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,162 @@
+#include "gateway/gateway.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace rocegate::gateway {
+
+using datapath::PortIndex;
+
+Gateway::Gateway(const Options& options, std::shared_ptr<const policy::Policy> policy,
+                 control::Hooks hooks)
+    : shared_(options.table_capacity) {
+    const auto specs = drivers::parse_ports(options.ports);
+    if (specs.size() > datapath::kMaxPorts) {
+        throw InputError("{} ports are more than the limit of {}", specs.size(),
+                         datapath::kMaxPorts);
+    }
+    for (const auto& spec : specs) site_.port_names.push_back(spec.name);
+    // Before any port is opened, since opening one may already overwrite a file.
+    auto rules = std::make_unique<datapath::Ruleset>(std::move(policy), site_);
+
+    drivers::EalOptions eal = options.eal;
+    eal.pin_workers = options.spin;
+    ports_.emplace(specs, options.ports, eal, Lane::kMostHeld);
+    auto exits = lay_lanes(options.spin);
+
+    std::vector<datapath::Handoff*> handoffs;
+    std::vector<std::function<void()>> jobs;
+    for (Worker& worker : workers_) {
+        handoffs.push_back(&worker.handoff());
+        jobs.emplace_back([&worker] { worker.run(); });
+    }
+    control_.emplace(shared_, std::move(rules), std::move(hooks), std::move(handoffs),
+                     std::move(exits));
+    started_ = steady_now();
+    crew_.emplace(std::move(jobs));
+}
+
+Gateway::~Gateway() {
+    stop();
+}
+
+/// Deals the lanes out to the workers. No queue is shared, so a worker for which none is left is
+/// not started.
+std::vector<ControlCore::Exit> Gateway::lay_lanes(bool spin) {
+    const drivers::PortSet& ports = *ports_;
+    const unsigned most_workers = std::min(drivers::Crew::size(), qp::Rcu::kMaxReaders);
+    std::vector<ControlCore::Exit> exits(ports.size());
+    unsigned laid = 0;
+    for (std::size_t from = 0; from < ports.size(); ++from) {
+        const std::size_t to = ports.peer_of(from);
+        const std::uint16_t lanes = std::min(ports[from].rx_queues(), ports[to].tx_queues());
+        for (std::uint16_t queue = 0; queue < lanes; ++queue, ++laid) {
+            Lane::Route route{static_cast<PortIndex>(from),
+                              static_cast<PortIndex>(to),
+                              &ports[from],
+                              &ports[to],
+                              {},
+                              queue};
+            for (std::uint16_t rx = queue; rx < ports[from].rx_queues(); rx += lanes)
+                route.rx_queues.push_back(rx);
+            if (laid < most_workers) workers_.emplace_back(shared_, laid, spin);
+            Lane& lane = workers_[laid % most_workers].add_lane(std::move(route), ports.own_pool());
+            if (queue == 0) exits[to] = {static_cast<PortIndex>(from), &lane.own_frames(), {}};
+        }
+    }
+    if (laid < most_workers) {
+        spdlog::info("the ports have queues for only {} of {} workers", laid, most_workers);
+    }
+    return exits;
+}
+
+void Gateway::stop() {
+    if (!crew_) return;
+    stopped_ = steady_now();
+    for (Worker& worker : workers_) worker.stop();
+    crew_.reset();
+}
+
+void Gateway::reload(std::shared_ptr<const policy::Policy> policy) {
+    auto rules = std::make_unique<datapath::Ruleset>(std::move(policy), site_);
+    control_->call(
+        [&](control::Controller& controller) { return controller.reload(std::move(rules)); });
+}
+
+void Gateway::watch_ports() {
+    const std::lock_guard lock(ports_mutex_);
+    for (std::size_t i = 0; i < ports_->size(); ++i) (*ports_)[i].follow_mtu();
+}
+
+bool Gateway::has_replayed_all() const {
+    bool has_file = false;
+    for (const Worker& worker : workers_) {
+        for (const Lane& lane : worker.lanes()) {
+            const drivers::PortSpec& spec = lane.route().from->spec();
+            if (spec.is_replay && !lane.is_drained()) return false;
+            has_file |= spec.ends_with_file;
+        }
+    }
+    return has_file;
+}
+
+void Gateway::read_ports(Status& status) {
+    const std::lock_guard lock(ports_mutex_);
+    status.mbufs_in_use = ports_->own_pool().in_use();
+    for (std::size_t i = 0; i < ports_->size(); ++i) {
+        const drivers::Port& port = (*ports_)[i];
+        status.ports.push_back({.name = port.spec().name,
+                                .is_replay = port.spec().is_replay,
+                                .link_up = port.is_link_up(),
+                                .losses = port.losses()});
+        status.mbufs_in_use += port.pool().in_use();
+    }
+}
+
+Status Gateway::status() {
+    Status status;
+    std::shared_ptr<const policy::Policy> policy;
+    control_->call([&](const control::Controller& controller) {
+        const control::Ledger& ledger = controller.ledger();
+        policy = controller.rules().shared_policy();
+        status.policy_generation = controller.rules().generation;
+        status.qps = shared_.table.size();
+        status.qp_capacity = shared_.table.capacity();
+        status.connections = ledger.tracker().size();
+        status.half_open = ledger.accounts().half_open();
+        for (const auto& partition : policy->model().partitions) {
+            status.partitions.push_back(
+                {.qps = ledger.accounts().of_partition(partition.number).qps});
+        }
+    });
+    read_ports(status);
+    status.seconds = to_seconds(std::min(steady_now(), stopped_.load()) - started_);
+    for (const Worker& worker : workers_) {
+        Status::Worker& own = status.workers.emplace_back();
+        own.busy_seconds = std::max(0.0, status.seconds - to_seconds(worker.idle_time()));
+        for (const Lane& lane : worker.lanes()) {
+            const datapath::PortCounters counters = lane.counters();
+            for (auto* tally :
+                 {&status.tally, &own.tally, &status.ports[lane.route().from_index].tally}) {
+                tally->add(counters);
+            }
+            status.originated += counters.originated.get();
+            status.ports[lane.route().to_index].sent +=
+                counters.originated.get() + counters.verdicts[index_of(Verdict::forward)].get();
+        }
+    }
+    auto row = status.partitions.begin();
+    for (const auto& partition : policy->model().partitions) {
+        row->name = partition.name;
+        row->number = partition.number;
+        for (const Worker& worker : workers_)
+            row->tally.add(worker.pipeline().counters(partition.number));
+        ++row;
+    }
+    return status;
+}
+
+}  // namespace rocegate::gateway

@@ -1,0 +1,78 @@
+#include "gateway/lane.hpp"
+
+#include <rte_ethdev.h>
+
+#include <algorithm>
+
+namespace rocegate::gateway {
+
+namespace {
+// RoCE suffers more from a loss than from a delay, but the hosts' own timers end the use of
+// waiting.
+constexpr Duration kLongestStall = std::chrono::milliseconds(50);
+constexpr Duration kLongestReplayStall = std::chrono::seconds(1);
+}  // namespace
+
+Lane::Lane(Route route, const drivers::Pool& own_pool)
+    : route_(std::move(route)),
+      from_id_(route_.from->id()),
+      to_id_(route_.to->id()),
+      is_replay_(route_.from->spec().is_replay),
+      max_received_(route_.from->spec().max_frame),
+      own_pool_(own_pool) {}
+
+unsigned Lane::receive(rte_mbuf** frames) {
+    if (++turn_ == route_.rx_queues.size()) turn_ = 0;
+    const unsigned count =
+        rte_eth_rx_burst(from_id_, route_.rx_queues[turn_], frames, datapath::kBurst);
+    empty_polls_ = count == 0 ? empty_polls_ + 1 : 0;
+    if (is_replay_ && empty_polls_ == route_.rx_queues.size()) drained_.set(true);
+    counters_.received.add(count);
+    return count;
+}
+
+void Lane::flush() {
+    if (backlog_end_ == 0) return;
+    const unsigned sent = rte_eth_tx_burst(to_id_, route_.tx_queue, backlog_.data(),
+                                           static_cast<std::uint16_t>(backlog_end_));
+    counters_.verdicts[index_of(Verdict::forward)].add(sent);
+    backlog_end_ -= sent;
+    if (backlog_end_ == 0) [[likely]] {
+        stuck_since_.reset();
+        return;
+    }
+    std::memmove(backlog_.data(), &backlog_[sent], backlog_end_ * sizeof(void*));
+    wait_or_drop(sent > 0);
+}
+
+/// Once the wait has run out, frames are dropped at once until the queue moves again.
+void Lane::wait_or_drop(bool made_progress) {
+    const Time now = steady_now();
+    if (made_progress || !stuck_since_) stuck_since_ = now;
+    if (now - *stuck_since_ > (is_replay_ ? kLongestReplayStall : kLongestStall)) drop_backlog();
+}
+
+void Lane::drop_backlog() {
+    counters_.verdicts[index_of(Verdict::tx_full)].add(backlog_end_);
+    rte_pktmbuf_free_bulk(backlog_.data(), std::exchange(backlog_end_, 0));
+    rte_pktmbuf_free(std::exchange(own_frame_, nullptr));
+}
+
+bool Lane::send_own_frames() {
+    unsigned sent = 0;
+    for (; sent < datapath::kBurst && (own_frame_ != nullptr || !own_frames_.empty()); ++sent) {
+        if (own_frame_ == nullptr) {
+            own_frame_ = rte_pktmbuf_alloc(own_pool_.get());
+            if (own_frame_ == nullptr) break;
+            OwnFrame frame;
+            own_frames_.pop(frame);
+            std::memcpy(rte_pktmbuf_append(own_frame_, frame.size), frame.bytes.data(), frame.size);
+        }
+        if (rte_eth_tx_burst(to_id_, route_.tx_queue, &own_frame_, 1) == 0) break;
+        own_frame_ = nullptr;
+        counters_.originated.add();
+    }
+    return sent > 0;
+}
+
+}  // namespace rocegate::gateway

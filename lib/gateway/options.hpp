@@ -1,0 +1,15 @@
+#pragma once
+
+#include "drivers/eal.hpp"
+#include "qp/capacity.hpp"
+
+namespace rocegate::gateway {
+
+struct Options {
+    drivers::PortOptions ports;
+    drivers::EalOptions eal;
+    bool spin = false;
+    std::size_t table_capacity = qp::kDefaultCapacity;
+};
+
+}  // namespace rocegate::gateway

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "datapath/tally.hpp"
+#include "drivers/port.hpp"
+
+namespace rocegate::gateway {
+
+/// All counters and gauges of a gateway at one moment.
+struct Status {
+    struct Port {
+        std::string name;
+        bool is_replay = false;
+        bool link_up = false;
+        datapath::Tally tally;  // of what came in by it
+        std::uint64_t sent = 0;
+        drivers::Port::Losses losses{};
+    };
+    struct Worker {
+        datapath::Tally tally;
+        double busy_seconds = 0;
+    };
+    struct Partition {
+        std::string name;
+        std::uint16_t number = 0;
+        datapath::PartitionTally tally;
+        std::uint64_t qps = 0;
+    };
+
+    double seconds = 0;
+    datapath::Tally tally;
+    std::uint64_t originated = 0;
+    std::vector<Port> ports;
+    std::vector<Worker> workers;
+    std::vector<Partition> partitions;
+    std::uint32_t policy_generation = 0;
+    std::uint64_t qps = 0;
+    std::uint64_t qp_capacity = 0;
+    std::uint64_t connections = 0;
+    std::uint64_t half_open = 0;
+    std::uint64_t mbufs_in_use = 0;
+};
+
+nlohmann::ordered_json to_json(const Status& status);
+
+}  // namespace rocegate::gateway
