@@ -111,7 +111,8 @@ int explain(const ExplainOptions& options) {
     const bool passed = ruling.verdict == Verdict::forward;
     const policy::Partition* partition = policy->partition(ruling.key.partition());
     const auto receiver = policy->endpoint_at(path.destination);
-    const auto table = passed && receiver != kNoEndpoint ? policy->pkey_table(receiver) : std::vector<PKey>{};
+    const auto table =
+        passed && receiver != kNoEndpoint ? policy->pkey_table(receiver) : std::vector<PKey>{};
     const auto index = policy::pkey_index(table, ruling.key);
     if (options.json) {
         fmt::print("{}\n",

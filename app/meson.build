@@ -10,3 +10,9 @@ sources = files(
     'summary.cpp',
 )
 rocegate = executable('rocegate', sources, dependencies: [gateway, cli11], install: true)
+
+executable('rocegate-probe',
+    files('probe/main.cpp', 'probe/reach.cpp', 'probe/stanza.cpp'),
+    dependencies: [verbs, cli11],
+    install: true,
+)

@@ -136,7 +136,8 @@ PortSpec parse_port(const std::string& text, std::size_t index, const PortOption
         spec.name = text.substr(0, equals);
         spec.given = text.substr(equals + 1);
     }
-    if (spec.name.empty()) spec.name = spec.given.substr(0, spec.given.find(','));
+    if (spec.name.empty())
+        spec.name = fs::path(spec.given.substr(0, spec.given.find(','))).filename();
     name_device(spec, index, options);
     if (uses_driver(spec, "af_packet")) complete_af_packet(spec);
     if (uses_driver(spec, "af_xdp")) complete_af_xdp(spec);

@@ -1,0 +1,22 @@
+gtest = dependency('gtest_main', include_type: 'system', required: false, disabler: true)
+gmock = dependency('gmock', include_type: 'system', required: false, disabler: true)
+rapidcheck = cpp.find_library('rapidcheck', required: false, disabler: true)
+zlib = dependency('zlib', required: false, disabler: true)
+
+unit_tests = executable('unit_tests',
+    files(
+        'unit/ageing_test.cpp',
+        'unit/connection_test.cpp',
+        'unit/handoff_test.cpp',
+        'unit/handshake_test.cpp',
+        'unit/policy_test.cpp',
+        'unit/table_test.cpp',
+        'unit/verdict_test.cpp',
+        'unit/wire_test.cpp',
+    ),
+    dependencies: [control, gtest, gmock, rapidcheck, zlib],
+    cpp_args: '-DROCEGATE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    override_options: ['optimization=0'], # they take longer to compile than to run
+    build_by_default: false,
+)
+test('unit', unit_tests, env: {'RC_PARAMS': 'seed=1'})

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace rocegate::probe {
+
+struct Options {
+    std::string name;
+    std::string address = "::";
+    std::uint16_t port = 7174;  // as rping
+    double timeout = 10;
+    bool once = false;
+};
+
+// Each returns the exit status.
+int print_stanza(const Options& options);
+int serve(const Options& options);
+int reach(const Options& options);
+
+}  // namespace rocegate::probe

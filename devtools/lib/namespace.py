@@ -1,0 +1,59 @@
+"""A network namespace of the caller's own."""
+
+import ctypes
+import os
+import subprocess
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+_CLONE_NEWNET = 0x40000000
+
+
+def can_make_namespaces() -> bool:
+    return subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode == 0
+
+
+def _join(descriptor: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(descriptor, _CLONE_NEWNET) != 0:
+        raise OSError(ctypes.get_errno(), "setns")
+
+
+class Namespace:
+    def __init__(self) -> None:
+        self.name = f"rocegate-{uuid.uuid4().hex[:8]}"
+        self.prefix = ["nsenter", f"--net=/run/netns/{self.name}"]
+        subprocess.run(["ip", "netns", "add", self.name], check=True)
+        with self.entered():
+            # Or the kernel would add frames of its own.
+            switch = Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")
+            if switch.exists():
+                switch.write_text("1")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        subprocess.run(["ip", "netns", "delete", self.name], check=True)
+
+    def ip(self, command: str) -> str:
+        return subprocess.check_output(["ip", "-n", self.name, *command.split()], text=True)
+
+    def add_veth(self, one: str, other: str, mtu: int = 9000) -> None:
+        self.ip(f"link add {one} mtu {mtu} type veth peer name {other} mtu {mtu}")
+        self.ip(f"link set {one} up")
+        self.ip(f"link set {other} up")
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Sockets and devices that this thread opens meanwhile belong to the namespace."""
+        home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+        try:
+            with open(f"/run/netns/{self.name}") as target:
+                _join(target.fileno())
+            yield
+        finally:
+            _join(home)
+            os.close(home)

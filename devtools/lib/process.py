@@ -1,0 +1,93 @@
+"""Child processes whose output can be waited for, and the gateway as one of them."""
+
+import json
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from typing import IO, Any, Self
+
+from paths import ROCEGATE
+
+
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 20) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.005)
+
+
+def _text_of(file: IO[bytes]) -> str:
+    with open(f"/proc/self/fd/{file.fileno()}", errors="replace") as own_offset:
+        return own_offset.read()
+
+
+class Process:
+    def __init__(self, command: Sequence[object], **options: Any) -> None:
+        self._stdout = tempfile.TemporaryFile()
+        self._stderr = tempfile.TemporaryFile()
+        self.child = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+                                      stdout=self._stdout, stderr=self._stderr, **options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.child.kill()
+        self.child.communicate()
+        self._stdout.close()
+        self._stderr.close()
+
+    @property
+    def output(self) -> str:
+        return _text_of(self._stdout)
+
+    @property
+    def log(self) -> str:
+        return _text_of(self._stderr)
+
+    def type_line(self, line: str) -> None:
+        assert self.child.stdin
+        self.child.stdin.write(line.encode() + b"\n")
+        self.child.stdin.flush()
+
+    def wait_for(self, text: str, times: int = 1, seconds: float = 20) -> None:
+        def seen() -> bool:
+            ended = self.child.poll() is not None
+            said = self.output + self.log
+            if ended and said.count(text) < times:
+                raise ChildProcessError(f"it ended without saying {text!r}:\n{said}")
+            return said.count(text) >= times
+
+        wait_until(seen, repr(text), seconds)
+
+    def wait(self, seconds: float = 60) -> None:
+        if self.child.wait(seconds) != 0:
+            raise ChildProcessError(f"exit status {self.child.returncode}:\n{self.log}")
+
+
+class Gateway(Process):
+    """`rocegate run`, once it is ready."""
+
+    def __init__(self, *arguments: object, prefix: Sequence[str] = ()) -> None:
+        super().__init__([*prefix, ROCEGATE, "run", "--json", *arguments])
+        try:
+            self.wait_for("info: ready", seconds=60)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def summary(self) -> Any:
+        """Waits for its end, and checks that every frame is accounted for."""
+        self.wait()
+        summary = json.loads(self.output)
+        left = summary["forwarded"] + summary["consumed"] + sum(summary["dropped"].values())
+        if left != summary["received"]:
+            raise ChildProcessError(f"frames are unaccounted for: {summary}")
+        return summary
+
+    def stop(self) -> Any:
+        self.child.send_signal(signal.SIGTERM)
+        return self.summary()

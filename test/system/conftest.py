@@ -1,0 +1,36 @@
+import pytest
+
+from guests import open_lab
+from namespace import Namespace, can_make_namespaces
+from support import policy_text
+
+
+def require_namespaces():
+    if not can_make_namespaces():
+        pytest.skip("making a network namespace needs root")
+
+
+@pytest.fixture
+def policy(tmp_path):
+    """Writes the policy file, anew at each call, and returns its path."""
+    def write(**options):
+        path = tmp_path / "policy.toml"
+        (tmp_path / "draft").write_text(policy_text(**options))
+        return (tmp_path / "draft").replace(path)
+    return write
+
+
+@pytest.fixture
+def namespace():
+    require_namespaces()
+    with Namespace() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def booted_lab():
+    require_namespaces()
+    with open_lab() as lab:
+        # Both hosts would number their QPs alike, which hides a mix-up of directions.
+        lab.server.run("for i in 1 2 3; do timeout 0.5 ibv_rc_pingpong -g 1; done")
+        yield lab

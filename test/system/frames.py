@@ -1,0 +1,89 @@
+"""RoCEv2 frames and capture files, made without any of the product's code."""
+
+import ipaddress
+import struct
+import zlib
+
+REQ, MRA, REJ, REP, RTU, DREQ, DREP, SIDR_REQ, SIDR_REP = range(0x10, 0x19)
+
+
+def ip_offset(frame):
+    offset = 12
+    while frame[offset:offset + 2] in (b"\x81\x00", b"\x88\xa8"):
+        offset += 4
+    return offset + 2
+
+
+def bth_offset(frame):
+    """None unless the frame is RoCEv2."""
+    ip = ip_offset(frame)
+    layouts = {b"\x08\x00": (9, 20), b"\x86\xdd": (6, 40)}
+    protocol, length = layouts.get(frame[ip - 2:ip], (0, 0))
+    udp = ip + length
+    if length and frame[ip + protocol] == 17 and frame[udp + 2:udp + 4] == b"\x12\xb7":
+        return udp + 8
+    return None
+
+
+def cm_kind(frame):
+    bth = bth_offset(frame)
+    return frame[bth + 37] if bth and frame[bth + 5:bth + 8] == b"\0\0\1" else None
+
+
+def icrc(packet):
+    """Of a packet from its IP header to its pad."""
+    masked = bytearray(packet)
+    ipv6 = packet[0] >> 4 == 6
+    udp = 40 if ipv6 else 20
+    for position in ([1, 2, 3, 7] if ipv6 else [1, 8, 10, 11]) + [udp + 6, udp + 7, udp + 12]:
+        masked[position] = 0xff
+    if ipv6:
+        masked[0] |= 0x0f
+    return struct.pack("<I", zlib.crc32(b"\xff" * 8 + masked))
+
+
+def checksum(data):
+    total = sum(struct.unpack(f">{len(data) // 2}H", data))
+    while total >> 16:
+        total = (total & 0xffff) + (total >> 16)
+    return total ^ 0xffff
+
+
+def roce(source, destination, qpn, payload=b"data", opcode=4, pkey=0xffff, psn=0, tags=(), tos=2):
+    source, destination = ipaddress.ip_address(source), ipaddress.ip_address(destination)
+    pad = -len(payload) % 4
+    length = 24 + len(payload) + pad
+    addresses = source.packed + destination.packed
+    if source.version == 4:
+        start = struct.pack(">BBHHHBB", 0x45, tos, 20 + length, 0, 0x4000, 64, 17)
+        ip = start + struct.pack(">H", checksum(start + addresses)) + addresses
+    else:
+        ip = struct.pack(">IHBB", 6 << 28 | tos << 20, length, 17, 64) + addresses
+    packet = (ip + struct.pack(">4H", 0xc000, 4791, length, 0)
+              + struct.pack(">BBHII", opcode, pad << 4, pkey, qpn, psn) + payload + bytes(pad))
+    macs = b"".join(b"\2\0\0\0\0" + each.packed[-1:] for each in (destination, source))
+    return (macs + b"".join(struct.pack(">HH", 0x8100, tag) for tag in tags)
+            + (b"\x08\x00" if source.version == 4 else b"\x86\xdd") + packet + icrc(packet))
+
+
+def corrupt(frame):
+    return frame[:-1] + bytes([frame[-1] ^ 1])
+
+
+def write_pcap(path, frames, link_type=1):
+    with open(path, "wb") as file:
+        file.write(struct.pack("<IHHIIII", 0xa1b2c3d4, 2, 4, 0, 0, 65535, link_type))
+        for frame in frames:
+            file.write(struct.pack("<4I", 1, 0, len(frame), len(frame)) + frame)
+    return path
+
+
+def read_pcap(path):
+    data = path.read_bytes()
+    frames = []
+    position = 24
+    while position + 16 <= len(data):
+        length = struct.unpack_from("<I", data, position + 8)[0]
+        frames.append(data[position + 16:position + 16 + length])
+        position += 16 + length
+    return frames

@@ -1,0 +1,103 @@
+import csv
+import json
+import socket
+import struct
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from paths import ROCEGATE, ROOT
+
+SOFTROCE = ROOT / "test" / "data" / "softroce"
+PUBLIC = ROOT.parent / "shared" / "public"
+needs_public = pytest.mark.skipif(not PUBLIC.exists(),
+                                  reason="other people's files are not in ../shared/public")
+
+CLIENT, SERVER, RIVAL = "192.0.2.1", "192.0.2.2", "192.0.2.3"
+
+
+def policy_text(server="full", client="limited", keys="", top=""):
+    """A server, a client and a rival of the client's, in one partition."""
+    members = {"full": [], "limited": ["rival"], "none": []}
+    members[server].append("server")
+    members[client].append("client")
+    return f"""{top}
+        [[endpoint]]
+        name = "client"
+        addresses = ["{CLIENT}", "198.51.100.1", "2001:db8::1"]
+        [[endpoint]]
+        name = "server"
+        addresses = ["{SERVER}", "198.51.100.2", "2001:db8::2"]
+        [[endpoint]]
+        name = "rival"
+        addresses = ["{RIVAL}"]
+        [[partition]]
+        name = "star"
+        pkey = 0x10
+        full = {members["full"]}
+        limited = {members["limited"]}
+        {keys}
+        """
+
+
+def rocegate(*arguments, **options):
+    return subprocess.run([ROCEGATE, *map(str, arguments)], capture_output=True, text=True,
+                          timeout=120, **options)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def audit(*arguments):
+    result = rocegate("audit", "--json", *arguments)
+    lines = json_lines(result.stdout)
+    assert result.returncode == any(line["verdict"] == "drop" for line in lines), result.stderr
+    return lines
+
+
+def read_index(folder):
+    if not folder.exists():
+        return []
+    with open(folder / "index.tsv") as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def tshark(capture, *fields):
+    command = ["tshark", "-r", capture, "-T", "fields", *(f"-e{field}" for field in fields)]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return [line.split("\t") for line in output.splitlines()]
+
+
+class Wire:
+    """A raw socket on an interface in a namespace."""
+
+    SOL_PACKET, PACKET_AUXDATA, PACKET_IGNORE_OUTGOING, SO_RCVBUFFORCE = 263, 8, 23, 33
+    VLAN_VALID = 0x10
+
+    def __init__(self, namespace, interface):
+        with namespace.entered():
+            self.socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            self.socket.setsockopt(self.SOL_PACKET, self.PACKET_AUXDATA, 1)
+            self.socket.setsockopt(self.SOL_PACKET, self.PACKET_IGNORE_OUTGOING, 1)
+            self.socket.setsockopt(socket.SOL_SOCKET, self.SO_RCVBUFFORCE, 64 << 20)
+            self.socket.bind((interface, 3))
+
+    def send(self, frames):
+        for frame in frames:
+            self.socket.send(frame)
+
+    def receive(self, count):
+        """Waits for so many frames, and a moment longer for any beyond them."""
+        frames = []
+        with suppress(TimeoutError):
+            while True:
+                self.socket.settimeout(10 if len(frames) < count else 0.1)
+                frame, control, _, _ = self.socket.recvmsg(65536, 64)
+                # The kernel takes the outer tag out of the frame.
+                status, *_, tag, tpid = struct.unpack("IIIHHHH", control[0][2])
+                if status & self.VLAN_VALID:
+                    frame = frame[:12] + struct.pack(">HH", tpid, tag) + frame[12:]
+                frames.append(frame)
+        return frames

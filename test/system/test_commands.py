@@ -1,0 +1,99 @@
+"""check, explain, and what every command does with bad input."""
+
+import json
+import subprocess
+
+import pytest
+
+from frames import write_pcap
+from paths import PROBE, ROOT
+from support import CLIENT, RIVAL, SERVER, SOFTROCE, rocegate
+
+
+@pytest.mark.parametrize("name", ["policy.toml", "lab.toml"])
+def test_the_examples_are_valid(name):
+    assert rocegate("check", ROOT / "conf" / name).returncode == 0
+
+
+def test_check_shows_tables_and_reach(policy):
+    report = json.loads(rocegate("check", "--json", policy()).stdout)
+    assert [each["pkeys"] for each in report["endpoints"]] == [["0x0010"], ["0x8010"], ["0x0010"]]
+    assert "full members only: client, rival" in rocegate("check", policy()).stdout
+
+
+@pytest.mark.parametrize("arguments, reason, index", [
+    ([CLIENT, SERVER], None, 0),
+    (["client", "2001:db8::2", "--service", 4420], None, 0),
+    ([CLIENT, SERVER, "--service", 22], "denied", None),
+    ([CLIENT, RIVAL], "limited_pair", None),
+    ([CLIENT, SERVER, "--pkey", "0x8010"], "bad_pkey", None),
+    ([SERVER, CLIENT, "--pkey", "0010"], "limited_pair", None),
+    ([SERVER, CLIENT, "--pkey", 0x8010], None, 0),
+    (["203.0.113.1", SERVER], "unknown_source", None),
+])
+def test_explain(arguments, reason, index, policy):
+    path = policy(keys='qps = "cm"\nservices = [4420]')
+    result = rocegate("explain", "--json", "--policy", path, *arguments)
+    answer = json.loads(result.stdout)
+    assert (answer["reason"], answer["pkey_index"]) == (reason, index)
+    assert (answer["verdict"], result.returncode) == (("drop", 1) if reason else ("forward", 0))
+
+
+@pytest.mark.parametrize("command, complaint", [
+    ("check absent.toml", "absent.toml: No such file"),
+    ("check /dev/zero", "larger than the limit of 64 MiB"),
+    ("check .", "Is a directory"),
+    ("check bad.toml", 'bad.toml:2: unknown key "colour"'),
+    ("audit policy.toml", "policy.toml: not a readable pcap or pcapng file"),
+    ("audit raw.pcap", "raw.pcap: the link type is Raw IP"),
+    ("audit in.pcap --dropped in.pcap", "would overwrite"),
+    ("explain --policy policy.toml clinet server", 'did you mean "client"?'),
+    ("explain --policy policy.toml client server --pkey 0x10000", "not a key"),
+    ("run --policy bad.toml --port net_null0", "bad.toml:2"),
+    ("run --policy policy.toml", "at least one --port"),
+    ("run --policy policy.toml --port nosuch0", 'port "nosuch0": it is no network interface'),
+    ("run --policy policy.toml --port ffff:ff:1f.7", "no such PCI device"),
+    ("run --policy policy.toml --port net_nosuch0", 'port "net_nosuch0"'),
+    ("run --policy policy.toml --port net_pcap0,rx_pcap=absent", "absent: No such file"),
+    ("run --policy policy.toml --port in.pcap,tx_pcap=in.pcap", "would destroy the capture"),
+    ("run --policy policy.toml --port a=net_null0 --port a=net_null1", "the same name"),
+    ("run --policy policy.toml --port net_null0 -- -l 999", "DPDK does not start"),
+    ("run --policy bound.toml --port net_null0", 'bound.toml:1: endpoint "a" is bound to port'),
+    ("run --config bad.toml", 'bad.toml:2: unknown key "colour"'),
+    ("run --config config.toml", 'config.toml:1: --workers: "0" is not a number from 1'),
+])
+def test_bad_input_gets_one_clear_message(command, complaint, policy, tmp_path):
+    policy()
+    recording = (SOFTROCE / "rping-v4.pcap").read_bytes()
+    (tmp_path / "in.pcap").write_bytes(recording)
+    (tmp_path / "bad.toml").write_text("\ncolour = 1")
+    (tmp_path / "config.toml").write_text("workers = 0")
+    (tmp_path / "bound.toml").write_text("[[endpoint]]\nname='a'\naddresses=['::1']\nport='left'")
+    write_pcap(tmp_path / "raw.pcap", [], link_type=101)
+    result = rocegate(*command.split(), cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert complaint in result.stderr
+    assert len(result.stderr.splitlines()) <= 2
+    assert (tmp_path / "in.pcap").read_bytes() == recording
+
+
+def test_a_config_file_sets_what_the_command_line_does_not(policy, tmp_path):
+    (tmp_path / "run.toml").write_text(f"""
+        policy = "{policy()}"
+        port = ["left=net_null0,no-rx=1", "right=net_null1,no-rx=1"]
+        duration = 1000
+        max_qps = 64
+        json = true
+        eal = ["--no-huge", "--no-pci", "-m", "512"]""")
+    summary = json.loads(rocegate("run", "--config", tmp_path / "run.toml", "--duration", 0).stdout)
+    assert [port["name"] for port in summary["ports"]] == ["left", "right"]
+    assert summary["qp_capacity"] == 64
+
+
+def test_the_probe_needs_no_dpdk_and_says_when_there_is_no_device():
+    assert "librte" not in subprocess.check_output(["ldd", PROBE], text=True)
+    result = subprocess.run([PROBE], capture_output=True, text=True)
+    if result.returncode == 0:
+        pytest.skip("this host has an RDMA device")
+    assert (result.returncode, result.stderr) \
+        == (2, "rocegate-probe: this host has no RDMA device\n")

@@ -1,0 +1,176 @@
+"""Linux's own RDMA stack, through the running gateway."""
+
+import re
+import time
+from contextlib import contextmanager
+
+import pytest
+
+import frames
+from process import Gateway, wait_until
+from support import CLIENT, SERVER, rocegate
+
+CM = 'qps = "cm"\n'
+GROUP = "233.252.0.1"
+
+
+@pytest.fixture
+def lab(booted_lab):
+    yield booted_lab
+    for guest in (booted_lab.client, booted_lab.server):
+        guest.cable.loses = lambda frame: False
+        guest.run("ip link set eth0 mtu 9000")
+
+
+@contextmanager
+def gateway_in(lab, policy, *options):
+    with Gateway("--policy", policy, "--port", "left", "--port", "right", *options,
+                 prefix=lab.namespace.prefix) as gateway:
+        # Neighbours are resolved first, so that no test times that.
+        assert lab.client.run(f"ping -c 1 -w 10 {SERVER}").status == 0
+        yield gateway
+
+
+def start_server(lab, command):
+    job = lab.server.start(command)
+    listening = "rdma resource show cm_id | grep -q LISTEN || netstat -ltn | grep -q LISTEN"
+    wait_until(lambda: lab.server.run(listening).status == 0, command)
+    return job
+
+
+def run_pair(lab, server_command, client_command):
+    job = start_server(lab, server_command)
+    client = lab.client.run(client_command)
+    server = lab.server.finish(job) if client.status == 0 else lab.server.stop(job)
+    assert (client.status, server.status) == (0, 0), client.output + server.output
+
+
+def gid_of(guest, address):
+    table = guest.run("ibv_devinfo -v").output
+    return re.findall(rf"GID\[ *(\d+)\]:\s+\S*{address}, RoCE v2", table)[0]
+
+
+def assert_nothing_dropped(gateway, least_frames):
+    summary = gateway.stop()
+    assert summary["dropped"] == {}
+    assert summary["partitions"][0]["frames"] >= least_frames
+    return summary
+
+
+@pytest.mark.parametrize("address, link_mtu, size", [
+    (SERVER, 1500, 3000), ("2001:db8::2", 1500, 3000), ("198.51.100.2", 9000, 100),
+    (SERVER, 9000, 20000)], ids=["ipv4", "ipv6", "vlan", "mtu4096"])
+def test_rping(address, link_mtu, size, lab, policy):
+    for guest in (lab.client, lab.server):
+        guest.run(f"ip link set eth0 mtu {link_mtu}; ip link set eth0.100 mtu {link_mtu}")
+    seen = []
+    lab.client.cable.loses = seen.append
+    with gateway_in(lab, policy(keys=CM)) as gateway:
+        run_pair(lab, *(f"rping {role} -a {address} -V -C 5 -S {size}" for role in ("-s", "-c")))
+        assert_nothing_dropped(gateway, 50)
+    assert any(len(frame) > 4096 for frame in seen) == (size > 4096)
+    assert any(frames.cm_kind(frame) and frame[12] == 0x81 for frame in seen) == (size == 100)
+
+
+@pytest.mark.parametrize("tool, least_frames", [("ucmatose -c 100 -C 2", 1000), ("udaddy -C 5", 12)])
+def test_rdma_cm_examples(tool, least_frames, lab, policy):
+    with gateway_in(lab, policy(keys=CM), "--workers", 2) as gateway:
+        run_pair(lab, f"{tool} -b {SERVER}", f"{tool} -s {SERVER}")
+        assert_nothing_dropped(gateway, least_frames)
+
+
+def test_mckey(lab, policy):
+    with gateway_in(lab, policy(client="full", keys=f'groups = ["{GROUP}"]')) as gateway:
+        job = lab.server.start(f"mckey -m {GROUP} -b {SERVER} -C 4")
+        assert lab.client.run(f"mckey -s -m {GROUP} -b {CLIENT} -C 4").status == 0
+        assert lab.server.finish(job).status == 0
+        assert_nothing_dropped(gateway, 4)
+
+
+@pytest.mark.parametrize("transport", ["rc", "uc", "ud"])
+def test_pingpong(transport, lab, policy):
+    command = f"ibv_{transport}_pingpong -e -n 10 -s 2500 -g"
+    with gateway_in(lab, policy()) as gateway:
+        run_pair(lab, f"{command} {gid_of(lab.server, SERVER)}",
+                 f"{command} {gid_of(lab.client, CLIENT)} {SERVER}")
+        assert_nothing_dropped(gateway, 20)
+
+
+@pytest.mark.parametrize("handshake", [False, True], ids=["tcp", "rdma-cm"])
+@pytest.mark.parametrize("tool", ["ib_write_bw", "ib_read_bw", "ib_send_bw", "ib_atomic_lat"])
+def test_perftest(tool, handshake, lab, policy):
+    def command(guest, address):
+        return f"{tool} -n 20 -F " + ("-R" if handshake else f"-x {gid_of(guest, address)}")
+
+    def delay_requests(frame):
+        # With -R the client asks again at once, and the server may not yet be listening again.
+        if frames.cm_kind(frame) == frames.REQ:
+            time.sleep(0.5)
+
+    lab.client.cable.loses = delay_requests
+    with gateway_in(lab, policy(keys=CM * handshake)) as gateway:
+        run_pair(lab, command(lab.server, SERVER), f"{command(lab.client, CLIENT)} {SERVER}")
+        assert_nothing_dropped(gateway, 20)
+
+
+@pytest.mark.parametrize("options, cause", [
+    ({"server": "limited"}, "limited_pair"), ({"server": "none"}, "no_partition"),
+    ({"keys": CM + "services = [4420]"}, "denied")])
+def test_a_refused_client_is_told_at_once(options, cause, lab, policy):
+    with gateway_in(lab, policy(**options)) as gateway:
+        assert "RDMA_CM_EVENT_REJECTED, error 28" in lab.client.run(f"rping -c -a {SERVER}").output
+        probe = lab.client.run(f"rocegate-probe client {SERVER}")
+        assert probe.status == 1
+        assert probe.output.startswith(f"refused by the gateway: {cause}")
+        assert "RDMA_CM_EVENT_UNREACHABLE" in lab.client.run(f"udaddy -s {SERVER}").output
+        # One request each: none had to be repeated.
+        assert gateway.stop()["dropped"] == {cause: 3}
+
+
+def test_pingpong_gets_nothing_through_without_a_handshake(lab, policy):
+    arrived = []
+    lab.server.cable.loses = arrived.append
+    with gateway_in(lab, policy(keys=CM)) as gateway:
+        job = start_server(lab, f"ibv_rc_pingpong -e -g {gid_of(lab.server, SERVER)}")
+        client = lab.client.run(f"ibv_rc_pingpong -e -g {gid_of(lab.client, CLIENT)} {SERVER}")
+        lab.server.stop(job)
+        assert "retry counter exceeded" in client.output
+        assert set(gateway.stop()["dropped"]) == {"unknown_qp"}
+    assert not any(map(frames.bth_offset, arrived))
+
+
+def test_the_probe_describes_its_host_and_verifies_the_way(lab, tmp_path):
+    stanzas = lab.client.run("rocegate-probe").output + lab.server.run("rocegate-probe").output
+    for line in ['mac = "02:00:00:00:00:01"', 'guid = "0x000000fffe000002"', "P_Key table: 0xffff"]:
+        assert line in stanzas
+    names = re.findall(r'name = "(.*)"', stanzas)
+    path = tmp_path / "policy.toml"
+    for allow, answer in [('"write", "read"', "allowed"), ('"write"', "connected, but the READ")]:
+        path.write_text(f'{stanzas}[[partition]]\nname = "p"\npkey = 1\nfull = {names}\n{CM}'
+                        f'allow = [{allow}]')
+        assert rocegate("check", path).returncode == 0
+        with gateway_in(lab, path):
+            job = start_server(lab, "rocegate-probe server --once")
+            assert lab.client.run(f"rocegate-probe client {SERVER}").output.startswith(answer)
+            assert "allowed: connection from" in lab.server.finish(job).output
+
+
+@pytest.mark.parametrize("place", ["before", "behind"])
+@pytest.mark.parametrize("message", ["REQ", "REP", "RTU", "DREQ", "DREP"])
+def test_a_connection_comes_and_goes_with_a_message_lost(message, place, lab, policy):
+    lost = []
+
+    def lose_once(frame):
+        if frames.cm_kind(frame) == getattr(frames, message) and not lost:
+            lost.append(frame)
+            return True
+        return False
+
+    from_client = message in ("REQ", "RTU", "DREQ")
+    (lab.client if from_client == (place == "before") else lab.server).cable.loses = lose_once
+    with gateway_in(lab, policy(keys=CM)) as gateway:
+        run_pair(lab, "rocegate-probe server --once", f"rocegate-probe client {SERVER}")
+        time.sleep(2.5)  # the timewait
+        summary = assert_nothing_dropped(gateway, 10)
+    assert len(lost) == 1
+    assert (summary["connections"], summary["qps"]) == (0, 0)

@@ -1,0 +1,248 @@
+// Handshakes between tenants who do not trust each other.
+
+#include "fabric.hpp"
+#include "wire/parser.hpp"
+
+namespace rocegate::test {
+namespace {
+
+using cm::State;
+using enum Verdict;
+
+constexpr Host kClient{kAlice, 0x100, 0x11, 0xa};
+constexpr Host kListener{kServer, 0x200, 0x22, 0xb};
+constexpr Host kRival{kBob, 0x300, 0x33, 0xc};
+constexpr std::uint32_t kQkey = 0x01234567;
+
+CmMessage read_answer(const Bytes& bytes, const char* from, const char* to) {
+    wire::Frame frame;
+    EXPECT_EQ(wire::parse(bytes, frame), forward);
+    EXPECT_EQ(found_icrc(frame), expected_icrc(frame));
+    EXPECT_EQ(frame.source(), ip(from));
+    EXPECT_EQ(frame.destination(), ip(to));
+    return parse_cm(frame).value();
+}
+
+bool mentions(const Bytes& bytes, std::string_view text) {
+    return std::search(bytes.begin(), bytes.end(), text.begin(), text.end()) != bytes.end();
+}
+
+TEST(Refusal, ARefusedRequestIsAnsweredWithItsCause) {
+    Fabric fabric;
+    EXPECT_EQ(fabric.send(CmKind::req, kClient, kRival), limited_pair);
+    EXPECT_EQ(fabric.send(CmKind::sidr_req, kClient, kRival), limited_pair);
+    ASSERT_EQ(fabric.answers.size(), 2U);
+    const CmMessage rej = read_answer(fabric.answers[0], kBob, kAlice);
+    EXPECT_EQ(std::tuple(rej.kind, rej.reason, rej.subject, rej.sender_id, rej.receiver_id),
+              std::tuple(CmKind::rej, 28, wire::CmSubject::req, 0U, kClient.id));
+    const CmMessage rep = read_answer(fabric.answers[1], kBob, kAlice);
+    EXPECT_EQ(std::tuple(rep.kind, rep.reason, rep.receiver_id),
+              std::tuple(CmKind::sidr_rep, 2, kClient.id));
+    for (const Bytes& answer : fabric.answers)
+        EXPECT_TRUE(mentions(answer, "rocegate: limited_pair"));
+    EXPECT_TRUE(fabric.is_empty());
+}
+
+TEST(Refusal, NeverGoesToAnUnknownOrSpoofedSource) {
+    Fabric fabric("endpoint = [{name = 'alice', addresses = ['192.0.2.2'], port = 'right'}]");
+    EXPECT_EQ(fabric.send(CmKind::req, kRival, kClient), unknown_source);
+    EXPECT_EQ(fabric.send(CmKind::req, kClient, kRival), spoofed_source);
+    EXPECT_EQ(fabric.send(cm_frame(CmKind::req, kClient, {"233.252.0.1"}), 1), unknown_destination);
+    EXPECT_TRUE(fabric.answers.empty());
+}
+
+TEST(Refusal, IsRateLimitedForEachEndpoint) {
+    Fabric fabric;
+    for (int i = 0; i < 1000; ++i) fabric.send(CmKind::req, kClient, kRival);
+    EXPECT_EQ(fabric.answers.size(), 100U);
+    fabric.send(CmKind::req, kRival, kClient);
+    fabric.wait(0.01);
+    fabric.send(CmKind::req, kClient, kRival);
+    EXPECT_EQ(fabric.answers.size(), 102U);
+}
+
+TEST(Isolation, NoMessageOfAnotherEndpointNamesATrackedConnection) {
+    for (const char* target : {kServer, kServerAlias}) {
+        for (const CmKind kind : {CmKind::mra, CmKind::rej, CmKind::rep, CmKind::rtu, CmKind::dreq,
+                                  CmKind::drep, CmKind::sidr_rep, CmKind::lap, CmKind::apr}) {
+            SCOPED_TRACE(testing::Message() << name_of(kind) << " to " << target);
+            Fabric fabric;
+            fabric.connect(kClient, kListener);
+            CmMessage forged = message(kind, kClient, kListener);
+            forged.guid = {kRival.guid};
+            EXPECT_EQ(fabric.send(cm_frame(kBob, target, forged)), cm_invalid);
+            EXPECT_EQ(fabric.state(), State::established);
+        }
+    }
+}
+
+TEST(Isolation, NobodyElseAnswersOrCancelsARequest) {
+    Fabric fabric;
+    const Host server_as_client{kServer, 0x400, 0x44, 0xb};
+    ASSERT_EQ(fabric.send(CmKind::req, server_as_client, kClient), forward);
+    EXPECT_EQ(fabric.send(CmKind::rep, kRival, server_as_client), cm_invalid);
+    EXPECT_EQ(fabric.send(CmKind::rej, kRival, server_as_client), cm_invalid);
+
+    // The listener's ID has not been on the wire yet, but it can be guessed.
+    ASSERT_EQ(fabric.send(CmKind::req, kClient, kListener), forward);
+    const Host mimic{kBob, kClient.id, kRival.qpn, kRival.guid};
+    EXPECT_EQ(fabric.send(CmKind::rej, mimic, kListener), cm_invalid);
+    ASSERT_EQ(fabric.send(CmKind::req, mimic, kListener), forward);
+    EXPECT_EQ(fabric.send(CmKind::rej, mimic, kListener), cm_invalid);
+}
+
+TEST(Isolation, NobodyBorrowsAGuid) {
+    Fabric fabric;
+    fabric.connect(kClient, kListener);
+    EXPECT_EQ(fabric.send(CmKind::req, {kBob, kRival.id, kClient.qpn, kClient.guid}, kListener),
+              cm_invalid);
+    EXPECT_EQ(
+        fabric.send(CmKind::req, {kBob, kClient.id, kRival.qpn, kClient.guid}, {kServerAlias}),
+        cm_invalid);
+    CmMessage cancellation = message(CmKind::rej, kClient, {kServer});
+    cancellation.reason = wire::kRejectTimeout;
+    EXPECT_EQ(fabric.send(cm_frame(kBob, kServer, cancellation)), cm_invalid);
+
+    // A REP can be stale just as a REQ can.
+    const Host server_as_client{kServer, 0x400, 0x44, 0xb};
+    ASSERT_EQ(fabric.send(CmKind::req, server_as_client, kRival), forward);
+    EXPECT_EQ(
+        fabric.send(CmKind::rep, {kBob, kRival.id, kClient.qpn, kClient.guid}, server_as_client),
+        cm_invalid);
+    EXPECT_TRUE(fabric.answers.empty());
+
+    // Containers on one adapter share its GUID.
+    EXPECT_EQ(fabric.send(CmKind::req, {kBob, kRival.id, kRival.qpn, kClient.guid}, kListener),
+              forward);
+    EXPECT_EQ(fabric.send(cm_frame(kAlice, kServer, cancellation)), forward);
+    EXPECT_EQ(fabric.state(), State::timewait);
+}
+
+TEST(Isolation, ASquatterCannotLockOutTheOwnerOfAGuid) {
+    std::string policy = star_policy();
+    policy.insert(policy.find("name = \"alice\""), "guid = '0xa', ");
+    Fabric fabric(policy);
+    ASSERT_EQ(fabric.send(CmKind::req, {kBob, kRival.id, kClient.qpn, kClient.guid}, kListener),
+              forward);
+    fabric.connect(kClient, kListener);
+    EXPECT_EQ(fabric.send(CmKind::req, {kBob, 0x301, kClient.qpn, kClient.guid}, kListener),
+              cm_invalid);
+}
+
+TEST(Isolation, MessagesOfUntrackedConnectionsPassAndOpenNothing) {
+    Fabric fabric;
+    for (const CmKind kind : {CmKind::rep, CmKind::rtu, CmKind::dreq, CmKind::sidr_rep}) {
+        EXPECT_EQ(fabric.send(kind, kListener, kClient), forward);
+    }
+    EXPECT_TRUE(fabric.is_empty());
+}
+
+TEST(LifeCycle, BothEndsMayHaveTheSameNumbers) {
+    Fabric fabric;
+    const Host twin{kServer, kClient.id, kClient.qpn, kListener.guid};
+    fabric.connect(kClient, twin);
+    EXPECT_EQ(fabric.send_data(kClient, twin), forward);
+    EXPECT_EQ(fabric.send_data(twin, kClient), forward);
+    for (const CmKind kind : {CmKind::dreq, CmKind::drep}) {  // crossing
+        EXPECT_EQ(fabric.send(kind, kClient, twin), forward);
+        EXPECT_EQ(fabric.send(kind, twin, kClient), forward);
+    }
+    fabric.wait(2);
+    EXPECT_TRUE(fabric.is_empty());
+}
+
+TEST(LifeCycle, ARebootedServerGivesItsQpToAnotherClient) {
+    Fabric fabric;
+    fabric.connect(kClient, kListener);
+    const Host rebooted{kServer, 0x201, kListener.qpn, kListener.guid};
+    fabric.connect(kRival, rebooted);
+    EXPECT_EQ(fabric.send_data(kRival, rebooted), forward);
+    EXPECT_EQ(fabric.send_data(kClient, kListener), qp_mismatch);
+    EXPECT_EQ(fabric.tracker().size(), 1U);
+}
+
+TEST(LifeCycle, ARebootedClientUsesAllItsNumbersAgain) {
+    Fabric fabric;
+    fabric.connect(kClient, kListener);
+    CmMessage again = message(CmKind::req, kClient, kListener);
+    again.transaction += 1;
+    const Host next{kServer, 0x201, 0x23, kListener.guid};
+    ASSERT_EQ(fabric.send(cm_frame(kAlice, kServer, again)), forward);
+    ASSERT_EQ(fabric.send(CmKind::rep, next, kClient), forward);
+    ASSERT_EQ(fabric.send(CmKind::rtu, kClient, next), forward);
+    fabric.wait(5);
+    EXPECT_EQ(fabric.send_data(next, kClient), forward);
+    EXPECT_EQ(fabric.send_data(kClient, kListener), unknown_qp);
+    EXPECT_EQ(fabric.tracker().size(), 1U);
+}
+
+TEST(LifeCycle, ADreqForAnotherQpEndsNothing) {
+    Fabric fabric;
+    fabric.connect(kClient, kListener);
+    EXPECT_EQ(fabric.send(CmKind::dreq, kClient, {kServer, kListener.id, 0x99}), forward);
+    EXPECT_EQ(fabric.state(), State::established);
+}
+
+TEST(LifeCycle, AnXrcReplyNamesItsQpInTheEecnField) {
+    Fabric fabric;
+    CmMessage req = message(CmKind::req, kClient, kListener);
+    req.transport = wire::CmTransport::extended;
+    CmMessage rep = message(CmKind::rep, kListener, kClient);
+    rep.xrc_qpn = Qpn{0x77};
+    ASSERT_EQ(fabric.send(cm_frame(kAlice, kServer, req)), forward);
+    ASSERT_EQ(fabric.send(cm_frame(kServer, kAlice, rep)), forward);
+    EXPECT_EQ(fabric.send(data(kAlice, kServer, 0x77, 0xffff, 0xa4)), forward);
+    EXPECT_EQ(fabric.send(data(kAlice, kServer, kListener.qpn, 0xffff, 0xa4)), unknown_qp);
+}
+
+TEST(Sidr, OpensItsQpToTheRequesterWhoseDatagramsOpenTheWayBack) {
+    Fabric fabric;
+    ASSERT_EQ(fabric.send(CmKind::sidr_req, kClient, kListener), forward);
+    ASSERT_EQ(fabric.send(CmKind::sidr_rep, kListener, kClient), forward);
+    EXPECT_EQ(fabric.send(datagram(kAlice, kServer, 0x22, 0x55, kQkey + 1)), qp_mismatch);
+    EXPECT_EQ(fabric.send(datagram(kServer, kAlice, 0x55, 0x22, kQkey)), unknown_qp);
+    EXPECT_EQ(fabric.send(datagram(kAlice, kServer, 0x22, 0x55, kQkey)), forward);
+    EXPECT_EQ(fabric.send(datagram(kServer, kAlice, 0x55, 0x22, kQkey)), forward);
+
+    EXPECT_EQ(fabric.send(datagram(kBob, kServer, 0x22, 0x66, kQkey)), qp_mismatch);
+    ASSERT_EQ(fabric.send(CmKind::sidr_req, kRival, kListener), forward);
+    ASSERT_EQ(fabric.send(CmKind::sidr_rep, kListener, kRival), forward);
+    EXPECT_EQ(fabric.send(datagram(kBob, kServer, 0x22, 0x66, kQkey)), forward);
+    EXPECT_EQ(fabric.send(datagram(kAlice, kServer, 0x22, 0x55, kQkey)), forward);
+}
+
+TEST(Reload, RevokesWhatTheNewPolicyForbidsAndTellsBothHosts) {
+    Fabric fabric;
+    const Host second{kServer, 0x201, 0x23, kListener.guid};
+    fabric.connect(kClient, kListener);
+    fabric.connect(kRival, second);
+    // The endpoints come in another order, too.
+    fabric.reload(R"(
+        endpoint = [{name = "bob", addresses = ["192.0.2.3"]}, {name = "alice", addresses = ["192.0.2.2"]},
+                    {name = "server", addresses = ["192.0.2.1"]}]
+        partition = [{name = "star", pkey = 0x10, full = ["server"], limited = ["bob"], qps = "cm", allow = ["send"]}])");
+    EXPECT_EQ(fabric.send_data(kClient, kListener), no_partition);
+    EXPECT_EQ(fabric.send_data(kRival, second), forward);
+    EXPECT_EQ(fabric.send(data(kBob, kServer, second.qpn, 0xffff, 0x0a)), denied);
+    ASSERT_EQ(fabric.answers.size(), 2U);
+    EXPECT_EQ(read_answer(fabric.answers[0], kServer, kAlice).receiver_id, kClient.id);
+    EXPECT_EQ(read_answer(fabric.answers[1], kAlice, kServer).receiver_id, kListener.id);
+
+    fabric.reload(star_policy());
+    EXPECT_EQ(fabric.send_data(kClient, kListener), unknown_qp);
+    EXPECT_EQ(fabric.send(cm_frame(kAlice, kServerAlias, message(CmKind::dreq, kRival, second))),
+              cm_invalid);
+    fabric.reload(star_policy("qps = 'cm'\nservices = [1]"));
+    EXPECT_TRUE(fabric.is_empty());
+}
+
+TEST(Reload, ForgetsLearnedQpsWhenThePartitionStopsLearning) {
+    Fabric fabric(star_policy(""));
+    ASSERT_EQ(fabric.send_data(kClient, kListener), forward);
+    fabric.reload(star_policy());
+    EXPECT_EQ(fabric.send_data(kClient, kListener), unknown_qp);
+    EXPECT_TRUE(fabric.is_empty());
+}
+
+}  // namespace
+}  // namespace rocegate::test
