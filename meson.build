@@ -34,6 +34,8 @@ toml = dependency('tomlplusplus', include_type: 'system')
 
 subdir('lib')
 subdir('drivers')
-subdir('lib/gateway') # the one library that stands on the drivers
+# These two stand on the drivers.
+subdir('lib/gateway')
+subdir('lib/tester')
 subdir('app')
 subdir('test')

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gateway/options.hpp"
+#include "traffic/profile.hpp"
 
 namespace rocegate::app {
 
@@ -47,6 +48,22 @@ struct ExplainOptions {
     bool json = false;
 };
 int explain(const ExplainOptions& options);
+
+struct GenOptions {
+    std::string policy;
+    traffic::Profile profile;
+    std::optional<std::uint64_t> count;
+    std::optional<double> duration;
+    std::optional<double> rate;
+    std::optional<std::string> write;
+    drivers::PortOptions ports;
+    drivers::EalOptions eal;
+    bool send_only = false;
+    bool search = false;
+    std::optional<std::string> html;
+    bool json = false;
+};
+int gen(const GenOptions& options);
 
 /// Parses the command line and runs the command that it names.
 int dispatch(std::vector<std::string> arguments);

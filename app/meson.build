@@ -4,12 +4,13 @@ sources = files(
     'check.cpp',
     'config_file.cpp',
     'explain.cpp',
+    'gen.cpp',
     'main.cpp',
     'options.cpp',
     'run.cpp',
     'summary.cpp',
 )
-rocegate = executable('rocegate', sources, dependencies: [gateway, cli11], install: true)
+rocegate = executable('rocegate', sources, dependencies: [gateway, tester, cli11], install: true)
 
 executable('rocegate-probe',
     files('probe/main.cpp', 'probe/reach.cpp', 'probe/stanza.cpp'),

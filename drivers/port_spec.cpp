@@ -81,6 +81,8 @@ void complete_af_xdp(PortSpec& spec) {
 }
 
 void complete_pcap(PortSpec& spec) {
+    spec.is_sink = values_of(spec, "iface").empty() && values_of(spec, "rx_iface").empty() &&
+                   values_of(spec, "rx_iface_in").empty();
     spec.has_fixed_queues = true;
     const bool loops = number_of(spec, "infinite_rx").value_or(0) != 0;
     if (loops) spec.mbuf_room = 0;
@@ -142,6 +144,7 @@ PortSpec parse_port(const std::string& text, std::size_t index, const PortOption
     if (uses_driver(spec, "af_packet")) complete_af_packet(spec);
     if (uses_driver(spec, "af_xdp")) complete_af_xdp(spec);
     if (uses_driver(spec, "pcap")) complete_pcap(spec);
+    spec.is_sink |= uses_driver(spec, "null");
     if (options.mbuf_size) spec.mbuf_room = *options.mbuf_size - RTE_PKTMBUF_HEADROOM;
     return spec;
 }

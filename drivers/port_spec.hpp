@@ -16,6 +16,7 @@ struct PortSpec {
     std::string interface;  // the kernel's, if there is one beneath
     bool is_pci = false;
     bool is_replay = false;         // it receives from a capture file
+    bool is_sink = false;           // nothing that it sends can come back
     bool ends_with_file = false;    // DEV is the file's name
     bool has_fixed_queues = false;  // its arguments say how many
     /// The longest frame that it passes whole.

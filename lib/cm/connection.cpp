@@ -126,7 +126,7 @@ Step on_deadline(const Connection& connection, bool has_carried_data, Time now) 
 Step on_end(const Connection& connection, Time now) {
     if (!has_qps(connection.state)) return {State::free};
     if (connection.state == State::timewait) return unchanged(connection);
-    const Duration in_flight = 2 * timeout(connection.ack_timeout);
+    const Duration in_flight = timeout(connection.ack_timeout);
     return {State::timewait, now + std::clamp(in_flight, kShortestWait, kLongestTimewait)};
 }
 

@@ -32,7 +32,7 @@ struct Quota {
     std::uint32_t cm_rate = kUnlimited;    // new handshakes a second
 };
 
-inline constexpr Quota kDefaultEndpointQuota{1U << 21U, 16'384, 200'000};
+inline constexpr Quota kDefaultEndpointQuota{1U << 21U, 16'384, 500'000};
 
 struct Endpoint {
     std::string name;

@@ -220,6 +220,15 @@ bool agrees_with_frame(const CmMessage& message, const Frame& frame) {
     }
 }
 
+std::string text_of_refusal(const Frame& frame, const CmMessage& message) {
+    const std::uint8_t* body = frame.payload().data() + sizeof(mad::Header);
+    const auto text = [](const auto& field) {
+        return std::string(field.data(), strnlen(field.data(), field.size()));
+    };
+    return message.kind == CmKind::rej ? text(view<mad::Rej>(body).private_data)
+                                       : text(view<mad::SidrRep>(body).private_data);
+}
+
 std::vector<std::uint8_t> build_cm(const Path& path, const CmMessage& message,
                                    std::string_view text, PKey bth_key) {
     std::array<std::uint8_t, kMadBytes> bytes{};

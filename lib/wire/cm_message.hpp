@@ -81,6 +81,9 @@ std::optional<CmMessage> parse_cm(const Frame& frame);
 /// believes the message, so a difference would let the sender connect somebody else.
 bool agrees_with_frame(const CmMessage& message, const Frame& frame);
 
+/// The private data of a REJ or a SIDR_REP, up to its first zero.
+std::string text_of_refusal(const Frame& frame, const CmMessage& message);
+
 /// Builds a whole frame. `text` becomes the private data of a REJ or a SIDR_REP.
 std::vector<std::uint8_t> build_cm(const Path& path, const CmMessage& message,
                                    std::string_view text = {}, PKey bth_key = kDefaultPKey);

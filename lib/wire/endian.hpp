@@ -41,9 +41,8 @@ struct BigEndian {
     }
 
     void set(T value) {
-        for (std::size_t i = 0; i < Bytes; ++i) {
-            bytes[Bytes - 1 - i] = static_cast<std::uint8_t>(value >> (8 * i));
-        }
+        const std::uint64_t leading = htobe64(std::uint64_t{value} << (64 - 8 * Bytes));
+        std::memcpy(bytes.data(), &leading, Bytes);
     }
 };
 

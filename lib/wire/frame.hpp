@@ -39,6 +39,8 @@ struct Frame {
                     : IpAddress::from_v4(view<Ipv4>(ip()).destination.data());
     }
 
+    std::uint8_t ecn() const { return (ipv6 ? ip()[1] >> 4U : ip()[1]) & 3U; }
+
     // For RoCE frames.
     const Udp& udp() const { return view<Udp>(data + bth_offset - sizeof(Udp)); }
     const Bth& bth() const { return view<Bth>(data + bth_offset); }

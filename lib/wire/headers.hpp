@@ -19,6 +19,9 @@ inline constexpr std::uint16_t kEtherQinQLegacy = 0x9100;
 inline constexpr std::uint16_t kEtherRoceV1 = 0x8915;
 inline constexpr std::uint16_t kRocePort = 4791;
 
+inline constexpr std::uint8_t kNotEcnCapable = 0;
+inline constexpr std::uint8_t kCongestionExperienced = 3;
+
 inline constexpr std::size_t kMaxVlanTags = 2;
 inline constexpr std::size_t kIcrcBytes = 4;
 /// The longest frame handled: a 9,216-byte MTU under two VLAN tags, with an FCS.

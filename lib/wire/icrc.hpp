@@ -15,6 +15,12 @@ namespace rocegate::wire {
 /// The CRC of the eight 0xFF bytes, and also of any packet together with its correct ICRC.
 inline constexpr std::uint32_t kIcrcSeed = 0x2144df1c;
 
+/// Runs the bare CRC register over some bytes, with no inversion at either end. It is linear: from
+/// 0, it gives what those bytes add to a CRC over zeros.
+inline std::uint32_t crc_register(std::uint32_t value, std::span<const std::uint8_t> bytes) {
+    return ~crc32_gzip_refl(~value, bytes.data(), bytes.size());
+}
+
 /// The ICRC that a RoCE frame should carry. Does not write to the frame.
 std::uint32_t expected_icrc(const Frame& frame);
 

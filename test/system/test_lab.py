@@ -132,9 +132,9 @@ def test_pingpong_gets_nothing_through_without_a_handshake(lab, policy):
     lab.server.cable.loses = arrived.append
     with gateway_in(lab, policy(keys=CM)) as gateway:
         job = start_server(lab, f"ibv_rc_pingpong -e -g {gid_of(lab.server, SERVER)}")
-        client = lab.client.run(f"ibv_rc_pingpong -e -g {gid_of(lab.client, CLIENT)} {SERVER}")
+        command = f"ibv_rc_pingpong -e -n 1 -g {gid_of(lab.client, CLIENT)} {SERVER}"
+        assert lab.client.run(command, seconds=3).status != 0  # it would retry for ever
         lab.server.stop(job)
-        assert "retry counter exceeded" in client.output
         assert set(gateway.stop()["dropped"]) == {"unknown_qp"}
     assert not any(map(frames.bth_offset, arrived))
 

@@ -1,0 +1,121 @@
+"""rocegate and its peers, each measured on one core on a capture that the pcap driver loops."""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from paths import BUILD
+from process import Gateway, Process, wait_until
+
+OVS = BUILD / "ovs"
+
+
+@dataclass
+class Workload:
+    capture: Path
+    policy: Path
+    frames: int = 1024
+    mbuf_size: int = 4608
+
+    def port(self, queues: int = 1) -> str:
+        return "net_pcap0" + f",rx_pcap={self.capture}" * queues + ",infinite_rx=1"
+
+    def eal(self, lcores: str = "0@0,1@1") -> list[object]:
+        memory = 1024 + self.frames * (self.mbuf_size + 512) // 2**20
+        return ["--no-huge", "-m", memory, "--no-pci", "--lcores", lcores]
+
+
+def testpmd_command(eal: Sequence[object], vdev: str, mbufs: int, size: int) -> list[object]:
+    return ["stdbuf", "-oL", "dpdk-testpmd", *eal, "--no-shconf", "--vdev", vdev, "--", "-i",
+            "--total-num-mbufs", mbufs, "--mbuf-size", size, "--no-flush-rx"]
+
+
+def measure_testpmd(load: Workload, seconds: float) -> float:
+    command = testpmd_command(load.eal(), load.port(), load.frames + 7168, load.mbuf_size)
+    with Process(command) as testpmd:
+        testpmd.type_line("start")
+        testpmd.wait_for("packet forwarding", seconds=120)
+        for asked in (1, 2):
+            time.sleep(0.2 if asked == 1 else seconds)
+            testpmd.type_line("show port stats 0")
+            testpmd.wait_for("Tx-pps", asked)
+        return float(re.findall(r"Tx-pps:\s+(\d+)", testpmd.output)[-1])
+
+
+def measure_rocegate(load: Workload, seconds: float, workers: int = 1, refuses: bool = False) -> float:
+    """The rate once every QP of the capture has its entry."""
+    lcores = "0@0,1@1" if workers == 1 else "0@0,1@1,2@0"
+    with Gateway("--policy", load.policy, "--port", load.port(workers), "--mbuf-size", load.mbuf_size,
+                 "--", *load.eal(lcores)) as gateway:
+        wait_until(lambda: gateway.status()["received"] > 2 * load.frames, "the first pass", 120)
+        time.sleep(0.2)
+        before = gateway.status()
+        time.sleep(seconds)
+        after = gateway.status()
+        summary = gateway.stop()
+    if summary["forwarded"] != (0 if refuses else summary["received"]):
+        raise ChildProcessError(f"the workload was not judged as intended: {summary}")
+    return float((after["received"] - before["received"]) / (after["seconds"] - before["seconds"]))
+
+
+def unpack_open_vswitch() -> None:
+    """It is not installed, so that no service starts."""
+    if OVS.exists():
+        return
+    with tempfile.TemporaryDirectory(dir=BUILD) as name:
+        subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download",
+                        "openvswitch-common", "openvswitch-switch", "openvswitch-switch-dpdk"],
+                       cwd=name, check=True)
+        for package in Path(name).glob("*.deb"):
+            subprocess.run(["dpkg", "-x", package, Path(name) / "root"], check=True)
+        (Path(name) / "root").rename(OVS)
+
+
+def address_rules(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    return [f"udp,nw_src={source},nw_dst={destination},tp_dst=4791,actions=in_port"
+            for source, destination in pairs]
+
+
+def conntrack_rules(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    return ["udp,ct_state=-trk,actions=ct(table=1)", "table=1,udp,ct_state=+trk+est,actions=in_port",
+            *(f"table=1,udp,ct_state=+trk+new,nw_src={source},nw_dst={destination},"
+              "actions=ct(commit),in_port" for source, destination in pairs)]
+
+
+def measure_open_vswitch(load: Workload, seconds: float, rules: Sequence[str]) -> float:
+    with ExitStack() as cleanup:
+        home = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        environment = os.environ | {f"OVS_{name}DIR": str(home) for name in ("RUN", "LOG", "DB", "SYSCONF")}
+
+        def tool(name: str, *arguments: object) -> str:
+            return subprocess.check_output([str(OVS / "usr/bin" / name), *map(str, arguments)],
+                                           env=environment, text=True, timeout=60)
+
+        def sent() -> tuple[float, int]:
+            ports = tool("ovs-ofctl", "dump-ports", "bench", 1)
+            return time.monotonic(), int(re.findall(r"tx pkts=(\d+)", ports)[0])
+
+        tool("ovsdb-tool", "create", home / "conf.db", OVS / "usr/share/openvswitch/vswitch.ovsschema")
+        cleanup.enter_context(Process([OVS / "usr/sbin/ovsdb-server", home / "conf.db",
+                                       f"--remote=punix:{home}/db.sock"], env=environment))
+        wait_until((home / "db.sock").exists, "ovsdb-server")
+        tool("ovs-vsctl", "--no-wait", "init", "--", "set", "Open_vSwitch", ".",
+             "other_config:dpdk-init=true", "other_config:pmd-cpu-mask=0x2",
+             'other_config:dpdk-extra="--no-huge -m 4096 --no-pci --legacy-mem --no-shconf"')
+        cleanup.enter_context(Process([next(OVS.rglob("ovs-vswitchd-dpdk"))], env=environment))
+        tool("ovs-vsctl", "add-br", "bench", "--", "set", "bridge", "bench", "datapath_type=netdev",
+             "fail_mode=secure", "--", "add-port", "bench", "loop", "--", "set", "interface", "loop",
+             "type=dpdk", f'options:dpdk-devargs="{load.port()}"', "mtu_request=4200", "ofport_request=1")
+        (home / "rules").write_text("\n".join(rules))
+        tool("ovs-ofctl", "add-flows", "bench", home / "rules")
+        time.sleep(1)
+        start, before = sent()
+        time.sleep(seconds)
+        end, after = sent()
+        return (after - before) / (end - start)

@@ -1,0 +1,73 @@
+#include "traffic/checker.hpp"
+
+#include "wire/icrc.hpp"
+#include "wire/parser.hpp"
+
+namespace rocegate::traffic {
+
+Checker::Checker(const Flows& flows, Handshakes& handshakes)
+    : flows_(flows), handshakes_(handshakes) {
+    for (std::uint32_t flow = 0; flow < flows.size(); ++flow)
+        last_psns_.push_back({flows[flow].psn - 1, flows[flow].psn - 1});
+}
+
+void Checker::time(std::span<const std::uint8_t> bytes, Time now) {
+    wire::Frame frame;
+    wire::parse(bytes, frame);
+    // CNPs all look alike.
+    if (frame.operation() != wire::kCongestion)
+        stopwatch_for(identity_of(frame)) = {identity_of(frame), now};
+}
+
+void Checker::receive(std::span<const std::uint8_t> bytes, Time now) {
+    wire::Frame frame;
+    if (wire::parse(bytes, frame) != Verdict::forward) {
+        ++arrivals_.damaged;
+    } else if (!frame.is_roce()) {
+        ++arrivals_.stray;
+    } else if (frame.udp().source_port.get() == kFaultPort) {
+        ++arrivals_.leaked;
+    } else if (frame.udp().source_port.get() == kFloodPort) {
+        return;  // the gateway may pass it, answer it or drop it
+    } else if (expected_icrc(frame) != found_icrc(frame)) {
+        ++arrivals_.damaged;
+    } else if (frame.qpn() == wire::Qpn::cm) {
+        receive_cm(frame);
+    } else {
+        receive_data(frame, now);
+    }
+}
+
+void Checker::receive_cm(const wire::Frame& frame) {
+    const auto message = parse_cm(frame);
+    if (!message) {
+        ++arrivals_.stray;
+        return;
+    }
+    if (message->reason != 0) handshakes_.note_cause(wire::text_of_refusal(frame, *message));
+    handshakes_.on_arrival(*message);
+}
+
+void Checker::receive_data(const wire::Frame& frame, Time now) {
+    const auto [flow, sender] = flows_.owner_of(frame.qpn());
+    if (flow >= flows_.size() || !flows_.hosts_of(flows_[flow]).heads[sender].describes(frame)) {
+        ++arrivals_.stray;
+        return;
+    }
+    ++arrivals_.good;
+    arrivals_.marked += frame.ecn() == wire::kCongestionExperienced ? 1 : 0;
+    if (frame.operation() == wire::kCongestion) return;
+
+    std::uint32_t& last = last_psns_[flow][sender];
+    const std::uint32_t ahead = (frame.bth().psn.get() - last) & kPsnMask;
+    if (ahead == 0 || ahead > kPsnMask / 2) {
+        ++arrivals_.reordered;
+    } else {
+        last += ahead;
+    }
+    Stopwatch& stopwatch = stopwatch_for(identity_of(frame));
+    if (stopwatch.frame == identity_of(frame))
+        arrivals_.latency.add(now - std::exchange(stopwatch, {}).started);
+}
+
+}  // namespace rocegate::traffic
