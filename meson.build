@@ -4,6 +4,7 @@ project('rocegate', 'cpp',
     meson_version: '>= 1.0',
     default_options: [
         'buildtype=release', 'cpp_std=c++20', 'warning_level=2', 'werror=true', 'b_ndebug=if-release',
+        'b_pie=true',
     ],
 )
 

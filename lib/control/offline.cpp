@@ -10,7 +10,7 @@ Offline::Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site si
                   std::move(hooks)),
       pipeline_(shared_, handoff_, 0, [this] { controller_.serve(handoff_); }) {}
 
-datapath::Ruling Offline::process(std::span<std::uint8_t> frame, Time now,
+datapath::Ruling Offline::process(std::span<const std::uint8_t> frame, Time now,
                                   datapath::PortIndex port) {
     controller_.advance(now);
     const datapath::Buffer buffer{frame.data(), static_cast<std::uint32_t>(frame.size()), nullptr};

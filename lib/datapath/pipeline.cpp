@@ -19,16 +19,91 @@ constexpr Ruling kHeld{Verdict::forward, true};
 Pipeline::Pipeline(Shared& shared, Handoff& handoff, unsigned worker, std::function<void()> wait)
     : shared_(shared), handoff_(handoff), reader_(shared.rcu, worker), wait_(std::move(wait)) {}
 
-inline bool Pipeline::has_pass(const qp::Entry& entry, const wire::Frame& frame, PortIndex port,
-                               std::uint32_t generation) const {
-    return entry.generation.load(std::memory_order_acquire) >= generation &&
-           entry.ipv6 == frame.ipv6 && entry.has(qp::Key::of(frame)) &&
-           entry.pass.wire_key == frame.pkey().value() &&
-           (entry.pass.operations & frame.operation()) != 0 &&
-           Origin::of(frame, port).agrees_with(Origin(entry.pass.origin), entry.pass.origin_parts);
+// A burst takes three passes, each of which starts the memory accesses that the next one needs.
+
+inline void Pipeline::parse(std::span<const Buffer> burst, PortIndex port, Ruling* rulings) {
+    const qp::Table& table = shared_.table;
+    const qp::Index::View index = table.by_key();
+    Work* work = work_.data();
+    for (const Buffer& buffer : burst) {
+        const auto on_roce = [&](const wire::Frame& frame) __attribute__((always_inline)) {
+            const qp::Key key = qp::Key::of(frame);
+            const std::uint64_t hash = table.hash(key);
+            index.prefetch(hash);
+            work->hash = hash;
+            work->qpn = key.qpn;
+            work->origin = Origin::of(frame, port);
+            work->icrc_seed = icrc_seed(frame);
+            work->wire_key = frame.pkey().value();
+            work->operation = frame.operation();
+        };
+        *rulings++ = {wire::parse({buffer.data, buffer.size}, work->frame, on_roce)};
+        ++work;
+    }
 }
 
-inline void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size) {
+inline void Pipeline::verify_and_guess(std::size_t size, Ruling* rulings) {
+    const qp::Index::View index = shared_.table.by_key();
+    const qp::Entry* entries = &shared_.table[0];
+    for (std::size_t i = 0; i < size; ++i) {
+        Work& work = work_[i];
+        work.guess = nullptr;
+        if (!work.frame.is_roce()) continue;
+        if (!has_good_icrc(work.frame, work.icrc_seed)) [[unlikely]] {
+            rulings[i].verdict = Verdict::bad_icrc;
+        } else if (const qp::Slot slot = index.guess(work.hash); slot != qp::kNoSlot) [[likely]] {
+            work.guess = entries + slot;
+            __builtin_prefetch(work.guess);
+        }
+    }
+}
+
+inline bool Pipeline::has_pass(const Work& work, std::uint32_t generation) {
+    const qp::Entry& entry = *work.guess;
+    const qp::Pass& pass = entry.pass;
+    return entry.generation.load(std::memory_order_acquire) >= generation && entry.qpn == work.qpn &&
+           entry.has_addresses_of(work.frame) && pass.wire_key == work.wire_key &&
+           (pass.operations & work.operation) != 0 && work.origin.agrees_with(Origin(pass.origin), pass.origin_parts);
+}
+
+inline void Pipeline::count_signals(PartitionCounters& counters, const wire::Frame& frame) {
+    if (frame.operation() == wire::kCongestion) {
+        counters.cnps.add();
+    } else if (wire::is_acknowledge(frame.bth().opcode) && wire::view<wire::Aeth>(frame.extension()).is_nak()) {
+        counters.naks.add();
+    }
+}
+
+void Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings) {
+    parse(burst, inlet.port, rulings);
+    verify_and_guess(burst.size(), rulings);
+
+    rules_ = shared_.rules.load(std::memory_order_acquire);
+    std::uint32_t generation = rules_->generation;
+    bool holds_flows = handoff_.is_out(last_held_flow_);
+    const std::uint64_t issued = handoff_.issued();
+    PartitionCounters* const by_partition = &counters_[0];
+    for (std::size_t i = 0; i < burst.size(); ++i) {
+        const Work& work = work_[i];
+        if (work.guess != nullptr && has_pass(work, generation) && !(holds_flows && is_held(work.hash))) [[likely]] {
+            const qp::Entry& entry = *work.guess;
+            PartitionCounters& counters = by_partition[entry.partition];
+            rulings[i].key = wire::PKey(entry.pass.real_key);
+            entry.mark_used();
+            counters.frames.add();
+            counters.bytes.add(burst[i].size);
+            if ((work.operation & (wire::kResponse | wire::kCongestion)) != 0) count_signals(counters, work.frame);
+        } else if (rulings[i].verdict == Verdict::forward) {
+            rulings[i] = rule_slowly(work, burst[i], inlet);
+            if (!rulings[i].held) count(rulings[i], work.frame, burst[i].size);
+            generation = rules_->generation;
+            holds_flows = handoff_.is_out(last_held_flow_);
+        }
+    }
+    if (handoff_.issued() != issued) shared_.control_bell.ring();
+}
+
+void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size) {
     PartitionCounters& counters = counters_[ruling.key.partition()];
     if (ruling.verdict != Verdict::forward) {
         counters.refused.add();
@@ -36,57 +111,7 @@ inline void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std:
     }
     counters.frames.add();
     counters.bytes.add(size);
-    if (!frame.is_roce() || (frame.operation() & (wire::kResponse | wire::kCongestion)) == 0)
-        return;
-    if (frame.operation() == wire::kCongestion) {
-        counters.cnps.add();
-    } else if (wire::is_acknowledge(frame.bth().opcode) &&
-               wire::view<wire::Aeth>(frame.extension()).is_nak()) {
-        counters.naks.add();
-    }
-}
-
-void Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings) {
-    rules_ = shared_.rules.load(std::memory_order_acquire);
-    const qp::Table& table = shared_.table;
-    const qp::Index::View index = table.by_key();
-    const std::uint64_t issued = handoff_.issued();
-
-    // Each pass starts the memory accesses that a later one needs.
-    for (std::size_t i = 0; i < burst.size(); ++i) {
-        Work& work = work_[i];
-        rulings[i] = {wire::parse({burst[i].data, burst[i].size}, work.frame)};
-        if (!work.frame.is_roce()) continue;
-        work.hash = table.hash(qp::Key::of(work.frame));
-        index.prefetch(work.hash);
-        work.mask.apply(work.frame);
-    }
-    for (Work& work : std::span(work_).first(burst.size())) {
-        const qp::Slot slot = work.frame.is_roce() ? index.guess(work.hash) : qp::kNoSlot;
-        work.guess = slot == qp::kNoSlot ? nullptr : &table[slot];
-        __builtin_prefetch(work.guess);
-    }
-    for (std::size_t i = 0; i < burst.size(); ++i) {
-        const wire::Frame& frame = work_[i].frame;
-        if (frame.is_roce() && !wire::IcrcMask::verify(frame))
-            rulings[i].verdict = Verdict::bad_icrc;
-    }
-    for (std::size_t i = 0; i < burst.size(); ++i) {
-        const Work& work = work_[i];
-        if (work.frame.is_roce()) work.mask.restore(work.frame);
-        if (rulings[i].verdict != Verdict::forward) continue;
-        if (work.guess != nullptr &&
-            has_pass(*work.guess, work.frame, inlet.port, rules_->generation) &&
-            !(handoff_.is_out(last_held_flow_) && is_held(work.hash))) [[likely]] {
-            work.guess->mark_used();
-            rulings[i].key = wire::PKey(work.guess->pass.real_key);
-        } else {
-            rulings[i] = rule_slowly(work, burst[i], inlet);
-            if (rulings[i].held) continue;
-        }
-        count(rulings[i], work.frame, burst[i].size);
-    }
-    if (handoff_.issued() != issued) shared_.control_bell.ring();
+    if (frame.is_roce()) count_signals(counters, frame);
 }
 
 Ruling Pipeline::rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet) {

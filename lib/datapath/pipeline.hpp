@@ -13,9 +13,9 @@ namespace rocegate::datapath {
 
 inline constexpr std::size_t kBurst = 32;
 
-/// A whole frame in memory that nobody else reads or writes. Its bytes end up as they were.
+/// A whole frame, in memory that nobody writes to meanwhile.
 struct Buffer {
-    std::uint8_t* data;
+    const std::uint8_t* data;
     std::uint32_t size;
     void* owner;
 };
@@ -56,11 +56,15 @@ public:
 
 private:
     /// One frame between the passes over a burst.
-    struct Work {
+    struct alignas(kCacheLine) Work {
         wire::Frame frame;
-        wire::IcrcMask mask;
         std::uint64_t hash;
         const qp::Entry* guess;
+        Origin origin;
+        std::uint32_t icrc_seed;
+        wire::Qpn qpn;
+        std::uint16_t wire_key;
+        wire::Operation operation;
     };
 
     /// A flow with frames on hold, which its later frames must not overtake.
@@ -71,8 +75,9 @@ private:
 
     static constexpr std::size_t kHoldSlots = 4096;
 
-    bool has_pass(const qp::Entry& entry, const wire::Frame& frame, PortIndex port,
-                  std::uint32_t generation) const;
+    void parse(std::span<const Buffer> burst, PortIndex port, Ruling* rulings);
+    void verify_and_guess(std::size_t size, Ruling* rulings);
+    static bool has_pass(const Work& work, std::uint32_t generation);
     Ruling rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet);
     Ruling ask_and_wait(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
                         Origin origin);
@@ -81,6 +86,7 @@ private:
     Ruling settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
                   Origin origin);
     Ruling conclude(const Ticket& ticket);
+    static void count_signals(PartitionCounters& counters, const wire::Frame& frame);
     void count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size);
 
     bool is_held(std::uint64_t flow) const {

@@ -31,17 +31,16 @@ unsigned Lane::receive(rte_mbuf** frames) {
     return count;
 }
 
-void Lane::flush() {
-    if (backlog_end_ == 0) return;
-    const unsigned sent = rte_eth_tx_burst(to_id_, route_.tx_queue, backlog_.data(),
-                                           static_cast<std::uint16_t>(backlog_end_));
+void Lane::send(std::span<rte_mbuf*> frames) {
+    if (frames.empty()) return;
+    const unsigned sent = rte_eth_tx_burst(to_id_, route_.tx_queue, frames.data(), static_cast<std::uint16_t>(frames.size()));
     counters_.verdicts[index_of(Verdict::forward)].add(sent);
-    backlog_end_ -= sent;
+    backlog_end_ = static_cast<unsigned>(frames.size()) - sent;
     if (backlog_end_ == 0) [[likely]] {
         stuck_since_.reset();
         return;
     }
-    std::memmove(backlog_.data(), &backlog_[sent], backlog_end_ * sizeof(void*));
+    std::memmove(backlog_.data(), &frames[sent], backlog_end_ * sizeof(void*));
     wait_or_drop(sent > 0);
 }
 

@@ -46,9 +46,11 @@ public:
     /// Up to a burst, from each receive queue in turn.
     unsigned receive(rte_mbuf** frames);
 
+    /// Only when there is no backlog.
+    void send(std::span<rte_mbuf*> frames);
     void push(rte_mbuf* frame) { backlog_[backlog_end_++] = frame; }
     /// Sends what the queue takes. The rest waits for the next call, but not for ever.
-    void flush();
+    void flush() { send(std::span(backlog_).first(backlog_end_)); }
     /// While frames wait, the worker leaves new ones in the receive queue.
     bool has_backlog() const { return backlog_end_ != 0; }
     void drop_backlog();

@@ -16,12 +16,6 @@ constexpr Duration kPatience = std::chrono::microseconds(200);
 constexpr Duration kLongestNap = std::chrono::microseconds(200);
 constexpr Duration kLongestDrain = std::chrono::milliseconds(100);
 
-/// The pipeline masks the ICRC's variant fields in place.
-bool is_whole_and_ours(const rte_mbuf* frame) {
-    return rte_pktmbuf_is_contiguous(frame) != 0 && RTE_MBUF_DIRECT(frame) &&
-           rte_mbuf_refcnt_read(frame) == 1;
-}
-
 /// Gives way now and then, in case the control core shares this CPU.
 void wait_a_moment() {
     thread_local unsigned calls = 0;
@@ -72,45 +66,37 @@ bool Worker::poll(Lane& lane, std::uint16_t lane_index) {
     std::size_t count = 0;
     std::uint64_t bytes = 0;
     for (rte_mbuf* frame : std::span(frames).first(received)) {
-        bytes += frame->pkt_len;
-        if (frame->pkt_len > max_frame) [[unlikely]] {
+        const std::uint32_t size = frame->pkt_len;
+        const auto* data = rte_pktmbuf_mtod(frame, const std::uint8_t*);
+        bytes += size;
+        if (size > max_frame) [[unlikely]] {
             finish(lane, frame, {Verdict::oversize});
             continue;
         }
-        buffers[count] = buffer_for(frame, count);
-        ++count;
+        if (size != frame->data_len) [[unlikely]] {
+            data = static_cast<const std::uint8_t*>(rte_pktmbuf_read(frame, 0, size, copies_[count].data()));
+        }
+        __builtin_prefetch(data);
+        frames[count] = frame;
+        buffers[count++] = {data, data == nullptr ? 0 : size, frame};
     }
     lane.counters().received_bytes.add(bytes);
 
     std::array<datapath::Ruling, kBurst> rulings;
     pipeline_.process({buffers.data(), count}, lane.inlet(), rulings.data());
+    std::size_t passed = 0;
     for (std::size_t i = 0; i < count; ++i) {
-        auto* frame = static_cast<rte_mbuf*>(buffers[i].owner);
         if (rulings[i].held) [[unlikely]] {
-            frame->hash.usr = lane_index;
+            frames[i]->hash.usr = lane_index;
+        } else if (rulings[i].verdict == Verdict::forward) [[likely]] {
+            frames[passed++] = frames[i];
         } else {
-            finish(lane, frame, rulings[i]);
+            finish(lane, frames[i], rulings[i]);
         }
     }
-    lane.flush();
+    lane.send(std::span(frames).first(passed));
     free_dropped();
     return true;
-}
-
-inline datapath::Buffer Worker::buffer_for(rte_mbuf* frame, std::size_t position) {
-    auto* data = rte_pktmbuf_mtod(frame, std::uint8_t*);
-    if (is_whole_and_ours(frame)) [[likely]] {
-        __builtin_prefetch(data, 1);
-        return {data, frame->data_len, frame};
-    }
-    std::uint8_t* copy = copies_[position].data();
-    std::uint32_t size = 0;
-    for (const rte_mbuf* part = frame; part != nullptr && size + part->data_len <= frame->pkt_len;
-         part = part->next) {
-        std::memcpy(copy + size, rte_pktmbuf_mtod(part, const void*), part->data_len);
-        size += part->data_len;
-    }
-    return {copy, size, frame};
 }
 
 inline void Worker::finish(Lane& lane, rte_mbuf* frame, datapath::Ruling ruling) {

@@ -31,7 +31,6 @@ private:
     Lane& lane_of(const rte_mbuf* frame);
 
     bool poll(Lane& lane, std::uint16_t lane_index);
-    datapath::Buffer buffer_for(rte_mbuf* frame, std::size_t position);
     bool release_held();
     void finish(Lane& lane, rte_mbuf* frame, datapath::Ruling ruling);
     void free_dropped();

@@ -19,8 +19,8 @@ public:
     IpAddress() = default;
 
     static IpAddress from_v4(const std::uint8_t* bytes) {
-        const std::uint64_t mapped = 0xffff'0000'0000U | view<Be32>(bytes).get();
-        return {0, htobe64(mapped)};
+        const std::array halves{htobe32(0xffff), load_raw<std::uint32_t>(bytes)};
+        return {0, load_raw<std::uint64_t>(halves.data())};
     }
     static IpAddress from_v6(const std::uint8_t* bytes) {
         return {load_raw<std::uint64_t>(bytes), load_raw<std::uint64_t>(bytes + 8)};

@@ -45,7 +45,7 @@ struct Frame {
     const Udp& udp() const { return view<Udp>(data + bth_offset - sizeof(Udp)); }
     const Bth& bth() const { return view<Bth>(data + bth_offset); }
     PKey pkey() const { return PKey(bth().pkey.get()); }
-    Qpn qpn() const { return Qpn{bth().destination_qp.get()}; }
+    Qpn qpn() const { return bth().qpn(); }
     Operation operation() const { return kOpcodes[bth().opcode].operation; }
     const std::uint8_t* extension() const { return data + bth_offset + sizeof(Bth); }
     const std::uint8_t* icrc() const { return ip() + ip_length - kIcrcBytes; }

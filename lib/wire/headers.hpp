@@ -99,6 +99,8 @@ struct Bth {
     std::uint8_t ack_request;
     Be24 psn;
 
+    /// In one load, with the byte in front of it.
+    Qpn qpn() const { return Qpn{view<Be32>(&congestion).get() & number(Qpn::multicast)}; }
     unsigned pad_count() const { return flags >> 4U & 3U; }
     unsigned version() const { return flags & 0xfU; }
 };

@@ -2,7 +2,6 @@ sources = files(
     'address.cpp',
     'builder.cpp',
     'cm_message.cpp',
-    'icrc.cpp',
     'parser.cpp',
 )
 deps = [base, isal]

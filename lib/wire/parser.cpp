@@ -100,7 +100,7 @@ Verdict detail::parse_unusual(Bytes bytes, Frame& frame) {
 
     const UpperLayer upper = frame.ipv6 ? behind_ipv6(packet) : behind_ipv4(packet);
     if (is_to_roce_port(upper) || hides_its_port(upper)) {
-        // The usual path takes every plain frame that is long enough to be valid.
+        // The usual path has taken every frame that is valid.
         return declared_length(packet, frame.ipv6) > packet.size() ? Verdict::truncated
                                                                    : Verdict::malformed;
     }

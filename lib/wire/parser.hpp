@@ -16,34 +16,28 @@ inline bool is_vlan_tag(std::uint16_t type) {
     return type == kEtherVlan || type == kEtherQinQ || type == kEtherQinQLegacy;
 }
 
-/// Everything but UDP 4791 straight behind a plain IP header.
+/// Everything but well-formed RoCEv2.
 Verdict parse_unusual(std::span<const std::uint8_t> bytes, Frame& frame);
 
 /// Checks a frame that is known to be addressed to UDP 4791.
-template <typename Ip>
-inline Verdict parse_transport(std::size_t size, std::size_t ip_offset, std::size_t ip_length,
-                               Frame& frame) {
+template <typename Ip, typename OnRoce>
+[[gnu::always_inline]] inline Verdict parse_transport(std::span<const std::uint8_t> bytes, std::size_t ip_offset,
+                                                      std::size_t ip_length, Frame& frame, OnRoce& on_roce) {
     constexpr std::size_t kLeast = sizeof(Ip) + sizeof(Udp) + sizeof(Bth) + kIcrcBytes;
     const std::size_t bth_offset = ip_offset + sizeof(Ip) + sizeof(Udp);
-    const auto& udp = view<Udp>(frame.data + bth_offset - sizeof(Udp));
-    const auto& bth = view<Bth>(frame.data + bth_offset);
-    frame.ip_offset = static_cast<std::uint16_t>(ip_offset);
-    frame.bth_offset = static_cast<std::uint16_t>(bth_offset);
-    frame.ip_length = static_cast<std::uint16_t>(ip_length);
-    frame.ipv6 = sizeof(Ip) == sizeof(Ipv6);
-    frame.kind = Frame::Kind::ip;
-
-    if (ip_offset + ip_length > size) [[unlikely]] {
-        return Verdict::truncated;
-    }
+    const auto& udp = view<Udp>(&bytes[bth_offset - sizeof(Udp)]);
+    const auto& bth = view<Bth>(bytes.data() + bth_offset);
     // CA17-6, 15, 21: the IP and UDP lengths both end with the ICRC. CA17-33: no QP 0.
-    if (ip_length < kLeast || ip_length > UINT16_MAX ||
+    if (ip_offset + ip_length > bytes.size() || ip_length < kLeast || ip_length > UINT16_MAX ||
         udp.length.get() != ip_length - sizeof(Ip) || bth.version() != 0 ||
         ip_length < kLeast + kOpcodes[bth.opcode].extension_bytes + bth.pad_count() ||
-        Qpn{bth.destination_qp.get()} == Qpn::subnet_management) [[unlikely]] {
-        return Verdict::malformed;
+        bth.qpn() == Qpn::subnet_management) [[unlikely]] {
+        return parse_unusual(bytes, frame);
     }
-    frame.kind = Frame::Kind::roce;
+    const Frame found{bytes.data(), static_cast<std::uint16_t>(ip_offset), static_cast<std::uint16_t>(bth_offset),
+                      static_cast<std::uint16_t>(ip_length), Frame::Kind::roce, sizeof(Ip) == sizeof(Ipv6)};
+    on_roce(found);
+    frame = found;
     return Verdict::forward;
 }
 
@@ -51,10 +45,12 @@ inline Verdict parse_transport(std::size_t size, std::size_t ip_offset, std::siz
 
 /// Finds the parts of an Ethernet frame. `forward` means only that nothing is wrong with its form;
 /// `frame.kind` then says whether it is RoCEv2. Whatever follows the IP length is ignored.
-inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame) {
+///
+/// `on_roce(frame)` is compiled once for each address family, with the headers still in registers.
+template <typename OnRoce>
+[[gnu::always_inline]] inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame, OnRoce on_roce) {
     constexpr std::size_t kShortestRoce = 58;
     const std::uint8_t* data = bytes.data();
-    frame.data = data;
     if (bytes.size() < kShortestRoce) [[unlikely]] {
         return detail::parse_unusual(bytes, frame);
     }
@@ -62,9 +58,7 @@ inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame) {
     std::size_t offset = sizeof(Ethernet);
     std::uint16_t type = view<Ethernet>(data).type.get();
     for (std::size_t tags = 0; type != kEtherIpv4 && type != kEtherIpv6; ++tags) {
-        if (tags == kMaxVlanTags || !detail::is_vlan_tag(type)) {
-            return detail::parse_unusual(bytes, frame);
-        }
+        if (tags == kMaxVlanTags || !detail::is_vlan_tag(type)) return detail::parse_unusual(bytes, frame);
         type = view<VlanTag>(data + offset).type.get();
         offset += sizeof(VlanTag);
     }
@@ -74,18 +68,20 @@ inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame) {
         if (ip.version_ihl == Ipv4::kPlain && ip.protocol == IPPROTO_UDP &&
             (ip.fragment.get() & (Ipv4::kMoreFragments | Ipv4::kOffsetMask)) == 0 &&
             view<Udp>(data + offset + sizeof ip).destination_port.get() == kRocePort) [[likely]] {
-            return detail::parse_transport<Ipv4>(bytes.size(), offset, ip.total_length.get(),
-                                                 frame);
+            return detail::parse_transport<Ipv4>(bytes, offset, ip.total_length.get(), frame, on_roce);
         }
     } else if (bytes.size() >= offset + sizeof(Ipv6) + sizeof(Udp)) {
         const auto& ip = view<Ipv6>(data + offset);
         if (data[offset] >> 4U == 6 && ip.next_header == IPPROTO_UDP &&
             view<Udp>(data + offset + sizeof ip).destination_port.get() == kRocePort) [[likely]] {
-            return detail::parse_transport<Ipv6>(bytes.size(), offset,
-                                                 sizeof ip + ip.payload_length.get(), frame);
+            return detail::parse_transport<Ipv6>(bytes, offset, sizeof ip + ip.payload_length.get(), frame, on_roce);
         }
     }
     return detail::parse_unusual(bytes, frame);
+}
+
+inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame) {
+    return parse(bytes, frame, [](const Frame&) {});
 }
 
 /// Whether an IP frame is neighbour discovery or group management, which hosts need in order to

@@ -121,10 +121,8 @@ public:
                        }},
                   capacity) {}
 
-    Verdict send(Bytes frame, datapath::PortIndex port = 0) {
-        const Bytes before = frame;
+    Verdict send(const Bytes& frame, datapath::PortIndex port = 0) {
         last = gateway.process(frame, now, port);
-        EXPECT_EQ(frame, before);
         return last.verdict;
     }
     Verdict send(CmKind kind, const Host& from, const Host& to) {

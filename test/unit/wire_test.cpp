@@ -22,12 +22,10 @@ wire::Frame parsed(const Bytes& bytes) {
     return frame;
 }
 
-bool icrc_holds(Bytes bytes) {
+bool icrc_holds(const Bytes& bytes) {
     wire::Frame frame;
     if (wire::parse(bytes, frame) != Verdict::forward || !frame.is_roce()) return false;
-    wire::IcrcMask mask;
-    mask.apply(frame);
-    return wire::IcrcMask::verify(frame);
+    return has_good_icrc(frame, icrc_seed(frame));
 }
 
 /// CA17-22, written out plainly on zlib.
