@@ -12,6 +12,7 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments(
     '-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wnon-virtual-dtor',
     '-Wno-missing-field-initializers', # designated initialisers leave the rest at their defaults
+    cpp.get_supported_arguments('-Wno-restrict'), # GCC 12 sees it in "literal" + std::string
     '-DROCEGATE_VERSION="@0@"'.format(meson.project_version()),
     language: 'cpp',
 )
@@ -27,7 +28,9 @@ fmt = dependency('fmt', include_type: 'system')
 ibverbs = dependency('libibverbs', include_type: 'system')
 isal = dependency('libisal', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
+ncurses = dependency('ncursesw', include_type: 'system')
 pcap = dependency('libpcap', include_type: 'system')
+prometheus = dependency('prometheus-cpp-pull', include_type: 'system')
 rdmacm = dependency('librdmacm', include_type: 'system')
 spdlog = dependency('spdlog', include_type: 'system')
 threads = dependency('threads')
@@ -35,8 +38,9 @@ toml = dependency('tomlplusplus', include_type: 'system')
 
 subdir('lib')
 subdir('drivers')
-# These two stand on the drivers.
+# These stand on the drivers.
 subdir('lib/gateway')
+subdir('lib/manage')
 subdir('lib/tester')
 subdir('app')
 subdir('test')

@@ -2,7 +2,10 @@
 
 #include "app/commands.hpp"
 #include "base/json.hpp"
+#include "base/text.hpp"
+#include "policy/difference.hpp"
 #include "policy/lint.hpp"
+#include "policy/partitions_conf.hpp"
 #include "policy/toml_policy.hpp"
 
 namespace rocegate::app {
@@ -111,20 +114,41 @@ private:
     std::size_t most_;
 };
 
+/// An OpenSM file by itself has no endpoints, so each GUID in it stands for one.
+std::shared_ptr<const Policy> load(const std::string& path) {
+    if (!path.ends_with(".conf")) return policy::load_policy(path);
+    policy::Model model;
+    add_partitions_conf(read_text_file(path), path, model, policy::UnknownGuids::invent_endpoints);
+    return std::make_shared<const Policy>(std::move(model));
+}
+
 }  // namespace
 
 int check(const CheckOptions& options) {
     constexpr std::size_t kMostShown = 50;
-    const auto policy = policy::load_policy(options.policy);
+    const auto policy = load(options.policy);
     const Words warnings = lint(*policy);
+    const auto changes =
+        options.against ? compare(*load(*options.against), *policy) : policy::Difference{};
     if (options.json) {
-        fmt::print("{}\n", to_line(to_json(*policy, warnings)));
+        Json json = to_json(*policy, warnings);
+        if (options.against)
+            json["changes"] = {{"removed", changes.removed}, {"added", changes.added}};
+        fmt::print("{}\n", to_line(json));
         return kSuccess;
     }
     const Printer printer(*policy, options.all ? SIZE_MAX : kMostShown);
     printer.print_warnings(warnings);
     fmt::print("{} is valid. Endpoints: {}. Partitions: {}.\n", options.policy,
                policy->model().endpoints.size(), policy->model().partitions.size());
+    if (options.against) {
+        fmt::print("\n{} from {}\n",
+                   changes.removed.empty() && changes.added.empty() ? "No changes" : "Changes",
+                   *options.against);
+        for (const std::string& fact : changes.removed) fmt::print("- {}\n", fact);
+        for (const std::string& fact : changes.added) fmt::print("+ {}\n", fact);
+        return kSuccess;
+    }
     printer.print_tables();
     printer.print_reach();
     return kSuccess;

@@ -3,6 +3,7 @@
 // Each command takes its options as a plain struct and returns the exit status. Only options.cpp
 // knows the command line, which keeps its slow header out of the other files.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ inline constexpr int kBadInput = 2;
 struct RunOptions {
     std::string policy;
     gateway::Options gateway;
+    std::optional<std::string> control;
+    std::optional<std::string> metrics;
+    std::optional<std::string> audit_log;
     std::optional<double> duration;
     bool json = false;
 };
@@ -34,6 +38,7 @@ int audit(const AuditOptions& options);
 
 struct CheckOptions {
     std::string policy;
+    std::optional<std::string> against;
     bool all = false;
     bool json = false;
 };
@@ -64,6 +69,25 @@ struct GenOptions {
     bool json = false;
 };
 int gen(const GenOptions& options);
+
+struct RemoteOptions {
+    std::string control;
+    std::map<std::string, std::string> fields;  // of the request
+    std::optional<std::uint32_t> qpn;
+    std::optional<std::uint64_t> count;
+    std::optional<double> duration;
+    std::string file;
+    bool json = false;
+};
+int status(const RemoteOptions& options);
+int reload(const RemoteOptions& options);
+int list_qps(const RemoteOptions& options);
+int list_connections(const RemoteOptions& options);
+int add_qp(const RemoteOptions& options);
+int remove_qp(const RemoteOptions& options);
+int follow_events(const RemoteOptions& options);
+int capture(const RemoteOptions& options);
+int top(const RemoteOptions& options);
 
 /// Parses the command line and runs the command that it names.
 int dispatch(std::vector<std::string> arguments);

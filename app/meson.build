@@ -7,10 +7,13 @@ sources = files(
     'gen.cpp',
     'main.cpp',
     'options.cpp',
+    'remote.cpp',
+    'rows.cpp',
     'run.cpp',
     'summary.cpp',
+    'top.cpp',
 )
-rocegate = executable('rocegate', sources, dependencies: [gateway, tester, cli11], install: true)
+rocegate = executable('rocegate', sources, dependencies: [manage, tester, cli11, ncurses], install: true)
 
 executable('rocegate-probe',
     files('probe/main.cpp', 'probe/reach.cpp', 'probe/stanza.cpp'),

@@ -142,6 +142,7 @@ public:
         add_check();
         add_explain();
         add_gen();
+        add_remote_commands();
     }
 
     int execute(std::vector<std::string> arguments) {
@@ -187,6 +188,27 @@ private:
             .add_option("--workers", run_.gateway.eal.workers,
                         "Worker cores, without EAL arguments (default: 1)")
             ->check(between(1, 127));
+        command
+            .add_option("--trunk", run_.gateway.trunks,
+                        "Carry the partitions' real keys on this port; repeat it")
+            ->type_name("NAME");
+        command
+            .add_option("--pfc", run_.gateway.ports.pfc_priorities,
+                        "Enable PFC for these priorities")
+            ->delimiter(',')
+            ->check(between(0, 7));
+        command.add_flag("--link-propagation,!--no-link-propagation", run_.gateway.propagates_links,
+                         "Take a port down while its pair's link is down (the default)");
+        command.add_flag("--monitor", run_.gateway.monitor,
+                         "Count what the policy would drop, and forward it");
+        command.add_option("--control", run_.control, "Listen for commands on this socket")
+            ->type_name("SOCKET");
+        command
+            .add_option("--metrics", run_.metrics,
+                        "Serve /metrics; on loopback if no address is given")
+            ->type_name("[ADDR:]PORT");
+        command.add_option("--audit-log", run_.audit_log, "Append events to this file as JSON")
+            ->type_name("FILE");
         command.add_flag("--spin", run_.gateway.spin, "Never let idle workers sleep");
         command.add_option("--max-qps", run_.gateway.table_capacity, "Entries in the QP table")
             ->check(between(2, qp::kMaxCapacity))
@@ -217,6 +239,8 @@ private:
         CLI::App& command = add("check", "Validate a policy and show what it allows",
                                 [this] { return check(check_); });
         command.add_option("policy", check_.policy, "The policy")->required();
+        command.add_option("--against", check_.against, "Show what would change from this policy")
+            ->type_name("OLD");
         command.add_flag("--all", check_.all, "Do not shorten long lists");
         add_json_flag(command, check_.json);
     }
@@ -267,6 +291,68 @@ private:
         add_json_flag(command, gen_.json);
     }
 
+    CLI::App& add_remote(const std::string& name, const std::string& description,
+                         int (*action)(const RemoteOptions&)) {
+        CLI::App& command = add(name, description, [this, action] { return action(remote_); });
+        command.group("For a running gateway");
+        command.add_option("--control", remote_.control, "The gateway's control socket")
+            ->type_name("SOCKET")
+            ->envname("ROCEGATE_CONTROL")
+            ->required();
+        if (action != top && action != capture) add_json_flag(command, remote_.json);
+        return command;
+    }
+
+    /// An option that goes into the request under its own name.
+    CLI::Option* add_field(CLI::App& command, const std::string& name,
+                           const std::string& description) {
+        const std::string key = name.substr(name.find_first_not_of('-'));
+        return command.add_option_function<std::string>(
+            name, [this, key](const std::string& value) { remote_.fields[key] = value; },
+            description);
+    }
+
+    void add_remote_commands() {
+        add_remote("status", "Show the counters so far", status);
+        add_remote("top", "Watch ports, partitions, busy QPs and drops", top);
+        add_remote("reload", "Read the policy again", reload);
+        CLI::App& qps = add_remote("qps", "List the QP table", list_qps);
+        add_field(qps, "--kind", "Only this kind")
+            ->check(CLI::IsMember({"learned", "connection", "resolved", "way_back", "pinned"}));
+        CLI::App& connections =
+            add_remote("connections", "List the tracked connections", list_connections);
+        add_field(connections, "--state", "Only this state")
+            ->check(CLI::IsMember(
+                {"resolving", "requested", "replied", "established", "closing", "timewait"}));
+        for (CLI::App* command : {&qps, &connections}) {
+            add_field(*command, "--partition", "Only in this partition");
+            add_field(*command, "--endpoint", "Only from or to this endpoint");
+            add_field(*command, "--address", "Only from or to this address");
+            command->add_option("--qpn", remote_.qpn, "Only this QP number");
+        }
+        CLI::App& adding =
+            add_remote("add-qp", "Open a QP to one sender, with no handshake", add_qp);
+        add_field(adding, "--partition", "(default: the first that the two share)");
+        for (CLI::App* command :
+             {&adding, &add_remote("remove-qp", "Close a QP, or end its connection", remove_qp)}) {
+            add_field(*command, "source", "The sender's address")->required();
+            add_field(*command, "destination", "The address of the QP's host")->required();
+            command->add_option("qpn", remote_.qpn, "The QP number")->required();
+        }
+        CLI::App& capturing =
+            add_remote("capture", "Write dropped frames, with their reasons, as pcapng", capture);
+        capturing.add_option("file", remote_.file, "The file, or - for standard output")
+            ->required();
+        for (CLI::App* command :
+             {&capturing, &add_remote("events", "Follow connections, drops and policy changes",
+                                      follow_events)}) {
+            command->add_option("--count", remote_.count, "Stop after so many")
+                ->check(between(1, 1e18));
+            command->add_option("--duration", remote_.duration, "Stop after so many seconds")
+                ->check(between(0, kLongestDuration));
+        }
+    }
+
     CLI::App root_{"A RoCEv2 gateway that keeps tenants in their partitions.", "rocegate"};
     std::function<int()> action_;
     std::vector<std::string> eal_arguments_;
@@ -276,6 +362,7 @@ private:
     CheckOptions check_;
     ExplainOptions explain_;
     GenOptions gen_;
+    RemoteOptions remote_;
 };
 
 }  // namespace

@@ -5,7 +5,10 @@
 #include "base/error.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
-#include "gateway/gateway.hpp"
+#include "manage/commands.hpp"
+#include "manage/metrics.hpp"
+#include "manage/server.hpp"
+#include "manage/telemetry.hpp"
 #include "policy/toml_policy.hpp"
 
 namespace rocegate::app {
@@ -20,35 +23,24 @@ std::shared_ptr<const policy::Policy> load(const std::string& path) {
     return policy;
 }
 
-void reload(gateway::Gateway& gateway, const std::string& path) {
-    try {
-        gateway.reload(load(path));
-        spdlog::info("policy reloaded");
-    } catch (const InputError& error) {
-        spdlog::error("reload failed, and the old policy stays in force: {}", error.what());
+void serve_until_the_end(const RunOptions& options, const Signals& signals,
+                         gateway::Gateway& gateway, manage::Commands& commands) {
+    const Time end =
+        options.duration ? steady_now() + from_seconds(*options.duration) : Time::max();
+    while (steady_now() < end && !gateway.has_replayed_all()) {
+        const int signal = signals.wait(std::min(kTick, end - steady_now()));
+        if (signal == SIGINT || signal == SIGTERM) return;
+        try {
+            if (signal == SIGHUP) commands.reload();
+        } catch (const InputError&) {
+            // It has been logged, and there is nobody else to tell.
+        }
+        gateway.watch_ports();
     }
 }
 
-}  // namespace
-
-int run(const RunOptions& options) {
-    // A reader of the log that goes away must not take the gateway with it.
-    const Signals signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE};
-    gateway::Gateway gateway(options.gateway, load(options.policy), {});
-    const Time end =
-        options.duration ? steady_now() + from_seconds(*options.duration) : Time::max();
-    spdlog::info("ready");
-
-    while (steady_now() < end && !gateway.has_replayed_all()) {
-        const int signal = signals.wait(std::min(kTick, end - steady_now()));
-        if (signal == SIGINT || signal == SIGTERM) break;
-        if (signal == SIGHUP) reload(gateway, options.policy);
-        gateway.watch_ports();
-    }
-    gateway.stop();
-
-    const gateway::Status status = gateway.status();
-    if (options.json) {
+void report(const gateway::Status& status, bool json) {
+    if (json) {
         fmt::print("{}\n", to_line(to_json(status)));
     } else {
         print_status(to_json(status));
@@ -59,6 +51,38 @@ int run(const RunOptions& options) {
                              port.tally.received);
         }
     }
+}
+
+}  // namespace
+
+int run(const RunOptions& options) {
+    // A reader of the log that goes away must not take the gateway with it.
+    const Signals signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    const auto policy = load(options.policy);
+    std::optional<manage::Listener> listener;
+    if (options.control) listener.emplace(*options.control);
+    manage::Journal journal;
+    std::optional<manage::AuditLog> audit_log;
+    if (options.audit_log) audit_log.emplace(*options.audit_log, journal);
+
+    gateway::Gateway gateway(options.gateway, policy, journal.hooks());
+    const auto read_status = [&] { return gateway.status(); };
+    manage::Commands commands(gateway, journal, [&] { return load(options.policy); });
+    const manage::Telemetry telemetry(read_status);
+    std::optional<manage::Metrics> metrics;
+    if (options.metrics) metrics.emplace(*options.metrics, read_status);
+    const std::jthread journal_thread = journal.follow(gateway);
+    std::optional<manage::Server> server;
+    if (listener) server.emplace(*listener, std::ref(commands));
+
+    if (options.gateway.monitor || policy->model().monitors)
+        spdlog::warn("monitor mode: the policy is not enforced");
+    journal.publish("started", {{"policy", options.policy}});
+    gateway.start();
+    spdlog::info("ready");
+    serve_until_the_end(options, signals, gateway, commands);
+    gateway.stop();
+    report(gateway.status(), options.json);
     return kSuccess;
 }
 

@@ -32,6 +32,10 @@ void print_tally(const Json& tally) {
     fmt::print("{} frames: {} forwarded, {} dropped\n", count(tally, "received"),
                count(tally, "forwarded"), sum(tally.at("dropped")));
     print_reasons(tally.at("dropped"));
+    if (const std::uint64_t tolerated = sum(tally.at("would_drop"))) {
+        fmt::print("{} of those forwarded would be dropped outside monitor mode\n", tolerated);
+        print_reasons(tally.at("would_drop"));
+    }
     bool first = true;
     for (const Json& row : tally.at("partitions")) {
         if (count(row, "frames") + count(row, "refused") == 0) continue;

@@ -30,6 +30,14 @@ std::uint64_t mbufs_for(const PortSpec& spec, const Port::Needs& needs, unsigned
            std::uint64_t{needs.workers} * (needs.mbufs_held + 2 * Pool::kCacheSize);
 }
 
+/// Asks or tells the kernel something about an interface.
+std::optional<ifreq> interface_call(const std::string& interface, unsigned long call,
+                                    ifreq request = {}) {
+    const Descriptor any_socket(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket");
+    interface.copy(request.ifr_name, IFNAMSIZ - 1);
+    return ioctl(any_socket.get(), call, &request) == 0 ? std::optional(request) : std::nullopt;
+}
+
 }  // namespace
 
 std::size_t Port::memory_needed(const PortSpec& spec, const Needs& needs) {
@@ -114,13 +122,13 @@ void Port::configure(const rte_eth_dev_info& info, const Needs& needs) {
 
 void Port::start(const Needs& needs) {
     const int socket = spec_.is_pci ? rte_eth_dev_socket_id(id_) : SOCKET_ID_ANY;
-    std::uint16_t rx_descriptors = kDescriptors;
+    rx_descriptors_ = kDescriptors;
     std::uint16_t tx_descriptors = kDescriptors;
-    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_descriptors, &tx_descriptors),
+    check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_descriptors_, &tx_descriptors),
           "sizing its rings");
     pool_.emplace(mbufs_for(spec_, needs, rx_queues_), spec_.mbuf_room, socket);
     for (std::uint16_t queue = 0; queue < rx_queues_; ++queue) {
-        check(rte_eth_rx_queue_setup(id_, queue, rx_descriptors, socket, nullptr, pool_->get()),
+        check(rte_eth_rx_queue_setup(id_, queue, rx_descriptors_, socket, nullptr, pool_->get()),
               "setting up a receive queue");
     }
     for (std::uint16_t queue = 0; queue < tx_queues_; ++queue) {
@@ -128,13 +136,48 @@ void Port::start(const Needs& needs) {
               "setting up a transmit queue");
     }
     check(rte_eth_dev_start(id_), "starting it");
+    for (const unsigned priority : needs.pfc_priorities) enable_pfc(priority);
     if (rte_eth_promiscuous_enable(id_) != 0 && spec_.is_pci) {
         spdlog::warn("port {} cannot be promiscuous, so it may see only its own frames",
                      quote(spec_.name));
     }
 }
 
+void Port::enable_pfc(unsigned priority) {
+    constexpr std::uint16_t kLongestPause = 0xffff;
+    rte_eth_pfc_conf conf{.priority = static_cast<std::uint8_t>(priority)};
+    // The driver's own water marks are kept.
+    int result = rte_eth_dev_flow_ctrl_get(id_, &conf.fc);
+    conf.fc.mode = RTE_ETH_FC_FULL;
+    if (conf.fc.pause_time == 0) conf.fc.pause_time = kLongestPause;
+    if (result == 0) result = rte_eth_dev_priority_flow_ctrl_set(id_, &conf);
+    if (result == -ENOTSUP) {
+        spdlog::warn("port {} has no PFC that DPDK can set", quote(spec_.name));
+    } else {
+        check(result, "enabling PFC");
+    }
+}
+
+bool Port::is_backed_up(std::uint16_t queue) const {
+    return rte_eth_rx_descriptor_status(id_, queue, rx_descriptors_ / 2) == RTE_ETH_RX_DESC_DONE;
+}
+
+bool Port::set_link(bool up) {
+    if (spec_.interface.empty())
+        return (up ? rte_eth_dev_set_link_up(id_) : rte_eth_dev_set_link_down(id_)) == 0;
+    auto request = interface_call(spec_.interface, SIOCGIFFLAGS);
+    if (!request) return false;
+    request->ifr_flags =
+        static_cast<short>(up ? request->ifr_flags | IFF_UP : request->ifr_flags & ~IFF_UP);
+    return interface_call(spec_.interface, SIOCSIFFLAGS, *request).has_value();
+}
+
 bool Port::is_link_up() const {
+    // The drivers for kernel interfaces always say that it is.
+    if (!spec_.interface.empty()) {
+        const auto request = interface_call(spec_.interface, SIOCGIFFLAGS);
+        return request && (request->ifr_flags & IFF_RUNNING) != 0;
+    }
     rte_eth_link link{};
     return rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
@@ -148,11 +191,9 @@ Port::Losses Port::losses() const {
 /// The kernel discards longer frames without telling, and they would count as forwarded.
 void Port::follow_mtu() {
     if (spec_.interface.empty()) return;
-    const Descriptor any_socket(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket");
-    ifreq request{};
-    spec_.interface.copy(request.ifr_name, IFNAMSIZ - 1);
-    if (ioctl(any_socket.get(), SIOCGIFMTU, &request) != 0) return;
-    const std::size_t longest = request.ifr_mtu + sizeof(wire::Ethernet) + sizeof(wire::VlanTag);
+    const auto request = interface_call(spec_.interface, SIOCGIFMTU);
+    if (!request) return;
+    const std::size_t longest = request->ifr_mtu + sizeof(wire::Ethernet) + sizeof(wire::VlanTag);
     max_frame_.set(std::min(spec_.max_frame, static_cast<std::uint32_t>(longest)));
 }
 

@@ -17,7 +17,8 @@ public:
         unsigned workers = 1;
         std::optional<unsigned> queues;  // by default one for each worker, if the port has RSS
         unsigned mbufs_held = 0;         // the most that each worker keeps at a time
-        bool sends_chains = false;       // it costs some drivers their fastest path
+        std::vector<unsigned> pfc_priorities;
+        bool sends_chains = false;  // it costs some drivers their fastest path
     };
 
     struct Losses {
@@ -43,6 +44,10 @@ public:
     std::uint32_t max_frame() const { return max_frame_.get(); }
 
     bool is_link_up() const;
+    /// Returns whether the port can do that.
+    bool set_link(bool up);
+    /// Whether more than half a receive queue is waiting, on a port that can tell.
+    bool is_backed_up(std::uint16_t queue) const;
     Losses losses() const;
     /// Takes in a change of the kernel interface's MTU.
     void follow_mtu();
@@ -52,12 +57,14 @@ private:
     void attach();
     void configure(const rte_eth_dev_info& info, const Needs& needs);
     void start(const Needs& needs);
+    void enable_pfc(unsigned priority);
     void check(int result, std::string_view doing) const;
 
     PortSpec spec_;
     std::uint16_t id_ = 0;
     std::uint16_t rx_queues_ = 1;
     std::uint16_t tx_queues_ = 1;
+    std::uint16_t rx_descriptors_ = 0;
     bool stopped_ = false;
     Relaxed<std::uint32_t> max_frame_;
     std::optional<Pool> pool_;

@@ -28,7 +28,8 @@ struct PortSpec {
 
 struct PortOptions {
     std::vector<std::string> ports;
-    bool af_xdp = false;                // for kernel interfaces, in place of AF_PACKET
+    bool af_xdp = false;  // for kernel interfaces, in place of AF_PACKET
+    std::vector<unsigned> pfc_priorities;
     std::optional<unsigned> queues;     // per port
     std::optional<unsigned> mbuf_size;  // with headroom, as testpmd counts it
 };

@@ -20,3 +20,9 @@ unit_tests = executable('unit_tests',
     build_by_default: false,
 )
 test('unit', unit_tests, env: {'RC_PARAMS': 'seed=1'})
+
+google_benchmark = dependency('benchmark', include_type: 'system', required: false, disabler: true)
+executable('micro_bench', 'bench/micro.cpp',
+    dependencies: [control, drivers, traffic, google_benchmark, zlib],
+    build_by_default: false,
+)

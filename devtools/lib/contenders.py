@@ -10,10 +10,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from paths import BUILD
 from process import Gateway, Process, wait_until
-
-OVS = BUILD / "ovs"
+from unpack import unpacked
 
 
 @dataclass
@@ -22,6 +20,7 @@ class Workload:
     policy: Path
     frames: int = 1024
     mbuf_size: int = 4608
+    handshakes: Path | None = None  # replayed once, on a second port
 
     def port(self, queues: int = 1) -> str:
         return "net_pcap0" + f",rx_pcap={self.capture}" * queues + ",infinite_rx=1"
@@ -51,30 +50,23 @@ def measure_testpmd(load: Workload, seconds: float) -> float:
 def measure_rocegate(load: Workload, seconds: float, workers: int = 1, refuses: bool = False) -> float:
     """The rate once every QP of the capture has its entry."""
     lcores = "0@0,1@1" if workers == 1 else "0@0,1@1,2@0"
-    with Gateway("--policy", load.policy, "--port", load.port(workers), "--mbuf-size", load.mbuf_size,
+    second_port = ["--port", f"net_pcap1,rx_pcap={load.handshakes}"] if load.handshakes else []
+    with Gateway("--policy", load.policy, "--port", load.port(workers), *second_port,
+                 "--mbuf-size", load.mbuf_size,
                  "--", *load.eal(lcores)) as gateway:
-        wait_until(lambda: gateway.status()["received"] > 2 * load.frames, "the first pass", 120)
-        time.sleep(0.2)
-        before = gateway.status()
+        after = gateway.status()
+        while True:
+            before = after
+            time.sleep(0.2)
+            after = gateway.status()
+            if after["qps"] == before["qps"]:
+                break
+        before = after
         time.sleep(seconds)
         after = gateway.status()
-        summary = gateway.stop()
-    if summary["forwarded"] != (0 if refuses else summary["received"]):
-        raise ChildProcessError(f"the workload was not judged as intended: {summary}")
+    if after["forwarded" if refuses else "dropped"] != before["forwarded" if refuses else "dropped"]:
+        raise ChildProcessError(f"the workload was not judged as intended: {after}")
     return float((after["received"] - before["received"]) / (after["seconds"] - before["seconds"]))
-
-
-def unpack_open_vswitch() -> None:
-    """It is not installed, so that no service starts."""
-    if OVS.exists():
-        return
-    with tempfile.TemporaryDirectory(dir=BUILD) as name:
-        subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download",
-                        "openvswitch-common", "openvswitch-switch", "openvswitch-switch-dpdk"],
-                       cwd=name, check=True)
-        for package in Path(name).glob("*.deb"):
-            subprocess.run(["dpkg", "-x", package, Path(name) / "root"], check=True)
-        (Path(name) / "root").rename(OVS)
 
 
 def address_rules(pairs: Sequence[tuple[str, str]]) -> list[str]:
@@ -89,26 +81,27 @@ def conntrack_rules(pairs: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def measure_open_vswitch(load: Workload, seconds: float, rules: Sequence[str]) -> float:
+    ovs = unpacked("openvswitch-switch-dpdk", "openvswitch-switch", "openvswitch-common")
     with ExitStack() as cleanup:
         home = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         environment = os.environ | {f"OVS_{name}DIR": str(home) for name in ("RUN", "LOG", "DB", "SYSCONF")}
 
         def tool(name: str, *arguments: object) -> str:
-            return subprocess.check_output([str(OVS / "usr/bin" / name), *map(str, arguments)],
+            return subprocess.check_output([str(ovs / "usr/bin" / name), *map(str, arguments)],
                                            env=environment, text=True, timeout=60)
 
         def sent() -> tuple[float, int]:
             ports = tool("ovs-ofctl", "dump-ports", "bench", 1)
             return time.monotonic(), int(re.findall(r"tx pkts=(\d+)", ports)[0])
 
-        tool("ovsdb-tool", "create", home / "conf.db", OVS / "usr/share/openvswitch/vswitch.ovsschema")
-        cleanup.enter_context(Process([OVS / "usr/sbin/ovsdb-server", home / "conf.db",
+        tool("ovsdb-tool", "create", home / "conf.db", ovs / "usr/share/openvswitch/vswitch.ovsschema")
+        cleanup.enter_context(Process([ovs / "usr/sbin/ovsdb-server", home / "conf.db",
                                        f"--remote=punix:{home}/db.sock"], env=environment))
         wait_until((home / "db.sock").exists, "ovsdb-server")
         tool("ovs-vsctl", "--no-wait", "init", "--", "set", "Open_vSwitch", ".",
              "other_config:dpdk-init=true", "other_config:pmd-cpu-mask=0x2",
              'other_config:dpdk-extra="--no-huge -m 4096 --no-pci --legacy-mem --no-shconf"')
-        cleanup.enter_context(Process([next(OVS.rglob("ovs-vswitchd-dpdk"))], env=environment))
+        cleanup.enter_context(Process([next(ovs.rglob("ovs-vswitchd-dpdk"))], env=environment))
         tool("ovs-vsctl", "add-br", "bench", "--", "set", "bridge", "bench", "datapath_type=netdev",
              "fail_mode=secure", "--", "add-port", "bench", "loop", "--", "set", "interface", "loop",
              "type=dpdk", f'options:dpdk-devargs="{load.port()}"', "mtu_request=4200", "ofport_request=1")

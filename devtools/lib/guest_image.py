@@ -3,12 +3,11 @@
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
-from paths import BUILD, PROBE
+from paths import PROBE
+from unpack import unpacked
 
-CACHE = BUILD / "lab"
 MODULES = ["virtio_pci", "virtio_net", "virtio_console", "8021q", "crc32_generic", "rdma_rxe",
            "rdma_ucm"]
 TOOLS = ["ip", "rdma", "rping", "ucmatose", "udaddy", "mckey", "ibv_devinfo", "ibv_rc_pingpong",
@@ -36,26 +35,13 @@ exec sh -c "echo up; exec sh" <>"$(ls /dev/vport*)" >&0 2>&0
 """
 
 
-def _output(*command: object, cwd: Path | None = None) -> str:
-    return subprocess.check_output([str(word) for word in command], cwd=cwd, text=True)
+def _output(*command: object) -> str:
+    return subprocess.check_output([str(word) for word in command], text=True)
 
 
 def _unpacked_kernel() -> Path:
-    """It is unpacked and not installed, since the host does not boot it."""
-    root = CACHE / "kernel"
-    if not root.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        depends = _output("apt-cache", "depends", "linux-image-amd64")
-        package = re.findall(r"Depends: (linux-image-\S+)", depends)[0]
-        with tempfile.TemporaryDirectory(dir=CACHE) as name:
-            scratch = Path(name)
-            _output("apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", package,
-                    cwd=scratch)
-            _output("dpkg", "-x", next(scratch.glob("*.deb")), scratch / "root")
-            version = next((scratch / "root/lib/modules").iterdir()).name
-            _output("/sbin/depmod", "-b", scratch / "root", version)
-            (scratch / "root").rename(root)
-    return root
+    depends = _output("apt-cache", "depends", "linux-image-amd64")
+    return unpacked(re.findall(r"Depends: (linux-image-\S+)", depends)[0])
 
 
 def _install(file: Path, tree: Path, place: Path | str) -> None:
@@ -77,6 +63,8 @@ def _install_programs(tree: Path) -> None:
 
 def _install_modules(kernel: Path, tree: Path) -> None:
     version = next((kernel / "lib/modules").iterdir()).name
+    if not (kernel / "lib/modules" / version / "modules.dep.bin").exists():
+        _output("/sbin/depmod", "-b", kernel, version)
     plan = _output("/sbin/modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *MODULES)
     modules = dict.fromkeys(map(Path, re.findall(r"insmod (\S+)", plan)))
     for module in modules:

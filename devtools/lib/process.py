@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -72,12 +73,36 @@ class Gateway(Process):
     """`rocegate run`, once it is ready."""
 
     def __init__(self, *arguments: object, prefix: Sequence[str] = ()) -> None:
-        super().__init__([*prefix, ROCEGATE, "run", "--json", *arguments])
+        self._home = tempfile.TemporaryDirectory()
+        self.control = f"{self._home.name}/control"
+        super().__init__([*prefix, ROCEGATE, "run", "--json", "--control", self.control,
+                          *arguments])
         try:
             self.wait_for("info: ready", seconds=60)
         except BaseException:
             self.__exit__()
             raise
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._home.cleanup()
+
+    def connect(self) -> socket.socket:
+        client = socket.socket(socket.AF_UNIX)
+        client.settimeout(60)
+        client.connect(self.control)
+        return client
+
+    def ask(self, command: str) -> Any:
+        with self.connect() as client:
+            client.sendall(json.dumps({"version": 1, "command": command}).encode() + b"\n")
+            answer = json.loads(client.makefile().readline())
+        if "error" in answer:
+            raise ChildProcessError(answer["error"])
+        return answer["result"]
+
+    def status(self) -> Any:
+        return self.ask("status")
 
     def summary(self) -> Any:
         """Waits for its end, and checks that every frame is accounted for."""

@@ -11,11 +11,6 @@ using wire::CmMessage;
 
 namespace {
 
-/// The full key matches whichever key of the partition the host holds.
-wire::PKey key_answering(wire::PKey key) {
-    return key.is_valid() ? wire::PKey::full(key.partition()) : wire::kDefaultPKey;
-}
-
 CmMessage rejection(bool datagram) {
     return {.kind = datagram ? CmKind::sidr_rep : CmKind::rej,
             .reason = datagram ? std::uint16_t{wire::kSidrReject} : wire::kRejectConsumer};
@@ -23,18 +18,19 @@ CmMessage rejection(bool datagram) {
 
 }  // namespace
 
-std::vector<std::uint8_t> build_refusal(const wire::Frame& frame, const CmMessage& request,
-                                        Verdict verdict) {
+std::vector<std::uint8_t> build_refusal(const wire::Frame& frame, Verdict verdict, wire::PKey key) {
+    const CmMessage request = *parse_cm(frame);
     CmMessage answer = rejection(request.kind == CmKind::sidr_req);
     answer.transaction = request.transaction;
     answer.receiver_id = request.sender_id;
     answer.service = request.service;
     const auto text =
         fmt::format("{}{}: {}", wire::kRefusalPrefix, name_of(verdict), meaning_of(verdict));
-    return build_cm(wire::Path::of(frame).reversed(), answer, text, key_answering(frame.pkey()));
+    return build_cm(wire::Path::of(frame).reversed(), answer, text, key);
 }
 
-std::vector<std::uint8_t> build_revocation(const cm::Connection& connection, cm::Role receiver) {
+std::vector<std::uint8_t> build_revocation(const cm::Connection& connection, cm::Role receiver,
+                                           wire::PKey key) {
     const cm::End& to = connection.ends[receiver];
     const cm::End& from = connection.ends[other(receiver)];
     CmMessage message = rejection(connection.state == cm::State::resolving);
@@ -53,8 +49,7 @@ std::vector<std::uint8_t> build_revocation(const cm::Connection& connection, cm:
         receiver == cm::kResponder ? connection.link : connection.link.reversed();
     const auto text =
         fmt::format("{}revoked: the policy no longer allows this connection", wire::kRefusalPrefix);
-    return build_cm({link, from.address, to.address}, message, text,
-                    key_answering(connection.request_key));
+    return build_cm({link, from.address, to.address}, message, text, key);
 }
 
 }  // namespace rocegate::control

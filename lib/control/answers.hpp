@@ -12,10 +12,10 @@
 namespace rocegate::control {
 
 /// The REJ or SIDR_REP that tells the sender of a request why it was refused.
-std::vector<std::uint8_t> build_refusal(const wire::Frame& frame, const wire::CmMessage& request,
-                                        Verdict verdict);
+std::vector<std::uint8_t> build_refusal(const wire::Frame& frame, Verdict verdict, wire::PKey key);
 
 /// The message that ends a connection, or its handshake, at one of its ends.
-std::vector<std::uint8_t> build_revocation(const cm::Connection& connection, cm::Role receiver);
+std::vector<std::uint8_t> build_revocation(const cm::Connection& connection, cm::Role receiver,
+                                           wire::PKey key);
 
 }  // namespace rocegate::control

@@ -5,7 +5,7 @@
 namespace rocegate::control {
 
 using datapath::Errand;
-using datapath::Judgement;
+using datapath::Parties;
 using datapath::Ticket;
 
 Controller::Controller(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules,
@@ -37,86 +37,118 @@ std::size_t Controller::serve(datapath::Handoff& handoff) {
 datapath::Ruling Controller::rule(const Ticket& ticket) {
     // Judged afresh, since the table or the policy may have changed while the ticket waited.
     const wire::Frame& frame = ticket.frame;
-    Judgement judgement = judge(*rules_, shared_.table, frame, ticket.size, ticket.origin);
-    if (judgement.entry != nullptr) judgement.entry->mark_used();
-    const Payer payer{judgement.sender, judgement.key.partition()};
-    switch (judgement.errand) {
+    const Parties parties = identify(*rules_, frame, ticket.origin);
+    auto [access, errand, entry] = judge(*rules_, shared_.table, frame, parties);
+    if (entry != nullptr) entry->mark_used();
+    const Payer payer{parties.sender, access.key.partition()};
+    bool has_room = true;
+    switch (errand) {
     case Errand::none: break;
-    case Errand::track: track(ticket, judgement); break;
+    case Errand::track: access = track(ticket, parties); break;
     case Errand::learn:
-        if (!ledger_.add(qp::Key::of(frame), qp::Kind::learned, payer, frame.pkey())) {
-            judgement.verdict = Verdict::quota;
-        }
+        has_room = ledger_.add(qp::Key::of(frame), qp::Kind::learned, payer, frame.pkey());
         break;
     case Errand::way_back:
-        if (!ledger_.add(datapath::way_back_of(frame), qp::Kind::way_back, payer, frame.pkey())) {
-            judgement.verdict = Verdict::quota;
-        }
+        has_room =
+            ledger_.add(datapath::way_back_of(frame), qp::Kind::way_back, payer, frame.pkey());
         break;
-    case Errand::refuse: refuse(ticket, judgement, *wire::parse_cm(frame)); break;
+    case Errand::refuse: refuse(ticket, parties, access.verdict); break;
     }
-    return datapath::ruling_of(judgement);
+    if (!has_room) access.verdict = Verdict::quota;
+    return datapath::ruling_of(access, parties.sender);
 }
 
-void Controller::track(const Ticket& ticket, Judgement& judgement) {
+policy::Access Controller::track(const Ticket& ticket, const Parties& parties) {
     const wire::Frame& frame = ticket.frame;
     const policy::Policy& policy = rules_->policy();
     const wire::CmMessage message = *wire::parse_cm(frame);
-    policy::Access& access = judgement;
+    policy::Access access = parties.shared;
     const auto offers = [&](const policy::Partition& partition) {
         return offers_service(partition, wire::port_of_service(message.service));
     };
     if (message.is_request() && !offers(*access.partition)) {
-        access = choose_partition(policy, judgement.sender, judgement.receiver, frame.pkey(),
-                                  offers, Verdict::denied);
+        access = choose_partition(policy, parties.sender, parties.receiver, frame.pkey(), offers,
+                                  Verdict::denied);
     }
     const cm::Envelope envelope{wire::Path::of(frame),
                                 ticket.origin.port(),
                                 frame.pkey(),
-                                judgement.sender,
-                                judgement.receiver,
+                                parties.sender,
+                                parties.receiver,
                                 access.partition->number,
-                                policy.endpoint(judgement.sender).guid == message.guid};
+                                policy.endpoint(parties.sender).guid == message.guid};
     const cm::Outcome outcome =
         ledger_.tracker().on_message(envelope, message, now_, access.verdict);
     if (outcome.partition != 0 && outcome.partition != access.partition->number) {
         access.partition = policy.partition(outcome.partition);
-        access.key = strongest_key(*access.partition,
-                                   policy.membership(judgement.sender, *access.partition));
+        access.key =
+            strongest_key(*access.partition, policy.membership(parties.sender, *access.partition));
     }
     access.verdict = outcome.verdict;
     // A request that borrows another's identity gets no answer to learn from.
-    if (message.is_request() && !access && access.verdict != Verdict::cm_invalid) {
-        refuse(ticket, judgement, message);
-    }
+    if (message.is_request() && !access && access.verdict != Verdict::cm_invalid)
+        refuse(ticket, parties, access.verdict);
+    return access;
 }
 
-void Controller::refuse(const Ticket& ticket, const Judgement& judgement,
-                        const wire::CmMessage& request) {
-    if (!ledger_.accounts().admit_refusal(judgement.sender, now_)) return;
-    if (hooks_.request_refused) hooks_.request_refused(ticket.frame, request, judgement.verdict);
-    if (hooks_.send) {
-        hooks_.send(ticket.origin.port(), Heading::back,
-                    build_refusal(ticket.frame, request, judgement.verdict));
-    }
+void Controller::refuse(const Ticket& ticket, const Parties& parties, Verdict verdict) {
+    if (!hooks_.send || rules_->monitors || !ledger_.accounts().admit_refusal(parties.sender, now_))
+        return;
+    const datapath::PortIndex port = ticket.origin.port();
+    hooks_.send(port, Heading::back,
+                build_refusal(ticket.frame, verdict, key_for(port, ticket.frame.pkey())));
+}
+
+/// The full key matches whichever key of the partition a host holds. A gateway beyond a trunk
+/// would refuse it from a limited member, so that gets the key that chooses nothing.
+wire::PKey Controller::key_for(datapath::PortIndex port, wire::PKey request_key) const {
+    return request_key.is_valid() && !rules_->trunks[port]
+               ? wire::PKey::full(request_key.partition())
+               : wire::kDefaultPKey;
+}
+
+policy::Access Controller::pin(const qp::Key& key, const policy::Partition* partition) {
+    const policy::Policy& policy = rules_->policy();
+    const policy::EndpointId sender = policy.endpoint_at(key.source);
+    const policy::EndpointId receiver = policy.endpoint_at(key.destination);
+    if (sender == policy::kNoEndpoint) return {Verdict::unknown_source};
+    if (receiver == policy::kNoEndpoint) return {Verdict::unknown_destination};
+    const policy::Access access =
+        partition != nullptr
+            ? access_through(policy, *partition, sender, receiver, wire::kDefaultPKey)
+            : choose_partition(policy, sender, receiver, wire::kDefaultPKey);
+    if (access &&
+        !ledger_.add(key, qp::Kind::pinned, {sender, access.partition->number}, wire::kDefaultPKey))
+        return {Verdict::quota};
+    return access;
+}
+
+void Controller::remove(qp::Slot slot) {
+    if (const cm::Connection* connection = ledger_.connection_of(slot))
+        revoke(*connection, !rules_->monitors);
+    ledger_.remove(slot);
 }
 
 std::unique_ptr<datapath::Ruleset> Controller::reload(std::unique_ptr<datapath::Ruleset> next) {
     next->generation = rules_->generation + 1;
-    ledger_.prepare(*next, [&](const cm::Connection& connection) { revoke(connection); });
+    ledger_.prepare(*next,
+                    [&](const cm::Connection& connection) { revoke(connection, !next->monitors); });
     shared_.rules.store(next.get(), std::memory_order_release);
     shared_.rcu.synchronize();
     ledger_.adopt(*next);
     return std::exchange(rules_, std::move(next));
 }
 
-void Controller::revoke(const cm::Connection& connection) const {
+void Controller::revoke(const cm::Connection& connection, bool tells_hosts) {
     if (connection.state == cm::State::timewait) return;
     if (hooks_.connection_revoked) hooks_.connection_revoked(connection);
-    if (!hooks_.send) return;
-    hooks_.send(connection.port, Heading::back, build_revocation(connection, cm::kRequester));
+    if (!hooks_.send || !tells_hosts) return;
+    const wire::PKey key = rules_->trunks.any() ? wire::kDefaultPKey
+                                                : key_for(connection.port, connection.request_key);
+    hooks_.send(connection.port, Heading::back, build_revocation(connection, cm::kRequester, key));
     if (connection.state == cm::State::resolving) return;
-    hooks_.send(connection.port, Heading::onward, build_revocation(connection, cm::kResponder));
+    hooks_.send(connection.port, Heading::onward,
+                build_revocation(connection, cm::kResponder, key));
 }
 
 }  // namespace rocegate::control

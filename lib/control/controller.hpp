@@ -19,7 +19,6 @@ struct Hooks {
     std::function<void(datapath::PortIndex, Heading, std::span<const std::uint8_t>)> send;
     Ledger::ChangeHandler connection_changed;
     std::function<void(const cm::Connection&)> connection_revoked;
-    std::function<void(const wire::Frame&, const wire::CmMessage&, Verdict)> request_refused;
 };
 
 /// All that the control core does, with no thread, clock or I/O of its own. It is the only writer
@@ -33,6 +32,13 @@ public:
     /// Answers some of one worker's tickets, and returns how many.
     std::size_t serve(datapath::Handoff& handoff);
 
+    /// Opens one direction of a QP for the operator, in the given partition or else the first that
+    /// the two addresses share. Returns that partition, or why not.
+    policy::Access pin(const qp::Key& key, const policy::Partition* partition);
+
+    /// Removes an entry. If it is a connection's, that is revoked.
+    void remove(qp::Slot slot);
+
     /// Puts new rules in force, revoking what they forbid. Returns the old ones, which are slow to
     /// free.
     std::unique_ptr<datapath::Ruleset> reload(std::unique_ptr<datapath::Ruleset> next);
@@ -43,10 +49,10 @@ public:
 
 private:
     datapath::Ruling rule(const datapath::Ticket& ticket);
-    void track(const datapath::Ticket& ticket, datapath::Judgement& judgement);
-    void refuse(const datapath::Ticket& ticket, const datapath::Judgement& judgement,
-                const wire::CmMessage& request);
-    void revoke(const cm::Connection& connection) const;
+    policy::Access track(const datapath::Ticket& ticket, const datapath::Parties& parties);
+    void refuse(const datapath::Ticket& ticket, const datapath::Parties& parties, Verdict verdict);
+    wire::PKey key_for(datapath::PortIndex port, wire::PKey request_key) const;
+    void revoke(const cm::Connection& connection, bool tells_hosts);
 
     datapath::Shared& shared_;
     std::unique_ptr<datapath::Ruleset> rules_;

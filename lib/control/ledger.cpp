@@ -47,9 +47,10 @@ Payer Ledger::payer_of(Slot slot) const {
 bool Ledger::add(const qp::Key& key, Kind kind, Payer payer, wire::PKey wire_key,
                  std::uint32_t qkey, std::uint64_t service) {
     const Slot old = table_.find(key);
-    if (old != kNoSlot && kind == Kind::resolved && table_[old].kind == kind &&
-        table_[old].partition == payer.partition && table_[old].qkey == qkey) {
-        // Resolved once more: replacing the entry would lose datagrams.
+    if (old != kNoSlot && (kind == Kind::resolved || kind == Kind::pinned) &&
+        table_[old].kind == kind && table_[old].partition == payer.partition &&
+        table_[old].qkey == qkey) {
+        // The same once more: replacing the entry would lose frames.
         table_[old].mark_used();
         clear_target(key, kind);
         table_.set_claim(old, true);

@@ -33,6 +33,11 @@ public:
     /// Removes an entry, or the whole connection that it belongs to.
     void remove(qp::Slot slot);
 
+    const cm::Connection* connection_of(qp::Slot slot) const {
+        return table_[slot].kind == qp::Kind::connection ? &tracker_[records_[slot].owner]
+                                                         : nullptr;
+    }
+
     /// Sets the time, runs the timers, and looks for idle entries.
     void advance(Time now);
 

@@ -11,7 +11,8 @@ public:
     explicit Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site site = {},
                      Hooks hooks = {}, std::size_t table_capacity = qp::kDefaultCapacity);
 
-    datapath::Ruling process(std::span<const std::uint8_t> frame, Time now, datapath::PortIndex port = 0);
+    datapath::Ruling process(std::span<const std::uint8_t> frame, Time now,
+                             datapath::PortIndex port = 0);
 
     void reload(std::shared_ptr<const policy::Policy> policy);
 

@@ -13,7 +13,9 @@ namespace rocegate::datapath {
 struct alignas(kCacheLine) PortCounters {
     // First, so that a copy made while frames are under way never shows more out than in.
     std::array<Counter, kVerdicts.size()> verdicts;
+    std::array<Counter, kVerdicts.size()> tolerated;  // forwarded only because of monitor mode
     Counter received;
+    Counter ecn_marks;
     Counter received_bytes;
     /// Frames that the gateway itself sent out of the paired port.
     Counter originated;
@@ -25,6 +27,8 @@ struct alignas(kCacheLine) PartitionCounters {
     Counter refused;
     Counter naks;
     Counter cnps;
+    Counter ecn_marks;  // for its rate
+    Counter over_rate;
 };
 
 }  // namespace rocegate::datapath

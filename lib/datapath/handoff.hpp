@@ -13,17 +13,17 @@
 namespace rocegate::datapath {
 
 /// What the pipeline says of a frame.
-struct Ruling {
+struct alignas(8) Ruling {
     Verdict verdict = Verdict::forward;
     /// The verdict is yet to come, from Pipeline::release().
     bool held = false;
     /// The real key of its partition; 0 if it has none.
     wire::PKey key;
+    policy::EndpointId sender = policy::kNoEndpoint;  // of a refused frame, if it is known
 };
 
-inline Ruling ruling_of(const policy::Access& access) {
-    const bool has_key = access.key.is_valid() || access.partition == nullptr;
-    return {access.verdict, false, has_key ? access.key : wire::PKey(access.partition->number)};
+inline Ruling ruling_of(const policy::Access& access, policy::EndpointId sender) {
+    return {access.verdict, false, access.key, sender};
 }
 
 /// A frame that waits for the control core. The control core sees this copy and never the frame.

@@ -8,179 +8,143 @@ namespace rocegate::datapath {
 using policy::Access;
 using policy::kNoEndpoint;
 using policy::Partition;
+using wire::Frame;
 using wire::Qpn;
 
 namespace {
 
-/// One frame's way through the rules. Each step returns whether the frame is still undecided.
-class Case {
-public:
-    Case(const Ruleset& rules, const qp::Table& table, const wire::Frame& frame)
-        : rules_(rules),
-          policy_(rules.policy()),
-          table_(table),
-          frame_(frame),
-          source_(frame.source()),
-          destination_(frame.destination()) {}
+Judgement refused(const Access& access, Verdict verdict) {
+    return {{verdict, access.key, access.partition}};
+}
 
-    Judgement of_ip(Origin origin) {
-        if (identify_sender(origin)) check_membership(wire::kDefaultPKey);
-        return result_;
+bool allows_operation(const Access& access, const Frame& frame) {
+    return (access.partition->allowed & frame.operation()) != 0;
+}
+
+/// A host might hand anything but a datagram for the multicast QP to one of its unicast QPs.
+Judgement judge_multicast(const Frame& frame, const Access& access) {
+    if (frame.qpn() == Qpn::cm) return refused(access, Verdict::cm_invalid);
+    const bool allowed = frame.qpn() == Qpn::multicast && wire::is_datagram(frame.bth().opcode) &&
+                         allows_operation(access, frame);
+    return allowed ? Judgement{access} : refused(access, Verdict::denied);
+}
+
+Judgement judge_cm(const Frame& frame, const Parties& parties) {
+    const auto message = wire::parse_cm(frame);
+    if (!parties.shared) {
+        const bool deserves_answer =
+            message && message->is_request() && parties.sender != kNoEndpoint;
+        return {parties.shared, deserves_answer ? Errand::refuse : Errand::none};
     }
+    if (!message || !agrees_with_frame(*message, frame))
+        return refused(parties.shared, Verdict::cm_invalid);
+    return {parties.shared, Errand::track};
+}
 
-    Judgement of_roce(Origin origin) {
-        if (!identify_sender(origin)) return result_;
-        const bool members = check_membership(frame_.pkey());
-        if (destination_.is_multicast()) {
-            if (members) check_multicast();
-        } else if (frame_.qpn() == Qpn::cm && frame_.operation() != wire::kCongestion) {
-            check_cm(members);
-        } else if (members) {
-            check_qp();
-        }
-        return result_;
+bool lacks_way_back(const qp::Table& table, const Frame& datagram) {
+    const qp::Key back = way_back_of(datagram);
+    if (!is_ordinary(back.qpn)) return false;
+    const qp::Slot slot = table.find(back);
+    return slot == qp::kNoSlot || table[slot].kind == qp::Kind::learned;
+}
+
+/// Empty if the entry has no say, being left over from an older policy or QP.
+std::optional<Judgement> judge_by_entry(const policy::Policy& policy, const qp::Table& table,
+                                        const qp::Entry& entry, const Frame& frame,
+                                        const Parties& parties) {
+    // A CNP passes on membership alone; its QP only says which partition to count it in.
+    const bool is_cnp = frame.operation() == wire::kCongestion;
+    if (frame.pkey().is_chosen() && frame.pkey().partition() != entry.partition) {
+        return is_cnp ? Judgement{parties.shared} : refused(parties.shared, Verdict::qp_mismatch);
     }
+    const Partition* partition = policy.partition(entry.partition);
+    if (partition == nullptr || (entry.kind == qp::Kind::learned && !partition->learns))
+        return std::nullopt;
+    const Access access =
+        partition == parties.shared.partition
+            ? parties.shared
+            : access_through(policy, *partition, parties.sender, parties.receiver, frame.pkey());
+    if (!access) return std::nullopt;
+    if (is_cnp) return Judgement{access};
 
-private:
-    bool decide(Verdict verdict) {
-        result_.verdict = verdict;
-        return verdict == Verdict::forward;
+    const bool resolved = entry.kind == qp::Kind::resolved;
+    if (resolved &&
+        (!wire::is_datagram(frame.bth().opcode) || frame.deth().qkey.get() != entry.qkey)) {
+        return entry.claims.get() ? std::optional(refused(access, Verdict::qp_mismatch))
+                                  : std::nullopt;
     }
-
-    bool decide(const Access& access) {
-        static_cast<Access&>(result_) = access;
-        return static_cast<bool>(access);
-    }
-
-    /// An IPv4-mapped address in an IPv6 header would take an IPv4 endpoint's rights.
-    policy::EndpointId endpoint_at(const wire::IpAddress& address) const {
-        return frame_.ipv6 && address.is_v4() ? kNoEndpoint : policy_.endpoint_at(address);
-    }
-
-    bool identify_sender(Origin origin) {
-        result_.sender = endpoint_at(source_);
-        if (result_.sender == kNoEndpoint) return decide(Verdict::unknown_source);
-        return rules_.may_send_from(result_.sender, origin) || decide(Verdict::spoofed_source);
-    }
-
-    bool check_membership(wire::PKey key) {
-        if (destination_.is_multicast() && frame_.ipv6 != destination_.is_v4()) {
-            return decide(access_to_group(policy_, result_.sender, destination_, key));
-        }
-        result_.receiver = endpoint_at(destination_);
-        if (result_.receiver == kNoEndpoint) return decide(Verdict::unknown_destination);
-        return decide(choose_partition(policy_, result_.sender, result_.receiver, key));
-    }
-
-    bool check_operation() {
-        return (result_.partition->allowed & frame_.operation()) != 0 || decide(Verdict::denied);
-    }
-
-    /// A host might hand anything else to one of its unicast QPs.
-    void check_multicast() {
-        if (frame_.qpn() == Qpn::cm) {
-            decide(Verdict::cm_invalid);
-        } else if (frame_.qpn() != Qpn::multicast || !wire::is_datagram(frame_.bth().opcode)) {
-            decide(Verdict::denied);
-        } else {
-            check_operation();
-        }
-    }
-
-    void check_cm(bool members) {
-        const auto message = wire::parse_cm(frame_);
-        const bool valid = message && agrees_with_frame(*message, frame_);
-        if (!members) {
-            if (message && message->is_request()) result_.errand = Errand::refuse;
-        } else if (valid) {
-            result_.errand = Errand::track;
-        } else {
-            decide(Verdict::cm_invalid);
-        }
-    }
-
-    void check_qp() {
-        const qp::Key key{source_, destination_, frame_.qpn()};
-        const qp::Slot slot = table_.find(key);
-        const Access members = result_;
-        if (frame_.operation() == wire::kCongestion) {
-            // It passes on membership alone; its QP only says which partition to count it in.
-            if (slot != qp::kNoSlot && !decide(access_by(table_[slot]))) decide(members);
-        } else if (slot == qp::kNoSlot || !check_entry(table_[slot])) {
-            decide(members);
-            check_new(key);
-        }
-    }
-
-    Access access_by(const qp::Entry& entry) const {
-        const Partition* partition = policy_.partition(entry.partition);
-        if (partition == nullptr || (entry.kind == qp::Kind::learned && !partition->learns)) {
-            return {Verdict::no_partition};
-        }
-        return access_through(policy_, *partition, result_.sender, result_.receiver, frame_.pkey());
-    }
-
-    /// Returns false if the entry has no say, being left over from an older policy or QP.
-    bool check_entry(const qp::Entry& entry) {
-        if (frame_.pkey().is_chosen() && frame_.pkey().partition() != entry.partition) {
-            return !decide(Verdict::qp_mismatch);
-        }
-        if (!decide(access_by(entry))) return false;
-        const bool resolved = entry.kind == qp::Kind::resolved;
-        if (resolved &&
-            (!wire::is_datagram(frame_.bth().opcode) || frame_.deth().qkey.get() != entry.qkey)) {
-            decide(Verdict::qp_mismatch);
-            return entry.claims.get();
-        }
-        if (!check_operation()) return true;
-        result_.entry = &entry;
-        if (resolved && lacks_way_back()) result_.errand = Errand::way_back;
-        return true;
-    }
-
-    bool lacks_way_back() const {
-        const qp::Key back = way_back_of(frame_);
-        if (!is_ordinary(back.qpn)) return false;
-        const qp::Slot slot = table_.find(back);
-        return slot == qp::kNoSlot || table_[slot].kind == qp::Kind::learned;
-    }
-
-    void check_new(const qp::Key& key) {
-        const qp::Slot holder = table_.first_on_target(key);
-        if (holder != qp::kNoSlot && table_[holder].claims.get()) {
-            decide(Verdict::qp_mismatch);
-            return;
-        }
-        const auto learns = [](const Partition& partition) { return partition.learns; };
-        if (!learns(*result_.partition) &&
-            !decide(choose_partition(policy_, result_.sender, result_.receiver, frame_.pkey(),
-                                     learns, Verdict::unknown_qp))) {
-            return;
-        }
-        if (check_operation()) result_.errand = Errand::learn;
-    }
-
-    const Ruleset& rules_;
-    const policy::Policy& policy_;
-    const qp::Table& table_;
-    const wire::Frame& frame_;
-    wire::IpAddress source_;
-    wire::IpAddress destination_;
-    Judgement result_;
-};
+    if (!allows_operation(access, frame)) return refused(access, Verdict::denied);
+    return Judgement{
+        access, resolved && lacks_way_back(table, frame) ? Errand::way_back : Errand::none, &entry};
+}
 
 }  // namespace
 
-Judgement judge(const Ruleset& rules, const qp::Table& table, const wire::Frame& frame,
-                std::size_t size, Origin origin) {
-    if (frame.is_roce()) return Case(rules, table, frame).of_roce(origin);
-    const policy::Other other = rules.policy().model().other;
-    if (other == policy::Other::drop) return {{Verdict::not_roce}};
-    if (other == policy::Other::forward || frame.kind == wire::Frame::Kind::not_ip ||
-        is_link_control(frame, size)) {
-        return {};
+Parties identify(const Ruleset& rules, const Frame& frame, Origin origin) {
+    const policy::Policy& policy = rules.policy();
+    const wire::IpAddress destination = frame.destination();
+    const wire::PKey key = frame.is_roce() ? frame.pkey() : wire::kDefaultPKey;
+    // An IPv4-mapped address in an IPv6 header would take an IPv4 endpoint's rights.
+    const auto is_disguised = [&](const wire::IpAddress& address) {
+        return frame.ipv6 && address.is_v4();
+    };
+
+    const policy::EndpointId sender =
+        is_disguised(frame.source()) ? kNoEndpoint : policy.endpoint_at(frame.source());
+    if (sender == kNoEndpoint) return {{Verdict::unknown_source}};
+    if (!rules.may_send_from(sender, origin)) return {{Verdict::spoofed_source}};
+    Parties parties{
+        {Verdict::unknown_destination}, {}, sender, kNoEndpoint, destination.is_multicast()};
+    if (is_disguised(destination)) return parties;
+    if (parties.is_to_group) {
+        parties.shared = access_to_group(policy, sender, destination, key);
+        return parties;
     }
-    return Case(rules, table, frame).of_ip(origin);
+    parties.receiver = policy.endpoint_at(destination);
+    if (parties.receiver == kNoEndpoint) return parties;
+    parties.learning = parties.shared = choose_partition(policy, sender, parties.receiver, key);
+    const auto learns = [](const Partition& partition) { return partition.learns; };
+    if (parties.shared && !learns(*parties.shared.partition)) {
+        parties.learning =
+            choose_partition(policy, sender, parties.receiver, key, learns, Verdict::unknown_qp);
+    }
+    return parties;
+}
+
+Judgement judge(const Ruleset& rules, const qp::Table& table, const Frame& frame,
+                const Parties& parties) {
+    const bool is_cnp = frame.operation() == wire::kCongestion;
+    if (frame.qpn() == Qpn::cm && !is_cnp && !parties.is_to_group) return judge_cm(frame, parties);
+    if (!parties.shared) return {parties.shared};
+    if (parties.is_to_group) return judge_multicast(frame, parties.shared);
+
+    const qp::Key key = qp::Key::of(frame);
+    if (const qp::Slot slot = table.find(key); slot != qp::kNoSlot) {
+        if (const auto judgement =
+                judge_by_entry(rules.policy(), table, table[slot], frame, parties))
+            return *judgement;
+    }
+    if (is_cnp) return {parties.shared};
+    const qp::Slot holder = table.first_on_target(key);
+    if (holder != qp::kNoSlot && table[holder].claims.get()) {
+        // The claim may be this very QP's, made since the lookup above.
+        const auto own = table[holder].has(key)
+                             ? judge_by_entry(rules.policy(), table, table[holder], frame, parties)
+                             : std::nullopt;
+        return own.value_or(refused(parties.shared, Verdict::qp_mismatch));
+    }
+    if (!parties.learning) return {parties.learning};
+    return allows_operation(parties.learning, frame) ? Judgement{parties.learning, Errand::learn}
+                                                     : refused(parties.learning, Verdict::denied);
+}
+
+Access judge_other(const Ruleset& rules, const Frame& frame, std::size_t size, Origin origin) {
+    const policy::Other other = rules.policy().model().other;
+    if (other == policy::Other::drop) return {Verdict::not_roce};
+    if (other == policy::Other::forward || frame.kind == Frame::Kind::not_ip ||
+        is_link_control(frame, size))
+        return {};
+    return identify(rules, frame, origin).shared;
 }
 
 }  // namespace rocegate::datapath

@@ -1,12 +1,25 @@
 #pragma once
 
 // The rules from unknown_source on, for a frame whose form and ICRC are good. This is the only
-// place where they are written; the fast path merely remembers its answers.
+// place where they are written; the fast path merely remembers its answers. Nothing here changes
+// anything.
 
 #include "datapath/ruleset.hpp"
 #include "qp/table.hpp"
 
 namespace rocegate::datapath {
+
+/// All that the policy alone says of a frame's addresses, origin and key.
+struct Parties {
+    policy::Access shared;                            // the first partition open to the two
+    policy::Access learning;                          // the first that also learns
+    policy::EndpointId sender = policy::kNoEndpoint;  // not for a spoofed source
+    policy::EndpointId receiver = policy::kNoEndpoint;
+    bool is_to_group = false;
+};
+
+/// For an IP or RoCE frame.
+Parties identify(const Ruleset& rules, const wire::Frame& frame, Origin origin);
 
 /// What only the control core can do for a frame.
 enum class Errand : std::uint8_t {
@@ -17,16 +30,19 @@ enum class Errand : std::uint8_t {
     refuse,    // a refused request, whose sender should be told
 };
 
-struct Judgement : policy::Access {
+struct Judgement {
+    policy::Access access;
     Errand errand = Errand::none;
-    policy::EndpointId sender = policy::kNoEndpoint;
-    policy::EndpointId receiver = policy::kNoEndpoint;
     const qp::Entry* entry = nullptr;  // the one that let the frame through
 };
 
-/// Changes nothing. `size` is the length of the whole frame.
+/// For a RoCE frame.
 Judgement judge(const Ruleset& rules, const qp::Table& table, const wire::Frame& frame,
-                std::size_t size, Origin origin);
+                const Parties& parties);
+
+/// For any other. `size` is the length of the whole frame.
+policy::Access judge_other(const Ruleset& rules, const wire::Frame& frame, std::size_t size,
+                           Origin origin);
 
 /// The entry that answers to a datagram would use.
 inline qp::Key way_back_of(const wire::Frame& datagram) {

@@ -8,8 +8,9 @@ namespace {
 
 /// Whether a CM message that is still on its way could change the judgement.
 bool hangs_on_handshake(const Judgement& judgement) {
-    return judgement.errand == Errand::learn || judgement.verdict == Verdict::unknown_qp ||
-           judgement.verdict == Verdict::qp_mismatch;
+    const Verdict verdict = judgement.access.verdict;
+    return judgement.errand == Errand::learn || verdict == Verdict::unknown_qp ||
+           verdict == Verdict::qp_mismatch;
 }
 
 constexpr Ruling kHeld{Verdict::forward, true};
@@ -61,15 +62,17 @@ inline void Pipeline::verify_and_guess(std::size_t size, Ruling* rulings) {
 inline bool Pipeline::has_pass(const Work& work, std::uint32_t generation) {
     const qp::Entry& entry = *work.guess;
     const qp::Pass& pass = entry.pass;
-    return entry.generation.load(std::memory_order_acquire) >= generation && entry.qpn == work.qpn &&
-           entry.has_addresses_of(work.frame) && pass.wire_key == work.wire_key &&
-           (pass.operations & work.operation) != 0 && work.origin.agrees_with(Origin(pass.origin), pass.origin_parts);
+    return entry.generation.load(std::memory_order_acquire) >= generation &&
+           entry.qpn == work.qpn && entry.has_addresses_of(work.frame) &&
+           pass.wire_key == work.wire_key && (pass.operations & work.operation) != 0 &&
+           work.origin.agrees_with(Origin(pass.origin), pass.origin_parts);
 }
 
 inline void Pipeline::count_signals(PartitionCounters& counters, const wire::Frame& frame) {
     if (frame.operation() == wire::kCongestion) {
         counters.cnps.add();
-    } else if (wire::is_acknowledge(frame.bth().opcode) && wire::view<wire::Aeth>(frame.extension()).is_nak()) {
+    } else if (wire::is_acknowledge(frame.bth().opcode) &&
+               wire::view<wire::Aeth>(frame.extension()).is_nak()) {
         counters.naks.add();
     }
 }
@@ -85,14 +88,16 @@ void Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulin
     PartitionCounters* const by_partition = &counters_[0];
     for (std::size_t i = 0; i < burst.size(); ++i) {
         const Work& work = work_[i];
-        if (work.guess != nullptr && has_pass(work, generation) && !(holds_flows && is_held(work.hash))) [[likely]] {
+        if (work.guess != nullptr && has_pass(work, generation) &&
+            !(holds_flows && is_held(work.hash))) [[likely]] {
             const qp::Entry& entry = *work.guess;
             PartitionCounters& counters = by_partition[entry.partition];
             rulings[i].key = wire::PKey(entry.pass.real_key);
             entry.mark_used();
             counters.frames.add();
             counters.bytes.add(burst[i].size);
-            if ((work.operation & (wire::kResponse | wire::kCongestion)) != 0) count_signals(counters, work.frame);
+            if ((work.operation & (wire::kResponse | wire::kCongestion)) != 0)
+                count_signals(counters, work.frame);
         } else if (rulings[i].verdict == Verdict::forward) {
             rulings[i] = rule_slowly(work, burst[i], inlet);
             if (!rulings[i].held) count(rulings[i], work.frame, burst[i].size);
@@ -101,9 +106,19 @@ void Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulin
         }
     }
     if (handoff_.issued() != issued) shared_.control_bell.ring();
+    if (!burst.empty()) sample_talker(burst, rulings);
 }
 
-void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size) {
+inline void Pipeline::sample_talker(std::span<const Buffer> burst, const Ruling* rulings) {
+    // Steps of the golden ratio fall in with no period that traffic has.
+    const std::size_t i = (sample_position_ += 0x9e3779b9U) * std::uint64_t{burst.size()} >> 32U;
+    if (work_[i].guess == nullptr || rulings[i].verdict != Verdict::forward) return;
+    talkers_.add({static_cast<qp::Slot>(work_[i].guess - &shared_.table[0]),
+                  static_cast<std::uint16_t>(burst.size()),
+                  static_cast<std::uint16_t>(burst[i].size)});
+}
+
+inline void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size) {
     PartitionCounters& counters = counters_[ruling.key.partition()];
     if (ruling.verdict != Verdict::forward) {
         counters.refused.add();
@@ -114,83 +129,97 @@ void Pipeline::count(const Ruling& ruling, const wire::Frame& frame, std::uint32
     if (frame.is_roce()) count_signals(counters, frame);
 }
 
-Ruling Pipeline::rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet) {
+inline Ruling Pipeline::rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet) {
     const wire::Frame& frame = work.frame;
-    const Origin origin = Origin::of(frame, inlet.port);
-    const Judgement judgement = judge(*rules_, shared_.table, frame, buffer.size, origin);
-    if (inlet.is_replay && judgement.errand != Errand::none) {
-        return ask_and_wait(judgement, frame, buffer.size, origin);
+    if (!frame.is_roce()) {
+        return ruling_of(judge_other(*rules_, frame, buffer.size, Origin::of(frame, inlet.port)),
+                         policy::kNoEndpoint);
     }
-    if (judgement.errand == Errand::track) {
-        if (handoff_.issue(Ticket::Kind::question, frame, buffer.size, origin, judgement.sender,
-                           buffer.owner) == nullptr) {
-            return {Verdict::quota, false, judgement.key};
-        }
-        last_question_between(frame) = handoff_.issued();
-        return kHeld;
+    const Parties& parties = parties_.get(*rules_, frame, work.origin);
+    if (!parties.shared && work.qpn != wire::Qpn::cm)
+        return ruling_of(parties.shared, parties.sender);
+    const Judgement judgement = judge(*rules_, shared_.table, frame, parties);
+    if (judgement.errand != Errand::none || has_tickets_out()) {
+        return involve_control(work, buffer, inlet, judgement, parties.sender);
     }
-    if (frame.is_roce() && (judgement || hangs_on_handshake(judgement))) {
-        const bool follows = is_held(work.hash);
-        const bool asks = !follows && judgement.errand == Errand::way_back;
-        const bool parks = follows || (hangs_on_handshake(judgement) && has_tickets_out() &&
-                                       handoff_.is_out(last_question_between(frame)));
-        const auto kind = asks ? Ticket::Kind::question : Ticket::Kind::parked;
-        if ((asks || parks) && hold(kind, work, buffer, origin, judgement.sender) != nullptr)
-            return kHeld;
-        if (follows) return {Verdict::quota, false, judgement.key};
-    }
-    return settle(judgement, frame, buffer.size, origin);
+    if (judgement.entry != nullptr) judgement.entry->mark_used();
+    return ruling_of(judgement.access, parties.sender);
 }
 
-Ticket* Pipeline::hold(Ticket::Kind kind, const Work& work, const Buffer& buffer, Origin origin,
-                       policy::EndpointId sender) {
-    HeldFlow& held = held_flows_[work.hash % kHoldSlots];
-    if (held.hash != work.hash && handoff_.is_out(held.ticket)) return nullptr;
-    Ticket* ticket = handoff_.issue(kind, work.frame, buffer.size, origin, sender, buffer.owner);
-    if (ticket != nullptr) {
-        last_held_flow_ = handoff_.issued();
-        held = {work.hash, last_held_flow_};
+Ruling Pipeline::involve_control(const Work& work, const Buffer& buffer, Inlet inlet,
+                                 const Judgement& judgement, policy::EndpointId sender) {
+    const Ruling no_room{Verdict::quota, false, judgement.access.key, sender};
+    if (inlet.is_replay && judgement.errand != Errand::none)
+        return ask_and_wait(work, buffer.size, no_room);
+    if (judgement.errand == Errand::track) {
+        if (handoff_.issue(Ticket::Kind::question, work.frame, buffer.size, work.origin, sender,
+                           buffer.owner) == nullptr)
+            return no_room;
+        last_question_between(work.frame) = handoff_.issued();
+        return kHeld;
     }
-    return ticket;
+    if (judgement.access || hangs_on_handshake(judgement)) {
+        const bool follows = is_held(work.hash);
+        const bool asks = !follows && judgement.errand == Errand::way_back;
+        const bool parks = follows || (hangs_on_handshake(judgement) &&
+                                       handoff_.is_out(last_question_between(work.frame)));
+        if ((asks || parks) &&
+            hold(asks ? Ticket::Kind::question : Ticket::Kind::parked, work, buffer, sender))
+            return kHeld;
+        if (follows) return no_room;
+    }
+    return settle(judgement, sender, work.frame, buffer.size, work.origin);
+}
+
+bool Pipeline::hold(Ticket::Kind kind, const Work& work, const Buffer& buffer,
+                    policy::EndpointId sender) {
+    HeldFlow& held = held_flows_[work.hash % kHoldSlots];
+    if ((held.hash != work.hash && handoff_.is_out(held.ticket)) ||
+        handoff_.issue(kind, work.frame, buffer.size, work.origin, sender, buffer.owner) ==
+            nullptr) {
+        return false;
+    }
+    last_held_flow_ = handoff_.issued();
+    held = {work.hash, last_held_flow_};
+    return true;
 }
 
 /// Rules at once, and leaves any errand to the control core's leisure.
-Ruling Pipeline::settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
-                        Origin origin) {
+Ruling Pipeline::settle(const Judgement& judgement, policy::EndpointId sender,
+                        const wire::Frame& frame, std::uint32_t size, Origin origin) {
+    Ruling ruling = ruling_of(judgement.access, sender);
     if (judgement.errand == Errand::learn &&
-        (rules_->endpoint_is_full[judgement.sender].get() ||
-         rules_->partition_is_full[judgement.partition->number].get())) {
-        return {Verdict::quota, false, judgement.key};
-    }
-    if (judgement.errand != Errand::none) {
-        handoff_.issue(Ticket::Kind::note, frame, size, origin, judgement.sender, nullptr);
+        (rules_->endpoint_is_full[sender].get() ||
+         rules_->partition_is_full[ruling.key.partition()].get())) {
+        ruling.verdict = Verdict::quota;
+    } else if (judgement.errand != Errand::none) {
+        handoff_.issue(Ticket::Kind::note, frame, size, origin, sender, nullptr);
     }
     if (judgement.entry != nullptr) judgement.entry->mark_used();
-    return ruling_of(judgement);
+    return ruling;
 }
 
-Ruling Pipeline::ask_and_wait(const Judgement& judgement, const wire::Frame& frame,
-                              std::uint32_t size, Origin origin) {
-    const Ticket* ticket =
-        handoff_.issue(Ticket::Kind::question, frame, size, origin, judgement.sender, nullptr);
-    if (ticket == nullptr) return {Verdict::quota, false, judgement.key};
+Ruling Pipeline::ask_and_wait(const Work& work, std::uint32_t size, const Ruling& otherwise) {
+    const Ticket* ticket = handoff_.issue(Ticket::Kind::question, work.frame, size, work.origin,
+                                          otherwise.sender, nullptr);
+    if (ticket == nullptr) return otherwise;
     shared_.control_bell.ring();
     // The control core may need a grace period before it can answer.
     reader_.offline();
     while (!ticket->answered.load(std::memory_order_acquire)) wait_();
     reader_.online();
     rules_ = shared_.rules.load(std::memory_order_acquire);
-    for (Work& work : work_) work.guess = nullptr;
+    for (Work& each : work_) each.guess = nullptr;
     return ticket->ruling;
 }
 
 Ruling Pipeline::conclude(const Ticket& ticket) {
+    rules_ = shared_.rules.load(std::memory_order_acquire);
     Ruling ruling = ticket.ruling;
     if (ticket.kind == Ticket::Kind::parked) {
-        rules_ = shared_.rules.load(std::memory_order_acquire);
-        const Judgement judgement =
-            judge(*rules_, shared_.table, ticket.frame, ticket.size, ticket.origin);
-        ruling = settle(judgement, ticket.frame, ticket.size, ticket.origin);
+        const Parties& parties = parties_.get(*rules_, ticket.frame, ticket.origin);
+        const Judgement judgement = judge(*rules_, shared_.table, ticket.frame, parties);
+        ruling = settle(judgement, parties.sender, ticket.frame, ticket.size, ticket.origin);
         if (judgement.errand != Errand::none) shared_.control_bell.ring();
     }
     count(ruling, ticket.frame, ticket.size);

@@ -5,8 +5,9 @@
 
 #include "datapath/counters.hpp"
 #include "datapath/handoff.hpp"
-#include "datapath/judge.hpp"
+#include "datapath/parties_cache.hpp"
 #include "datapath/shared.hpp"
+#include "datapath/talkers.hpp"
 #include "wire/icrc.hpp"
 
 namespace rocegate::datapath {
@@ -50,9 +51,13 @@ public:
     }
     bool has_tickets_out() const { return handoff_.is_out(handoff_.issued()); }
 
+    /// Those that the latest frames were judged by. They last until the next quiescent state.
+    const Ruleset& rules() const { return *rules_; }
+    PartitionCounters& counters(std::uint16_t partition) { return counters_[partition]; }
     const PartitionCounters& counters(std::uint16_t partition) const {
         return counters_[partition];
     }
+    const Talkers& talkers() const { return talkers_; }
 
 private:
     /// One frame between the passes over a burst.
@@ -78,13 +83,14 @@ private:
     void parse(std::span<const Buffer> burst, PortIndex port, Ruling* rulings);
     void verify_and_guess(std::size_t size, Ruling* rulings);
     static bool has_pass(const Work& work, std::uint32_t generation);
+    void sample_talker(std::span<const Buffer> burst, const Ruling* rulings);
     Ruling rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet);
-    Ruling ask_and_wait(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
-                        Origin origin);
-    Ticket* hold(Ticket::Kind kind, const Work& work, const Buffer& buffer, Origin origin,
-                 policy::EndpointId sender);
-    Ruling settle(const Judgement& judgement, const wire::Frame& frame, std::uint32_t size,
-                  Origin origin);
+    Ruling involve_control(const Work& work, const Buffer& buffer, Inlet inlet,
+                           const Judgement& judgement, policy::EndpointId sender);
+    Ruling ask_and_wait(const Work& work, std::uint32_t size, const Ruling& otherwise);
+    bool hold(Ticket::Kind kind, const Work& work, const Buffer& buffer, policy::EndpointId sender);
+    Ruling settle(const Judgement& judgement, policy::EndpointId sender, const wire::Frame& frame,
+                  std::uint32_t size, Origin origin);
     Ruling conclude(const Ticket& ticket);
     static void count_signals(PartitionCounters& counters, const wire::Frame& frame);
     void count(const Ruling& ruling, const wire::Frame& frame, std::uint32_t size);
@@ -101,6 +107,9 @@ private:
     std::function<void()> wait_;
     const Ruleset* rules_ = nullptr;
     std::array<Work, kBurst> work_{};
+    PartiesCache parties_;
+    Talkers talkers_;
+    std::uint32_t sample_position_ = 0;
     std::uint64_t last_held_flow_ = 0;  // a ticket number
     PagedArray<HeldFlow> held_flows_{kHoldSlots};
     PagedArray<std::uint64_t> last_questions_{kHoldSlots};  // by address pair

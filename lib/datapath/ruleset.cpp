@@ -10,9 +10,13 @@
 namespace rocegate::datapath {
 
 Ruleset::Ruleset(std::shared_ptr<const policy::Policy> policy, const Site& site)
-    : endpoint_is_full(policy->model().endpoints.size()),
+    : monitors(site.monitors || policy->model().monitors),
+      trunks(site.trunks),
+      endpoint_is_full(policy->model().endpoints.size()),
       partition_is_full(wire::PKey::kPartitionNumbers),
       policy_(std::move(policy)) {
+    for (const auto& partition : policy_->model().partitions)
+        has_rates |= partition.rate.has_value();
     for (const auto& endpoint : policy_->model().endpoints) {
         bindings_.push_back(binding_of(endpoint, site));
     }

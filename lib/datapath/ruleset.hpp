@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,6 +19,9 @@ struct Site {
     std::vector<std::string> port_names;
     /// A capture taken on Linux's "any" device has no reliable MAC or VLAN.
     bool has_link_headers = true;
+    bool monitors = false;  // whatever the policy's mode
+    /// The ports on which frames carry their partition's real key.
+    std::bitset<kMaxPorts> trunks;
 };
 
 /// A policy made ready for one gateway's ports. Workers see it through RCU.
@@ -40,6 +44,10 @@ public:
 
     /// Counts policies from 1. The control core sets it before any worker sees the ruleset.
     std::uint32_t generation = 1;
+
+    bool monitors;
+    bool has_rates = false;
+    std::bitset<kMaxPorts> trunks;
 
     /// The control core's word that new QPs would be refused.
     std::vector<Relaxed<bool>> endpoint_is_full;

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/doorbell.hpp"
+#include "datapath/policer.hpp"
 #include "datapath/ruleset.hpp"
 #include "qp/table.hpp"
 
@@ -15,6 +16,7 @@ struct Shared {
     qp::Rcu rcu;
     alignas(kCacheLine) std::atomic<const Ruleset*> rules{nullptr};
     qp::Table table;
+    PagedArray<Meter> meters{wire::PKey::kPartitionNumbers};
     Doorbell control_bell;
 };
 

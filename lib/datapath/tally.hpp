@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <numeric>
 
 #include "datapath/counters.hpp"
 
@@ -13,9 +12,15 @@ struct Tally {
     std::uint64_t received = 0;
     std::uint64_t received_bytes = 0;
     std::array<std::uint64_t, kVerdicts.size()> verdicts{};
+    std::array<std::uint64_t, kVerdicts.size()> tolerated{};
+    std::uint64_t ecn_marks = 0;
 
     void add(const PortCounters& counters) {
-        for (std::size_t i = 0; i < verdicts.size(); ++i) verdicts[i] += counters.verdicts[i].get();
+        for (std::size_t i = 0; i < verdicts.size(); ++i) {
+            verdicts[i] += counters.verdicts[i].get();
+            tolerated[i] += counters.tolerated[i].get();
+        }
+        ecn_marks += counters.ecn_marks.get();
         received += counters.received.get();
         received_bytes += counters.received_bytes.get();
     }
@@ -26,9 +31,6 @@ struct Tally {
     }
 
     std::uint64_t forwarded() const { return verdicts[index_of(Verdict::forward)]; }
-    std::uint64_t dropped() const {
-        return std::accumulate(verdicts.begin(), verdicts.end(), std::uint64_t{0}) - forwarded();
-    }
 };
 
 struct PartitionTally {
@@ -37,6 +39,8 @@ struct PartitionTally {
     std::uint64_t refused = 0;
     std::uint64_t naks = 0;
     std::uint64_t cnps = 0;
+    std::uint64_t ecn_marks = 0;
+    std::uint64_t over_rate = 0;
 
     void add(const PartitionCounters& counters) {
         frames += counters.frames.get();
@@ -44,6 +48,8 @@ struct PartitionTally {
         refused += counters.refused.get();
         naks += counters.naks.get();
         cnps += counters.cnps.get();
+        ecn_marks += counters.ecn_marks.get();
+        over_rate += counters.over_rate.get();
     }
 };
 

@@ -9,17 +9,23 @@
 
 namespace rocegate::datapath {
 
-inline Json to_json(const Tally& tally) {
-    Json dropped = Json::object();
+inline Json by_reason(const std::array<std::uint64_t, kVerdicts.size()>& counts) {
+    Json reasons = Json::object();
     for (const VerdictInfo& info : kVerdicts) {
-        const std::uint64_t count = tally.verdicts[index_of(info.verdict)];
-        if (info.verdict != Verdict::forward && count != 0) dropped[std::string(info.name)] = count;
+        const std::uint64_t count = counts[index_of(info.verdict)];
+        if (info.verdict != Verdict::forward && count != 0) reasons[std::string(info.name)] = count;
     }
+    return reasons;
+}
+
+inline Json to_json(const Tally& tally) {
     // No frame is addressed to the gateway itself.
     return {{"received", tally.received},
             {"forwarded", tally.forwarded()},
             {"consumed", 0},
-            {"dropped", dropped},
+            {"dropped", by_reason(tally.verdicts)},
+            {"would_drop", by_reason(tally.tolerated)},
+            {"ecn_marks", tally.ecn_marks},
             {"received_bytes", tally.received_bytes}};
 }
 
@@ -30,7 +36,9 @@ inline Json to_json(const std::string& name, std::uint16_t number, const Partiti
             {"bytes", tally.bytes},
             {"refused", tally.refused},
             {"naks", tally.naks},
-            {"cnps", tally.cnps}};
+            {"cnps", tally.cnps},
+            {"ecn_marks", tally.ecn_marks},
+            {"over_rate", tally.over_rate}};
 }
 
 }  // namespace rocegate::datapath

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace rocegate::gateway {
 
@@ -12,29 +13,38 @@ using datapath::PortIndex;
 
 Gateway::Gateway(const Options& options, std::shared_ptr<const policy::Policy> policy,
                  control::Hooks hooks)
-    : shared_(options.table_capacity) {
+    : shared_(options.table_capacity), policy_(policy) {
     const auto specs = drivers::parse_ports(options.ports);
     if (specs.size() > datapath::kMaxPorts) {
         throw InputError("{} ports are more than the limit of {}", specs.size(),
                          datapath::kMaxPorts);
     }
     for (const auto& spec : specs) site_.port_names.push_back(spec.name);
+    site_.monitors = options.monitor;
+    for (const std::string& trunk : options.trunks) {
+        const auto port = std::find(site_.port_names.begin(), site_.port_names.end(), trunk);
+        if (port == site_.port_names.end())
+            throw InputError("--trunk: there is no port named {}", quote(trunk));
+        site_.trunks.set(port - site_.port_names.begin());
+    }
     // Before any port is opened, since opening one may already overwrite a file.
     auto rules = std::make_unique<datapath::Ruleset>(std::move(policy), site_);
 
     drivers::EalOptions eal = options.eal;
     eal.pin_workers = options.spin;
     ports_.emplace(specs, options.ports, eal, Lane::kMostHeld);
+    links_.emplace(*ports_, options.propagates_links);
     auto exits = lay_lanes(options.spin);
 
     std::vector<datapath::Handoff*> handoffs;
-    std::vector<std::function<void()>> jobs;
-    for (Worker& worker : workers_) {
-        handoffs.push_back(&worker.handoff());
-        jobs.emplace_back([&worker] { worker.run(); });
-    }
+    for (Worker& worker : workers_) handoffs.push_back(&worker.handoff());
     control_.emplace(shared_, std::move(rules), std::move(hooks), std::move(handoffs),
                      std::move(exits));
+}
+
+void Gateway::start() {
+    std::vector<std::function<void()>> jobs;
+    for (Worker& worker : workers_) jobs.emplace_back([&worker] { worker.run(); });
     started_ = steady_now();
     crew_.emplace(std::move(jobs));
 }
@@ -80,15 +90,17 @@ void Gateway::stop() {
     crew_.reset();
 }
 
-void Gateway::reload(std::shared_ptr<const policy::Policy> policy) {
-    auto rules = std::make_unique<datapath::Ruleset>(std::move(policy), site_);
-    control_->call(
+std::uint32_t Gateway::reload(std::shared_ptr<const policy::Policy> policy) {
+    auto rules = std::make_unique<datapath::Ruleset>(policy, site_);
+    const auto old_rules = control_->call(
         [&](control::Controller& controller) { return controller.reload(std::move(rules)); });
+    policy_ = std::move(policy);
+    return old_rules->generation + 1;
 }
 
 void Gateway::watch_ports() {
     const std::lock_guard lock(ports_mutex_);
-    for (std::size_t i = 0; i < ports_->size(); ++i) (*ports_)[i].follow_mtu();
+    links_->poll();
 }
 
 bool Gateway::has_replayed_all() const {
@@ -123,6 +135,7 @@ Status Gateway::status() {
         const control::Ledger& ledger = controller.ledger();
         policy = controller.rules().shared_policy();
         status.policy_generation = controller.rules().generation;
+        status.monitors = controller.rules().monitors;
         status.qps = shared_.table.size();
         status.qp_capacity = shared_.table.capacity();
         status.connections = ledger.tracker().size();
@@ -133,10 +146,11 @@ Status Gateway::status() {
         }
     });
     read_ports(status);
-    status.seconds = to_seconds(std::min(steady_now(), stopped_.load()) - started_);
+    status.seconds = to_seconds(std::min(steady_now(), stopped_.load()) - started_.load());
+    status.failed_reloads = failed_reloads_;
     for (const Worker& worker : workers_) {
         Status::Worker& own = status.workers.emplace_back();
-        own.busy_seconds = std::max(0.0, status.seconds - to_seconds(worker.idle_time()));
+        own.busy_seconds = to_seconds(worker.busy_time());
         for (const Lane& lane : worker.lanes()) {
             const datapath::PortCounters counters = lane.counters();
             for (auto* tally :

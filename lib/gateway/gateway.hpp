@@ -2,14 +2,15 @@
 
 #include "drivers/port_set.hpp"
 #include "gateway/control_core.hpp"
+#include "gateway/link_watch.hpp"
 #include "gateway/options.hpp"
 #include "gateway/status.hpp"
 #include "gateway/worker.hpp"
 
 namespace rocegate::gateway {
 
-/// Ports, workers and the control core, polling from construction on. Its methods are for
-/// management threads, and may be called from several at once.
+/// Ports, workers and the control core. start() and stop() are for the thread that made it; the
+/// rest is for any management thread.
 class Gateway {
 public:
     /// Throws InputError.
@@ -19,11 +20,14 @@ public:
     Gateway(const Gateway&) = delete;
     Gateway& operator=(const Gateway&) = delete;
 
+    void start();
     /// Lets the workers finish the frames that they have, after which the counters add up.
     void stop();
 
-    /// Throws InputError, and then the old policy stays in force.
-    void reload(std::shared_ptr<const policy::Policy> policy);
+    /// Returns the new generation. Throws InputError, and then the old policy stays in force.
+    std::uint32_t reload(std::shared_ptr<const policy::Policy> policy);
+    void count_failed_reload() { ++failed_reloads_; }
+    std::shared_ptr<const policy::Policy> policy() const { return policy_; }
 
     /// Keeps up with the ports. To be called several times a second.
     void watch_ports();
@@ -33,6 +37,10 @@ public:
 
     Status status();
     ControlCore& control() { return *control_; }
+    std::deque<Worker>& workers() { return workers_; }
+    const std::vector<std::string>& port_names() const { return site_.port_names; }
+    /// To be read only on the control core.
+    const qp::Table& table() const { return shared_.table; }
 
 private:
     std::vector<ControlCore::Exit> lay_lanes(bool spin);
@@ -42,10 +50,13 @@ private:
     datapath::Shared shared_;
     std::mutex ports_mutex_;  // DPDK's control calls are not thread-safe
     std::optional<drivers::PortSet> ports_;
+    std::optional<LinkWatch> links_;
     std::deque<Worker> workers_;
     std::optional<ControlCore> control_;
     std::optional<drivers::Crew> crew_;
-    Time started_;
+    std::atomic<std::shared_ptr<const policy::Policy>> policy_;
+    std::atomic<std::uint64_t> failed_reloads_{0};
+    std::atomic<Time> started_{steady_now()};
     std::atomic<Time> stopped_{Time::max()};
 };
 

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "gateway/mbuf.hpp"
+#include "wire/rewrite.hpp"
+
 namespace rocegate::gateway {
 
 namespace {
@@ -11,6 +14,8 @@ namespace {
 // waiting.
 constexpr Duration kLongestStall = std::chrono::milliseconds(50);
 constexpr Duration kLongestReplayStall = std::chrono::seconds(1);
+/// A queue that is full for longer than this is more than a passing burst.
+constexpr Duration kUnmarkedStall = std::chrono::microseconds(100);
 }  // namespace
 
 Lane::Lane(Route route, const drivers::Pool& own_pool)
@@ -22,6 +27,7 @@ Lane::Lane(Route route, const drivers::Pool& own_pool)
       own_pool_(own_pool) {}
 
 unsigned Lane::receive(rte_mbuf** frames) {
+    if (drained_.get()) return 0;  // asking again would cost a system call
     if (++turn_ == route_.rx_queues.size()) turn_ = 0;
     const unsigned count =
         rte_eth_rx_burst(from_id_, route_.rx_queues[turn_], frames, datapath::kBurst);
@@ -33,22 +39,38 @@ unsigned Lane::receive(rte_mbuf** frames) {
 
 void Lane::send(std::span<rte_mbuf*> frames) {
     if (frames.empty()) return;
-    const unsigned sent = rte_eth_tx_burst(to_id_, route_.tx_queue, frames.data(), static_cast<std::uint16_t>(frames.size()));
+    const unsigned sent = rte_eth_tx_burst(to_id_, route_.tx_queue, frames.data(),
+                                           static_cast<std::uint16_t>(frames.size()));
     counters_.verdicts[index_of(Verdict::forward)].add(sent);
     backlog_end_ = static_cast<unsigned>(frames.size()) - sent;
+    if (frames.data() != backlog_.data()) {
+        is_backlog_marked_ = false;
+        if (backlog_end_ == 0) full_since_.reset();
+    }
+    if (sent > 0) stuck_since_.reset();
     if (backlog_end_ == 0) [[likely]] {
-        stuck_since_.reset();
         return;
     }
     std::memmove(backlog_.data(), &frames[sent], backlog_end_ * sizeof(void*));
-    wait_or_drop(sent > 0);
+    wait_or_drop();
 }
 
 /// Once the wait has run out, frames are dropped at once until the queue moves again.
-void Lane::wait_or_drop(bool made_progress) {
+void Lane::wait_or_drop() {
     const Time now = steady_now();
-    if (made_progress || !stuck_since_) stuck_since_ = now;
-    if (now - *stuck_since_ > (is_replay_ ? kLongestReplayStall : kLongestStall)) drop_backlog();
+    if (!stuck_since_) stuck_since_ = now;
+    if (!full_since_) full_since_ = now;
+    if (now - *stuck_since_ > (is_replay_ ? kLongestReplayStall : kLongestStall)) {
+        drop_backlog();
+    } else if (now - *full_since_ > kUnmarkedStall && !is_replay_ &&
+               !std::exchange(is_backlog_marked_, true)) {
+        mark_congestion(std::span(backlog_).first(backlog_end_));
+    }
+}
+
+void Lane::mark_congestion(std::span<rte_mbuf* const> frames) {
+    for (rte_mbuf* frame : frames)
+        counters_.ecn_marks.add(edit_roce(frame, wire::mark_congestion) ? 1 : 0);
 }
 
 void Lane::drop_backlog() {

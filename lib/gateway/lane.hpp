@@ -43,6 +43,10 @@ public:
     /// Whether a replayed file has been read to its end.
     bool is_drained() const { return drained_.get(); }
 
+    /// Whether frames are piling up in the queue that the last burst came from.
+    bool is_backed_up() const { return route_.from->is_backed_up(route_.rx_queues[turn_]); }
+    void mark_congestion(std::span<rte_mbuf* const> frames);
+
     /// Up to a burst, from each receive queue in turn.
     unsigned receive(rte_mbuf** frames);
 
@@ -61,7 +65,7 @@ public:
     bool send_own_frames();
 
 private:
-    void wait_or_drop(bool made_progress);
+    void wait_or_drop();
 
     Route route_;
     std::uint16_t from_id_;
@@ -71,7 +75,9 @@ private:
     std::size_t turn_ = 0;
     std::size_t empty_polls_ = 0;
     Relaxed<bool> drained_;
-    std::optional<Time> stuck_since_;
+    std::optional<Time> full_since_;   // no new burst has fitted in at once
+    std::optional<Time> stuck_since_;  // nothing has left
+    bool is_backlog_marked_ = false;
     unsigned backlog_end_ = 0;
     std::array<rte_mbuf*, kMostHeld> backlog_{};
     const drivers::Pool& own_pool_;

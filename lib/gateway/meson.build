@@ -1,7 +1,9 @@
 sources = files(
     'control_core.cpp',
+    'drop_sampler.cpp',
     'gateway.cpp',
     'lane.cpp',
+    'link_watch.cpp',
     'status.cpp',
     'worker.cpp',
 )

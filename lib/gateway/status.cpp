@@ -10,8 +10,10 @@ Json to_json(const Status& status) {
     Json json{{"seconds", status.seconds}};
     json.update(to_json(status.tally));
     json.update({{"role", "master"},
+                 {"mode", status.monitors ? "monitor" : "enforce"},
                  {"originated", status.originated},
                  {"policy_generation", status.policy_generation},
+                 {"failed_reloads", status.failed_reloads},
                  {"qps", status.qps},
                  {"qp_capacity", status.qp_capacity},
                  {"connections", status.connections},

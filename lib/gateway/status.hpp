@@ -36,7 +36,9 @@ struct Status {
     std::vector<Port> ports;
     std::vector<Worker> workers;
     std::vector<Partition> partitions;
+    bool monitors = false;
     std::uint32_t policy_generation = 0;
+    std::uint64_t failed_reloads = 0;
     std::uint64_t qps = 0;
     std::uint64_t qp_capacity = 0;
     std::uint64_t connections = 0;

@@ -5,6 +5,9 @@
 
 #include <thread>
 
+#include "gateway/mbuf.hpp"
+#include "wire/rewrite.hpp"
+
 namespace rocegate::gateway {
 
 using datapath::kBurst;
@@ -14,6 +17,7 @@ namespace {
 // A gap in a busy stream must cost no latency, so sleep begins late and grows slowly.
 constexpr Duration kPatience = std::chrono::microseconds(200);
 constexpr Duration kLongestNap = std::chrono::microseconds(200);
+constexpr unsigned kRoundsPerClockRead = 1024;
 constexpr Duration kLongestDrain = std::chrono::milliseconds(100);
 
 /// Gives way now and then, in case the control core shares this CPU.
@@ -26,7 +30,7 @@ void wait_a_moment() {
 }  // namespace
 
 Worker::Worker(datapath::Shared& shared, unsigned index, bool spins)
-    : pipeline_(shared, handoff_, index, wait_a_moment), spins_(spins) {}
+    : pipeline_(shared, handoff_, index, wait_a_moment), policer_(shared.meters), spins_(spins) {}
 
 Lane& Worker::add_lane(Lane::Route route, const drivers::Pool& own_pool) {
     return lanes_.emplace_back(std::move(route), own_pool);
@@ -37,14 +41,17 @@ Lane& Worker::lane_of(const rte_mbuf* frame) {
 }
 
 void Worker::run() {
+    counted_until_ = steady_now();
     pipeline_.reader().online();
     while (!stopping_.load(std::memory_order_relaxed)) {
+        now_.reset();
         bool worked = release_held();
         std::uint16_t lane_index = 0;
         for (Lane& lane : lanes_) worked |= poll(lane, lane_index++);
         pipeline_.reader().quiescent();
         if (worked) {
             idle_since_.reset();
+            if (++busy_rounds_ == kRoundsPerClockRead) count_busy_time();
         } else {
             rest();
         }
@@ -70,11 +77,12 @@ bool Worker::poll(Lane& lane, std::uint16_t lane_index) {
         const auto* data = rte_pktmbuf_mtod(frame, const std::uint8_t*);
         bytes += size;
         if (size > max_frame) [[unlikely]] {
-            finish(lane, frame, {Verdict::oversize});
+            refuse(lane, frame, {Verdict::oversize}, false);
             continue;
         }
         if (size != frame->data_len) [[unlikely]] {
-            data = static_cast<const std::uint8_t*>(rte_pktmbuf_read(frame, 0, size, copies_[count].data()));
+            data = static_cast<const std::uint8_t*>(
+                rte_pktmbuf_read(frame, 0, size, copies_[count].data()));
         }
         __builtin_prefetch(data);
         frames[count] = frame;
@@ -84,29 +92,76 @@ bool Worker::poll(Lane& lane, std::uint16_t lane_index) {
 
     std::array<datapath::Ruling, kBurst> rulings;
     pipeline_.process({buffers.data(), count}, lane.inlet(), rulings.data());
+    const bool is_plain = !needs_treatment(lane);
     std::size_t passed = 0;
     for (std::size_t i = 0; i < count; ++i) {
         if (rulings[i].held) [[unlikely]] {
             frames[i]->hash.usr = lane_index;
-        } else if (rulings[i].verdict == Verdict::forward) [[likely]] {
+        } else if ((is_plain && rulings[i].verdict == Verdict::forward) ||
+                   finish(lane, frames[i], rulings[i])) {
             frames[passed++] = frames[i];
-        } else {
-            finish(lane, frames[i], rulings[i]);
         }
     }
+    if (received == kBurst && lane.is_backed_up())
+        lane.mark_congestion(std::span(frames).first(passed));
     lane.send(std::span(frames).first(passed));
     free_dropped();
     return true;
 }
 
-inline void Worker::finish(Lane& lane, rte_mbuf* frame, datapath::Ruling ruling) {
-    if (ruling.verdict == Verdict::forward) [[likely]] {
-        lane.push(frame);
-        return;
-    }
-    lane.counters().verdicts[index_of(ruling.verdict)].add();
+inline bool Worker::needs_treatment(const Lane& lane) const {
+    const datapath::Ruleset& rules = pipeline_.rules();
+    return rules.has_rates || rules.trunks[lane.route().from_index] ||
+           rules.trunks[lane.route().to_index];
+}
+
+inline bool Worker::finish(Lane& lane, rte_mbuf* frame, datapath::Ruling ruling) {
+    if (ruling.verdict == Verdict::forward && needs_treatment(lane))
+        ruling.verdict = treat(lane, frame, ruling.key);
+    return ruling.verdict == Verdict::forward ||
+           refuse(lane, frame, ruling, pipeline_.rules().monitors && is_by_policy(ruling.verdict));
+}
+
+/// Applies a trunk's keys and the partition's rate to a permitted frame.
+Verdict Worker::treat(Lane& lane, rte_mbuf* mbuf, wire::PKey key) {
+    using Colour = datapath::Policer::Colour;
+    const datapath::Ruleset& rules = pipeline_.rules();
+    const policy::Partition* partition = rules.policy().partition(key.partition());
+    const bool to_trunk = rules.trunks[lane.route().to_index];
+    const bool restamps = to_trunk || rules.trunks[lane.route().from_index];
+    const bool polices = partition != nullptr && partition->rate;
+    Colour colour = Colour::green;
+    if (!restamps && !polices) return Verdict::forward;
+    edit_roce(mbuf, [&](std::uint8_t* bytes, const wire::Frame& frame) {
+        if (restamps) restamp(bytes, frame, to_trunk ? key : wire::kDefaultPKey);
+        // Holding back acknowledgements or congestion notices would only bring more traffic.
+        if (polices && frame.qpn() != wire::Qpn::cm && frame.operation() != wire::kCongestion &&
+            !wire::is_acknowledge(frame.bth().opcode) &&
+            frame.bth().opcode != IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE) {
+            colour = policer_.admit(*partition, mbuf->pkt_len, now());
+        }
+        const bool marked =
+            colour == Colour::yellow && !rules.monitors && mark_congestion(bytes, frame);
+        if (marked) {
+            lane.counters().ecn_marks.add();
+            pipeline_.counters(key.partition()).ecn_marks.add();
+        }
+        return restamps || marked;
+    });
+    if (colour != Colour::red) return Verdict::forward;
+    pipeline_.counters(key.partition()).over_rate.add();
+    return Verdict::over_rate;
+}
+
+inline bool Worker::refuse(Lane& lane, rte_mbuf* frame, const datapath::Ruling& ruling,
+                           bool tolerates) {
+    drops_.offer(frame, ruling, lane.route().from_index, tolerates, now());
+    (tolerates ? lane.counters().tolerated : lane.counters().verdicts)[index_of(ruling.verdict)]
+        .add();
+    if (tolerates) return true;
     if (dropped_count_ == dropped_.size()) free_dropped();
     dropped_[dropped_count_++] = frame;
+    return false;
 }
 
 void Worker::free_dropped() {
@@ -119,18 +174,23 @@ bool Worker::release_held() {
     bool released = false;
     pipeline_.release([&](void* owner, datapath::Ruling ruling) {
         auto* frame = static_cast<rte_mbuf*>(owner);
-        finish(lane_of(frame), frame, ruling);
+        if (finish(lane_of(frame), frame, ruling)) lane_of(frame).push(frame);
         released = true;
     });
     free_dropped();
     return released;
 }
 
+void Worker::count_busy_time() {
+    busy_nanoseconds_.add((now() - std::exchange(counted_until_, now())).count());
+    busy_rounds_ = 0;
+}
+
 void Worker::rest() {
-    const Time now = steady_now();
-    if (!idle_since_) idle_since_ = idle_counted_until_ = now;
-    idle_nanoseconds_.add((now - std::exchange(idle_counted_until_, now)).count());
-    const Duration idle = now - *idle_since_;
+    if (busy_rounds_ > 0) count_busy_time();
+    counted_until_ = now();
+    if (!idle_since_) idle_since_ = now();
+    const Duration idle = now() - *idle_since_;
     if (spins_ || idle < kPatience) {
         if (pipeline_.has_tickets_out()) wait_a_moment();
         return;
@@ -138,6 +198,7 @@ void Worker::rest() {
     pipeline_.reader().offline();
     std::this_thread::sleep_for(std::min(idle / 16, kLongestNap));
     pipeline_.reader().online();
+    counted_until_ = steady_now();
 }
 
 /// Sees every frame that was received to its end.

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "datapath/pipeline.hpp"
+#include "gateway/drop_sampler.hpp"
 #include "gateway/lane.hpp"
 
 namespace rocegate::gateway {
@@ -21,10 +22,11 @@ public:
     void stop() { stopping_.store(true, std::memory_order_relaxed); }
 
     datapath::Handoff& handoff() { return handoff_; }
+    DropSampler& drops() { return drops_; }
     const datapath::Pipeline& pipeline() const { return pipeline_; }
     const std::deque<Lane>& lanes() const { return lanes_; }
-    /// The time that it has spent finding nothing to do.
-    Duration idle_time() const { return Duration(idle_nanoseconds_.get()); }
+    /// The time in which it has had frames to work on.
+    Duration busy_time() const { return Duration(busy_nanoseconds_.get()); }
 
 private:
     /// A frame that waits for the control core remembers its lane in its mbuf.
@@ -32,22 +34,33 @@ private:
 
     bool poll(Lane& lane, std::uint16_t lane_index);
     bool release_held();
-    void finish(Lane& lane, rte_mbuf* frame, datapath::Ruling ruling);
+    bool needs_treatment(const Lane& lane) const;
+    /// Returns whether the frame is to be sent.
+    bool finish(Lane& lane, rte_mbuf* frame, datapath::Ruling ruling);
+    Verdict treat(Lane& lane, rte_mbuf* mbuf, wire::PKey key);
+    bool refuse(Lane& lane, rte_mbuf* frame, const datapath::Ruling& ruling, bool tolerates);
+    /// Read at most once a round, and only if needed.
+    Time now() { return now_ ? *now_ : now_.emplace(steady_now()); }
     void free_dropped();
+    void count_busy_time();
     void rest();
     void drain();
 
     datapath::Handoff handoff_;
     datapath::Pipeline pipeline_;
+    datapath::Policer policer_;
+    DropSampler drops_;
     std::deque<Lane> lanes_;
+    std::optional<Time> now_;
     bool spins_;
     std::atomic<bool> stopping_{false};
     unsigned dropped_count_ = 0;
     std::array<rte_mbuf*, datapath::kBurst> dropped_{};
     PagedArray<std::array<std::uint8_t, wire::kMaxFrameBytes>> copies_{datapath::kBurst};
     std::optional<Time> idle_since_;
-    Time idle_counted_until_;
-    Counter idle_nanoseconds_;
+    Time counted_until_;
+    unsigned busy_rounds_ = 0;
+    Counter busy_nanoseconds_;
 };
 
 }  // namespace rocegate::gateway

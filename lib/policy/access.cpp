@@ -23,7 +23,7 @@ Access access_through(const Policy& policy, const Partition& partition, Endpoint
         return {Verdict::bad_pkey};
     }
     if (from == kNone || to == kNone) return {Verdict::no_partition};
-    if (!key.is_full() && (to & kFull) == 0) return {Verdict::limited_pair, {}, &partition};
+    if (!key.is_full() && (to & kFull) == 0) return {Verdict::limited_pair, key, &partition};
     return {Verdict::forward, key, &partition};
 }
 
@@ -44,7 +44,7 @@ Access access_to_group(const Policy& policy, EndpointId sender, const wire::IpAd
         // Limited members may be listening, so only the full key will do.
         const wire::PKey sent = key.is_chosen() ? key : strongest_key(*each, from);
         if (sent.is_full()) return {Verdict::forward, sent, each};
-        best = {Verdict::limited_pair, {}, each};
+        best = {Verdict::limited_pair, sent, each};
     }
     return best;
 }

@@ -43,7 +43,7 @@ Access choose_partition(const Policy& policy, EndpointId sender, EndpointId rece
         sender, receiver, [&](const Partition& each, Membership from, Membership to) {
             if (((from | to) & kFull) == 0) {
                 if (best.verdict == Verdict::no_partition)
-                    best = {Verdict::limited_pair, {}, &each};
+                    best = {Verdict::limited_pair, strongest_key(each, from), &each};
                 return false;
             }
             const bool admitted = admits(each);

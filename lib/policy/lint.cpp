@@ -47,6 +47,7 @@ std::vector<std::string> lint(const Policy& policy) {
     const Model& model = policy.model();
     Warnings warnings = model.warnings;
     if (model.partitions.empty()) warnings.emplace_back("no partitions, so no RoCE frame passes");
+    if (model.monitors) warnings.emplace_back(R"(mode is "monitor", so nothing is enforced)");
     for (const auto& partition : model.partitions) lint_partition(model, partition, warnings);
 
     std::size_t unbound = 0;
@@ -56,7 +57,8 @@ std::vector<std::string> lint(const Policy& policy) {
             warnings.push_back(fmt::format("{}: endpoint {} is in no partition", endpoint.place,
                                            quote(endpoint.name)));
         }
-        unbound += endpoint.port || endpoint.vlan || endpoint.mac ? 0 : 1;
+        unbound +=
+            endpoint.port || endpoint.vlan || endpoint.mac || endpoint.addresses.empty() ? 0 : 1;
     }
     if (unbound > 0) {
         warnings.push_back(fmt::format(

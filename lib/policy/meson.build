@@ -1,7 +1,9 @@
 sources = files(
     'access.cpp',
     'address_map.cpp',
+    'difference.cpp',
     'lint.cpp',
+    'partitions_conf.cpp',
     'policy.cpp',
     'toml_policy.cpp',
     'toml_value.cpp',

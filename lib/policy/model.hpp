@@ -45,6 +45,15 @@ struct Endpoint {
     Quota quota = kDefaultEndpointQuota;
 };
 
+/// What a partition's `allow` can name.
+inline constexpr auto kOperationNames =
+    std::to_array<std::pair<std::string_view, wire::Operation>>({{"send", wire::kSend},
+                                                                 {"write", wire::kWrite},
+                                                                 {"read", wire::kRead},
+                                                                 {"atomic", wire::kAtomic},
+                                                                 {"flush", wire::kFlush},
+                                                                 {"vendor", wire::kVendor}});
+
 struct Member {
     EndpointId endpoint;
     Membership membership;
@@ -63,6 +72,7 @@ struct Partition {
     std::optional<std::vector<std::uint16_t>> services;  // sorted
     wire::OperationSet allowed = wire::kAllOperations;
     std::vector<wire::IpAddress> groups;
+    std::optional<double> rate;  // bits a second
     Quota quota;
 };
 
@@ -71,6 +81,7 @@ enum class Other : std::uint8_t { forward, members, drop };
 
 struct Model {
     Other other = Other::forward;
+    bool monitors = false;  // counts what it would drop, and forwards it
     Duration idle_time = std::chrono::seconds(120);
     std::vector<Endpoint> endpoints;
     std::vector<Partition> partitions;  // in the order in which they were written

@@ -1,11 +1,13 @@
 #include "policy/toml_policy.hpp"
 
 #include <absl/container/btree_map.h>
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "policy/partitions_conf.hpp"
 #include "policy/toml_value.hpp"
 
 namespace rocegate::policy {
@@ -14,6 +16,9 @@ namespace {
 
 constexpr std::int64_t kMaxVlan = 4094;
 constexpr double kMaxIdleSeconds = 365.0 * 24 * 3600;
+
+constexpr double kLeastRate = 1e5;
+constexpr double kMostRate = 1e13;
 
 using Names = absl::flat_hash_map<std::string_view, std::uint32_t>;
 
@@ -110,12 +115,7 @@ std::vector<Member> read_members(const TomlValue& table, std::string_view partit
 wire::OperationSet read_operations(const TomlValue& list) {
     wire::OperationSet allowed = wire::kResponse | wire::kCongestion;
     for (const auto& name : list.list()) {
-        allowed |= name.choice<wire::Operation>({{"send", wire::kSend},
-                                                 {"write", wire::kWrite},
-                                                 {"read", wire::kRead},
-                                                 {"atomic", wire::kAtomic},
-                                                 {"flush", wire::kFlush},
-                                                 {"vendor", wire::kVendor}});
+        allowed |= name.choice<wire::Operation>(kOperationNames);
     }
     return allowed;
 }
@@ -125,9 +125,24 @@ std::optional<wire::IpAddress> parse_group(std::string_view text) {
     return address && address->is_multicast() ? address : std::nullopt;
 }
 
+/// Such as "25Gbit" or "1.5 Mbps". Bytes are not taken, since only their letter case would differ.
+std::optional<double> parse_rate(const std::string& text) {
+    char* unit = nullptr;
+    double rate = std::strtod(text.c_str(), &unit);
+    const std::string suffix = absl::AsciiStrToLower(absl::StripAsciiWhitespace(unit));
+    if (std::string_view(unit).find("Bps") != std::string_view::npos) return std::nullopt;
+    for (const std::string prefix : {"", "k", "m", "g", "t"}) {
+        const bool matches =
+            suffix == prefix + "bit" || suffix == prefix + "bit/s" || suffix == prefix + "bps";
+        if (matches && rate >= kLeastRate && rate <= kMostRate) return rate;
+        rate *= 1000;
+    }
+    return std::nullopt;
+}
+
 Partition read_partition(const TomlValue& table, const Names& endpoints, Names& names) {
     table.allow_keys({"name", "pkey", "full", "limited", "qps", "services", "allow", "groups",
-                      "indx0", "max_qps", "max_half_open", "max_cm_rate"});
+                      "indx0", "rate", "max_qps", "max_half_open", "max_cm_rate"});
     Partition partition{read_name(table, "a partition", names), table.place()};
     const TomlValue pkey = table.require("pkey");
     partition.number = wire::PKey(static_cast<std::uint16_t>(pkey.integer(0, 0xffff))).partition();
@@ -148,6 +163,11 @@ Partition read_partition(const TomlValue& table, const Names& endpoints, Names& 
         partition.groups.push_back(group.parsed(parse_group, "a multicast address"));
     }
     if (const auto first = table.find("indx0")) partition.first_in_tables = first->boolean();
+    if (const auto rate = table.find("rate")) {
+        partition.rate = rate->is_text()
+                             ? rate->parsed(parse_rate, R"(a rate from "100kbit" to "10Tbit")")
+                             : rate->number(kLeastRate, kMostRate);
+    }
     partition.quota = read_quota(table, {});
     return partition;
 }
@@ -158,13 +178,15 @@ std::shared_ptr<const Policy> parse_policy(std::string_view text,
                                            const std::filesystem::path& file) {
     const toml::table document = parse_toml(text, file.string());
     const TomlValue root(document, "the policy");
-    root.allow_keys({"other", "limits", "endpoint", "partition"});
+    root.allow_keys({"other", "mode", "partitions_conf", "limits", "endpoint", "partition"});
 
     Model model;
     if (const auto other = root.find("other")) {
         model.other = other->choice<Other>(
             {{"forward", Other::forward}, {"members", Other::members}, {"drop", Other::drop}});
     }
+    if (const auto mode = root.find("mode"))
+        model.monitors = mode->choice<bool>({{"enforce", false}, {"monitor", true}});
     Quota endpoint_quota = kDefaultEndpointQuota;
     if (const auto limits = root.find("limits")) {
         limits->allow_keys({"idle_seconds", "max_qps", "max_half_open", "max_cm_rate"});
@@ -180,6 +202,12 @@ std::shared_ptr<const Policy> parse_policy(std::string_view text,
     Names partitions;
     for (const auto& table : root.each("partition")) {
         model.partitions.push_back(read_partition(table, endpoints, partitions));
+    }
+    if (const auto name = root.find("partitions_conf")) {
+        const std::filesystem::path path = file.parent_path() / name->text();
+        if (!exists(path))
+            name->fail(fmt::format("partitions_conf: there is no file {}", quote(path.string())));
+        add_partitions_conf(read_text_file(path), path.string(), model);
     }
     return std::make_shared<const Policy>(std::move(model));
 }

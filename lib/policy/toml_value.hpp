@@ -25,7 +25,7 @@ public:
     std::string place() const;
     [[noreturn]] void fail(std::string_view complaint) const;
 
-    bool is_integer() const { return node_->is_integer(); }
+    bool is_text() const { return node_->is_string(); }
     const std::string& text() const;
     bool boolean() const;
     double number(double least, double most) const;
@@ -41,8 +41,8 @@ public:
     }
 
     /// One of some words, in any letter case.
-    template <typename T>
-    T choice(std::initializer_list<std::pair<std::string_view, T>> options) const {
+    template <typename T, typename Options = std::initializer_list<std::pair<std::string_view, T>>>
+    T choice(const Options& options) const {
         std::vector<std::string_view> words;
         for (const auto& option : options) words.push_back(option.first);
         return std::data(options)[index_among(words)].second;

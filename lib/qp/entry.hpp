@@ -75,8 +75,10 @@ struct alignas(kCacheLine) Entry {
         return qpn == other.qpn && source == other.source && destination == other.destination;
     }
     bool has_addresses_of(const wire::Frame& frame) const {
-        if (frame.ipv6) return ipv6 && source == frame.source() && destination == frame.destination();
-        return !ipv6 && source.low() == frame.source().low() && destination.low() == frame.destination().low();
+        if (frame.ipv6)
+            return ipv6 && source == frame.source() && destination == frame.destination();
+        return !ipv6 && source.low() == frame.source().low() &&
+               destination.low() == frame.destination().low();
     }
     /// Writes only when it must, so that the line stays clean and shared.
     void mark_used() const {

@@ -15,7 +15,7 @@ namespace rocegate::qp {
 
 /// From hashes to slots, for one writer and readers that never wait. It holds no keys, and nothing
 /// in it ever moves, so a reader cannot miss an entry that stays. It is here in place of rte_hash,
-/// whose lock-free lookup is a third slower (doc/performance.md) and whose size is fixed.
+/// whose lock-free lookup is slower (doc/performance.md) and whose size is fixed.
 class Index {
     static constexpr unsigned kWays = 6;
     static constexpr std::uint64_t kOneOverflow = std::uint64_t{1} << (8 * kWays);

@@ -25,6 +25,10 @@ Source::Source(const policy::Policy& policy, Profile profile, const std::vector<
       foreign_key_(foreign_key(policy)) {
     if (profile_.flooder) flooding_pair_ = choose_flooding_pair(policy, profile_, ports);
     plan_faults();
+    for (std::uint32_t flow = 0; flow < flows_.size(); ++flow) {
+        order_.push_back(flow);
+        if (profile_.random_order) std::swap(order_.back(), order_[random_.below(order_.size())]);
+    }
     for (std::uint32_t flow = 0; profile_.handshakes && flow < flows_.size(); ++flow)
         handshakes_.connect(flow);
 }

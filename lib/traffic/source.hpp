@@ -46,9 +46,8 @@ public:
 
 private:
     std::uint32_t next_flow() {
-        if (profile_.random_order) return random_.below(flows_.size());
-        if (cursor_ == flows_.size()) cursor_ = 0;
-        return cursor_++;
+        if (cursor_ == order_.size()) cursor_ = 0;
+        return order_[cursor_++];
     }
 
     bool begin_message() {
@@ -76,6 +75,7 @@ private:
     bool is_plain_;
     std::uint64_t allowance_ = 0;
     std::uint64_t since_churn_ = 0;
+    std::vector<std::uint32_t> order_;  // in which the flows take turns
     std::uint32_t cursor_ = 0;
     Flow* flow_ = nullptr;
     const Message::Step* step_ = nullptr;

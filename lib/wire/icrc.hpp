@@ -52,7 +52,8 @@ inline std::uint32_t icrc_seed(const Frame& frame) {
     const std::uint8_t* ip = frame.ip();
     // Traffic class, flow label, hop limit or TTL, the checksums, and the BTH's congestion byte.
     if (!frame.ipv6) return kIcrcResidue ^ detail::seed_change<1, 8, 10, 11, 26, 27, 32>(ip);
-    return kIcrcResidue ^ detail::kSeedChange<0, 0x0f>[ip[0]] ^ detail::seed_change<1, 2, 3, 7, 46, 47, 52>(ip);
+    return kIcrcResidue ^ detail::kSeedChange<0, 0x0f>[ip[0]] ^
+           detail::seed_change<1, 2, 3, 7, 46, 47, 52>(ip);
 }
 
 inline bool has_good_icrc(const Frame& frame, std::uint32_t seed) {

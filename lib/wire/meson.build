@@ -3,6 +3,7 @@ sources = files(
     'builder.cpp',
     'cm_message.cpp',
     'parser.cpp',
+    'rewrite.cpp',
 )
 deps = [base, isal]
 wire = declare_dependency(

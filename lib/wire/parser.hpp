@@ -21,8 +21,9 @@ Verdict parse_unusual(std::span<const std::uint8_t> bytes, Frame& frame);
 
 /// Checks a frame that is known to be addressed to UDP 4791.
 template <typename Ip, typename OnRoce>
-[[gnu::always_inline]] inline Verdict parse_transport(std::span<const std::uint8_t> bytes, std::size_t ip_offset,
-                                                      std::size_t ip_length, Frame& frame, OnRoce& on_roce) {
+[[gnu::always_inline]] inline Verdict parse_transport(std::span<const std::uint8_t> bytes,
+                                                      std::size_t ip_offset, std::size_t ip_length,
+                                                      Frame& frame, OnRoce& on_roce) {
     constexpr std::size_t kLeast = sizeof(Ip) + sizeof(Udp) + sizeof(Bth) + kIcrcBytes;
     const std::size_t bth_offset = ip_offset + sizeof(Ip) + sizeof(Udp);
     const auto& udp = view<Udp>(&bytes[bth_offset - sizeof(Udp)]);
@@ -34,8 +35,12 @@ template <typename Ip, typename OnRoce>
         bth.qpn() == Qpn::subnet_management) [[unlikely]] {
         return parse_unusual(bytes, frame);
     }
-    const Frame found{bytes.data(), static_cast<std::uint16_t>(ip_offset), static_cast<std::uint16_t>(bth_offset),
-                      static_cast<std::uint16_t>(ip_length), Frame::Kind::roce, sizeof(Ip) == sizeof(Ipv6)};
+    const Frame found{bytes.data(),
+                      static_cast<std::uint16_t>(ip_offset),
+                      static_cast<std::uint16_t>(bth_offset),
+                      static_cast<std::uint16_t>(ip_length),
+                      Frame::Kind::roce,
+                      sizeof(Ip) == sizeof(Ipv6)};
     on_roce(found);
     frame = found;
     return Verdict::forward;
@@ -48,7 +53,8 @@ template <typename Ip, typename OnRoce>
 ///
 /// `on_roce(frame)` is compiled once for each address family, with the headers still in registers.
 template <typename OnRoce>
-[[gnu::always_inline]] inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame, OnRoce on_roce) {
+[[gnu::always_inline]] inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame,
+                                            OnRoce on_roce) {
     constexpr std::size_t kShortestRoce = 58;
     const std::uint8_t* data = bytes.data();
     if (bytes.size() < kShortestRoce) [[unlikely]] {
@@ -58,7 +64,8 @@ template <typename OnRoce>
     std::size_t offset = sizeof(Ethernet);
     std::uint16_t type = view<Ethernet>(data).type.get();
     for (std::size_t tags = 0; type != kEtherIpv4 && type != kEtherIpv6; ++tags) {
-        if (tags == kMaxVlanTags || !detail::is_vlan_tag(type)) return detail::parse_unusual(bytes, frame);
+        if (tags == kMaxVlanTags || !detail::is_vlan_tag(type))
+            return detail::parse_unusual(bytes, frame);
         type = view<VlanTag>(data + offset).type.get();
         offset += sizeof(VlanTag);
     }
@@ -68,13 +75,15 @@ template <typename OnRoce>
         if (ip.version_ihl == Ipv4::kPlain && ip.protocol == IPPROTO_UDP &&
             (ip.fragment.get() & (Ipv4::kMoreFragments | Ipv4::kOffsetMask)) == 0 &&
             view<Udp>(data + offset + sizeof ip).destination_port.get() == kRocePort) [[likely]] {
-            return detail::parse_transport<Ipv4>(bytes, offset, ip.total_length.get(), frame, on_roce);
+            return detail::parse_transport<Ipv4>(bytes, offset, ip.total_length.get(), frame,
+                                                 on_roce);
         }
     } else if (bytes.size() >= offset + sizeof(Ipv6) + sizeof(Udp)) {
         const auto& ip = view<Ipv6>(data + offset);
         if (data[offset] >> 4U == 6 && ip.next_header == IPPROTO_UDP &&
             view<Udp>(data + offset + sizeof ip).destination_port.get() == kRocePort) [[likely]] {
-            return detail::parse_transport<Ipv6>(bytes, offset, sizeof ip + ip.payload_length.get(), frame, on_roce);
+            return detail::parse_transport<Ipv6>(bytes, offset, sizeof ip + ip.payload_length.get(),
+                                                 frame, on_roce);
         }
     }
     return detail::parse_unusual(bytes, frame);

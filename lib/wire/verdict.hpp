@@ -26,6 +26,7 @@ enum class Verdict : std::uint8_t {
     denied,
     quota,
     not_roce,
+    over_rate,
     oversize,
     tx_full,
 };
@@ -56,6 +57,7 @@ inline constexpr auto kVerdicts = std::to_array<VerdictInfo>({
     {Verdict::denied, "denied", "the partition does not allow the service or operation"},
     {Verdict::quota, "quota", "the endpoint, partition or table has no room"},
     {Verdict::not_roce, "not_roce", "not RoCE, and the policy drops other traffic"},
+    {Verdict::over_rate, "over_rate", "the partition stays over its rate in spite of ECN marks"},
     {Verdict::oversize, "oversize", "longer than the ports can carry"},
     {Verdict::tx_full, "tx_full", "the outgoing port did not take it in time"},
 });
@@ -68,6 +70,13 @@ constexpr std::string_view name_of(Verdict verdict) {
 }
 constexpr std::string_view meaning_of(Verdict verdict) {
     return kVerdicts[index_of(verdict)].meaning;
+}
+
+/// Whether a drop is the policy's doing, and not the frame's or a port's. Monitor mode forwards
+/// these.
+constexpr bool is_by_policy(Verdict verdict) {
+    return verdict == Verdict::rocev1 ||
+           (verdict >= Verdict::unknown_source && verdict <= Verdict::over_rate);
 }
 
 static_assert([] {

@@ -2,7 +2,7 @@ import pytest
 
 from guests import open_lab
 from namespace import Namespace, can_make_namespaces
-from support import policy_text
+from support import Wire, policy_text
 
 
 def require_namespaces():
@@ -25,6 +25,14 @@ def namespace():
     require_namespaces()
     with Namespace() as made:
         yield made
+
+
+@pytest.fixture
+def wires(namespace):
+    """The client's wire, to the interface "left", and the server's, to "right"."""
+    namespace.add_veth("left", "client")
+    namespace.add_veth("right", "server")
+    return Wire(namespace, "client"), Wire(namespace, "server")
 
 
 @pytest.fixture(scope="session")

@@ -3,11 +3,12 @@ import json
 import socket
 import struct
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from paths import ROCEGATE, ROOT
+from process import Gateway
 
 SOFTROCE = ROOT / "test" / "data" / "softroce"
 PUBLIC = ROOT.parent / "shared" / "public"
@@ -55,6 +56,29 @@ def audit(*arguments):
     lines = json_lines(result.stdout)
     assert result.returncode == any(line["verdict"] == "drop" for line in lines), result.stderr
     return lines
+
+
+def gen(*arguments):
+    result = rocegate("gen", "--json", *arguments)
+    assert result.returncode in (0, 1), result.stderr
+    return json.loads(result.stdout)
+
+
+@contextmanager
+def gateway_on_memif(policy, folder, *options, ports=1):
+    """Yields the gateway, and the --port options that lead to it."""
+    vdevs = [f"net_memif{n},id={n},socket={folder}/memif,socket-abstract=no" for n in range(ports)]
+    own = [word for vdev in vdevs for word in ("--port", f"{vdev},role=server")]
+    with Gateway("--policy", policy, *own, *options) as gateway:
+        yield gateway, [word for vdev in vdevs for word in ("--port", vdev)]
+
+
+def pump_between(*vdevs):
+    """The command for a testpmd that forwards once it is told to start."""
+    return ["stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", 512, "--no-pci", "--no-shconf",
+            "--lcores", "(0,1)@0", "--log-level", "pmd.net.memif:info",
+            *(f"--vdev={vdev}" for vdev in vdevs),
+            "--", "-i", "--no-flush-rx", "--total-num-mbufs", 4096, "--mbuf-size", 10240]
 
 
 def read_index(folder):

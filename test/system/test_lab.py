@@ -8,9 +8,10 @@ import pytest
 
 import frames
 from process import Gateway, wait_until
-from support import CLIENT, SERVER, rocegate
+from support import CLIENT, SERVER, Wire, rocegate, tshark
 
 CM = 'qps = "cm"\n'
+KILLED = 137
 GROUP = "233.252.0.1"
 
 
@@ -170,7 +171,39 @@ def test_a_connection_comes_and_goes_with_a_message_lost(message, place, lab, po
     (lab.client if from_client == (place == "before") else lab.server).cable.loses = lose_once
     with gateway_in(lab, policy(keys=CM)) as gateway:
         run_pair(lab, "rocegate-probe server --once", f"rocegate-probe client {SERVER}")
-        time.sleep(2.5)  # the timewait
+        wait_until(lambda: gateway.status()["connections"] == 0, "the timewait")
         summary = assert_nothing_dropped(gateway, 10)
     assert len(lost) == 1
     assert (summary["connections"], summary["qps"]) == (0, 0)
+
+
+def test_a_revoked_rping_ends_at_both_hosts(lab, policy):
+    with gateway_in(lab, policy(keys=CM)) as gateway:
+        server = start_server(lab, f"rping -s -a {SERVER} -V")
+        client = lab.client.start(f"rping -c -a {SERVER} -V")
+        wait_until(lambda: gateway.status()["forwarded"] > 200, "the pings")
+        policy(client="none")
+        gateway.ask("reload")
+        for guest, job in [(lab.client, client), (lab.server, server)]:
+            result = guest.finish(job)
+            assert result.status != KILLED
+            assert "RDMA_CM_EVENT_REJECTED" in result.output
+
+
+def test_hosts_talk_through_two_gateways_and_a_trunk(lab, policy, tmp_path):
+    lab.namespace.add_veth("east", "west")
+    trunk = Wire(lab.namespace, "east"), Wire(lab.namespace, "west")
+    path = policy(keys=CM)
+    with Gateway("--policy", path, "--port", "left", "--port", "east", "--trunk", "east",
+                 prefix=lab.namespace.prefix) as near, \
+        Gateway("--policy", path, "--port", "west", "--port", "right", "--trunk", "west",
+                prefix=lab.namespace.prefix) as far:
+        run_pair(lab, *(f"rping {role} -a {SERVER} -V -C 5 -S 9000" for role in ("-s", "-c")))
+        run_pair(lab, f"udaddy -C 5 -b {SERVER}", f"udaddy -C 5 -s {SERVER}")
+        for gateway in (near, far):
+            assert_nothing_dropped(gateway, 50)
+    seen = filter(frames.bth_offset, trunk[0].receive(1) + trunk[1].receive(1))
+    rows = tshark(frames.write_pcap(tmp_path / "trunk", seen), "ip.src", "infiniband.bth.p_key",
+                  "infiniband.cm.req.pkey")
+    assert {tuple(row) for row in rows} == {
+        (CLIENT, str(0x0010), "0x0010"), (CLIENT, str(0x0010), ""), (SERVER, str(0x8010), "")}

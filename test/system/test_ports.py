@@ -12,7 +12,8 @@ import pytest
 
 from frames import REJ, cm_kind, corrupt, read_pcap, roce, write_pcap
 from process import Gateway, Process, wait_until
-from support import CLIENT, RIVAL, SERVER, SOFTROCE, Wire, read_index, rocegate
+from support import (CLIENT, RIVAL, SERVER, SOFTROCE, Wire, gateway_on_memif, pump_between,
+                     read_index, rocegate)
 
 each_crew = pytest.mark.parametrize("workers", [1, 3])
 
@@ -93,27 +94,14 @@ def test_a_damaged_capture_is_reported(policy, tmp_path):
 @each_crew
 def test_memif_with_testpmd(workers, policy, tmp_path):
     frames, permitted, reasons = mixed_traffic(300)
-    memif = f"socket={tmp_path}/memif,socket-abstract=no"
-    capture = f"rx_pcap={write_pcap(tmp_path / 'in', frames)},tx_pcap={tmp_path}/out"
-    with Gateway("--policy", policy(), "--port", f"net_memif0,role=server,{memif}",
-                 "--workers", workers) as gateway, \
-        Process(["stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", 512, "--no-pci", "--no-shconf",
-                 "--lcores", "(0,1)@0", "--log-level", "pmd.net.memif:info",
-                 "--vdev", f"net_pcap0,{capture}",
-                 "--vdev", f"net_memif0,rsize=12,{memif}", "--", "-i", "--no-flush-rx",
-                 "--total-num-mbufs", 4096, "--mbuf-size", 10240]) as testpmd:
+    files = f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)},tx_pcap={tmp_path}/out"
+    with gateway_on_memif(policy(), tmp_path, "--workers", workers) as (gateway, ports), \
+            Process(pump_between(files, ports[1] + ",rsize=12")) as testpmd:
         testpmd.wait_for("Connected.")
         testpmd.type_line("start")
         wait_until(lambda: len(read_pcap(tmp_path / "out")) >= len(permitted), "the frames")
         assert gateway.stop()["dropped"] == reasons
     assert read_pcap(tmp_path / "out") == permitted
-
-
-@pytest.fixture
-def wires(namespace):
-    namespace.add_veth("left", "client")
-    namespace.add_veth("right", "server")
-    return Wire(namespace, "client"), Wire(namespace, "server")
 
 
 @each_crew

@@ -1,0 +1,157 @@
+// The commands that talk to a running gateway.
+
+#include <absl/strings/escaping.h>
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "app/commands.hpp"
+#include "app/rows.hpp"
+#include "app/summary.hpp"
+#include "base/signals.hpp"
+#include "drivers/capture_writer.hpp"
+#include "manage/connection.hpp"
+
+namespace rocegate::app {
+
+using manage::Connection;
+
+namespace {
+
+Json request_for(std::string_view command, const RemoteOptions& options) {
+    Json request{{"command", command}};
+    for (const auto& [key, value] : options.fields) request[key] = value;
+    if (options.qpn) request["qpn"] = *options.qpn;
+    return request;
+}
+
+/// Returns the result, having printed it if JSON is wanted.
+Json ask(std::string_view command, const RemoteOptions& options) {
+    Json result = Connection::to(options.control).call(request_for(command, options));
+    if (options.json) fmt::print("{}\n", to_line(result));
+    return result;
+}
+
+template <typename Line>
+int list(std::string_view command, const RemoteOptions& options, Line line) {
+    const Json result =
+        Connection::to(options.control).call(request_for(command, options), [&](const Json& item) {
+            fmt::print("{}\n", options.json ? to_line(item) : line(item));
+        });
+    if (!options.json && result.at("count") == 0) fmt::print(stderr, "none\n");
+    return kSuccess;
+}
+
+/// Passes on a stream's items until there have been enough, the time is up, a signal comes or the
+/// gateway stops. `take` returns whether an item counts.
+template <typename Take>
+std::uint64_t follow(Connection& gateway, std::string_view command, const RemoteOptions& options,
+                     Take take) {
+    const Signals signals{SIGINT, SIGTERM};
+    const std::jthread timer([&](const std::stop_token& stop) {
+        const Time end =
+            options.duration ? steady_now() + from_seconds(*options.duration) : Time::max();
+        while (!stop.stop_requested() && steady_now() < end &&
+               signals.wait(std::chrono::milliseconds(20)) < 0)
+            continue;
+        shutdown(gateway.descriptor(), SHUT_RDWR);
+    });
+    std::uint64_t count = 0;
+    try {
+        gateway.call({{"command", command}}, [&](const Json& item) {
+            if (item.at("event") == "subscribed") {
+                fmt::print(stderr, "listening\n");
+            } else if (take(item) && ++count == options.count) {
+                throw manage::Hangup();
+            }
+        });
+    } catch (const manage::Hangup&) {
+        // A stream has no other end.
+    }
+    return count;
+}
+
+}  // namespace
+
+int status(const RemoteOptions& options) {
+    const Json result = ask("status", options);
+    if (!options.json) print_status(result);
+    return kSuccess;
+}
+
+int reload(const RemoteOptions& options) {
+    const Json result = ask("reload", options);
+    if (options.json) return kSuccess;
+    for (const Json& warning : result.at("warnings"))
+        fmt::print(stderr, "warning: {}\n", warning.get<std::string>());
+    fmt::print("Policy {} is in force. Endpoints: {}. Partitions: {}.\n",
+               field(result, "policy_generation"), field(result, "endpoints"),
+               field(result, "partitions"));
+    return kSuccess;
+}
+
+int list_qps(const RemoteOptions& options) {
+    return list("qps", options, [](const Json& row) {
+        return fmt::format("{:<16} {:<11} {}", field(row, "partition"), field(row, "kind"),
+                           ends_of(row));
+    });
+}
+
+int list_connections(const RemoteOptions& options) {
+    return list("connections", options, [](const Json& row) {
+        return fmt::format("{:<16} {:<11} {}, port {}", field(row, "partition"),
+                           field(row, "state"), ends_of(row), field(row, "service"));
+    });
+}
+
+int add_qp(const RemoteOptions& options) {
+    const Json result = ask("add-qp", options);
+    const bool added = result.at("added");
+    if (!options.json) {
+        fmt::print("{}\n", added ? fmt::format("added {} in {}", ends_of(result["qp"]),
+                                               field(result["qp"], "partition"))
+                                 : "refused: " + field(result, "reason"));
+    }
+    return added ? kSuccess : kNegative;
+}
+
+int remove_qp(const RemoteOptions& options) {
+    const Json result = ask("remove-qp", options);
+    const bool removed = result.at("removed");
+    if (!options.json)
+        fmt::print("{}\n", removed ? "removed " + ends_of(result["qp"]) : "there is no such QP");
+    return removed ? kSuccess : kNegative;
+}
+
+int follow_events(const RemoteOptions& options) {
+    Connection gateway = Connection::to(options.control);
+    follow(gateway, "events", options, [&](const Json& event) {
+        fmt::print("{}\n", options.json ? to_line(event) : event_line(event));
+        static_cast<void>(std::fflush(stdout));
+        return true;
+    });
+    return kSuccess;
+}
+
+int capture(const RemoteOptions& options) {
+    Connection gateway = Connection::to(options.control);
+    drivers::CaptureWriter writer(options.file, drivers::CaptureWriter::Format::pcapng);
+    const std::uint64_t count = follow(gateway, "capture", options, [&](const Json& drop) {
+        std::string bytes;
+        if (!drop.contains("frame") || !absl::Base64Unescape(field(drop, "frame"), &bytes)) {
+            fmt::print(stderr, "{} frames were missed\n", field(drop, "count"));
+            return false;
+        }
+        writer.write({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()},
+                     drop.at("bytes"), Time(Duration(drop.at("nanoseconds").get<std::int64_t>())),
+                     fmt::format("{}: {} on port {}", field(drop, "reason"), field(drop, "event"),
+                                 field(drop, "port")));
+        writer.flush();
+        return true;
+    });
+    fmt::print(stderr, "{} frames written\n", count);
+    return kSuccess;
+}
+
+}  // namespace rocegate::app

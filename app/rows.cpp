@@ -1,0 +1,31 @@
+#include "app/rows.hpp"
+
+#include <fmt/core.h>
+
+namespace rocegate::app {
+
+std::string field(const Json& object, const char* key) {
+    const Json value = object.value(key, Json());
+    return value.is_null() ? "-" : value.is_string() ? value.get<std::string>() : to_line(value);
+}
+
+std::string ends_of(const Json& object) {
+    if (!object.contains("source")) return {};
+    const auto qp = [&](const char* key) {
+        return object.value(key, 0U) > 1 ? fmt::format(" QP {:#x}", object.value(key, 0U)) : "";
+    };
+    return field(object, "source") + qp("source_qpn") + " -> " + field(object, "destination") +
+           qp("qpn");
+}
+
+std::string event_line(const Json& event) {
+    std::string line = fmt::format("{} {:<15}", field(event, "time"), field(event, "event"));
+    if (event.contains("source")) line += " " + ends_of(event);
+    for (const char* key :
+         {"cm", "reason", "partition", "service", "port", "count", "policy_generation", "error"}) {
+        if (field(event, key) != "-") line += fmt::format(" {}={}", key, field(event, key));
+    }
+    return line;
+}
+
+}  // namespace rocegate::app

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "drivers/port_set.hpp"
+
+namespace rocegate::gateway {
+
+/// Passes a link's failure on to its pair, so that the switch beyond sees it as it would on a
+/// cable, and can route round it.
+class LinkWatch {
+public:
+    LinkWatch(drivers::PortSet& ports, bool propagates);
+    ~LinkWatch();
+    LinkWatch(const LinkWatch&) = delete;
+    LinkWatch& operator=(const LinkWatch&) = delete;
+
+    void poll();
+
+private:
+    struct Link {
+        bool was_up = false;
+        bool is_held_down = false;
+    };
+
+    drivers::PortSet& ports_;
+    bool propagates_;
+    std::vector<Link> links_;
+};
+
+}  // namespace rocegate::gateway

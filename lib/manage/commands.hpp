@@ -1,0 +1,36 @@
+#pragma once
+
+#include "gateway/gateway.hpp"
+#include "manage/connection.hpp"
+#include "manage/journal.hpp"
+
+namespace rocegate::manage {
+
+/// What an operator can ask of a running gateway. Several threads may ask at once.
+class Commands {
+public:
+    /// `load` reads the policy afresh, or throws InputError.
+    Commands(gateway::Gateway& gateway, Journal& journal,
+             std::function<std::shared_ptr<const policy::Policy>()> load);
+
+    /// A Server's handler.
+    Json operator()(const Json& request, Connection& client);
+
+    /// Logs the outcome. Throws InputError, and then the old policy stays in force.
+    Json reload();
+
+private:
+    Json list_qps(const Json& request, Connection& client);
+    Json list_connections(const Json& request, Connection& client);
+    Json add_qp(const Json& request);
+    Json remove_qp(const Json& request);
+    Json busiest();
+    Json follow(Feed::Kind kind, Connection& client);
+
+    gateway::Gateway& gateway_;
+    Journal& journal_;
+    std::function<std::shared_ptr<const policy::Policy>()> load_;
+    std::mutex reload_mutex_;  // or an older file could win
+};
+
+}  // namespace rocegate::manage

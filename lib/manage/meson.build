@@ -1,0 +1,14 @@
+sources = files(
+    'commands.cpp',
+    'connection.cpp',
+    'describe.cpp',
+    'journal.cpp',
+    'metrics.cpp',
+    'server.cpp',
+    'telemetry.cpp',
+)
+deps = [gateway, prometheus]
+manage = declare_dependency(
+    link_with: static_library('manage', sources, dependencies: deps),
+    dependencies: deps,
+)

@@ -1,0 +1,104 @@
+#include "policy/difference.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace rocegate::policy {
+
+namespace {
+
+using Facts = std::vector<std::string>;
+
+std::string_view name_of(Membership membership) {
+    constexpr std::array kNames{"no", "a limited", "a full", "a full and limited"};
+    return kNames.at(membership);
+}
+
+void add_quota(const std::string& subject, const Quota& quota, const Quota& usual, Facts& facts) {
+    if (quota.qps != usual.qps)
+        facts.push_back(fmt::format("{} has max_qps {}", subject, quota.qps));
+    if (quota.half_open != usual.half_open)
+        facts.push_back(fmt::format("{} has max_half_open {}", subject, quota.half_open));
+    if (quota.cm_rate != usual.cm_rate)
+        facts.push_back(fmt::format("{} has max_cm_rate {}", subject, quota.cm_rate));
+}
+
+void add_endpoint(const Endpoint& endpoint, Facts& facts) {
+    const std::string subject = "endpoint " + quote(endpoint.name);
+    for (const auto& prefix : endpoint.addresses)
+        facts.push_back(fmt::format("{} has {}", subject, prefix.to_string()));
+    if (endpoint.port)
+        facts.push_back(fmt::format("{} is bound to port {}", subject, quote(*endpoint.port)));
+    if (endpoint.vlan)
+        facts.push_back(fmt::format("{} is bound to VLAN {}", subject, *endpoint.vlan));
+    if (endpoint.mac)
+        facts.push_back(fmt::format("{} is bound to MAC {}", subject, endpoint.mac->to_string()));
+    if (endpoint.guid)
+        facts.push_back(fmt::format("{} has GUID {}", subject, endpoint.guid->to_string()));
+    add_quota(subject, endpoint.quota, kDefaultEndpointQuota, facts);
+}
+
+/// It goes by its key, as its connections do.
+void add_partition(const Model& model, const Partition& partition, Facts& facts) {
+    const std::string subject = fmt::format("partition {:#06x}", partition.number);
+    const auto add = [&](const std::string& predicate) {
+        facts.push_back(subject + " " + predicate);
+    };
+    add("is named " + quote(partition.name));
+    add(partition.learns ? "learns QPs" : "needs handshakes");
+    if (partition.everyone != kNone)
+        add(fmt::format("has every other endpoint as {} member", name_of(partition.everyone)));
+    for (const auto& [endpoint, membership] : partition.members) {
+        add(fmt::format("has {} as {} member", quote(model.endpoints[endpoint].name),
+                        name_of(membership)));
+    }
+    if (partition.services)
+        add(fmt::format("offers only ports [{}]", fmt::join(*partition.services, ", ")));
+    for (const auto& [name, operation] : kOperationNames) {
+        if ((partition.allowed & operation) == 0) add(fmt::format("forbids {}", name));
+    }
+    for (const auto& group : partition.groups) add("has group " + group.to_string());
+    if (partition.first_in_tables) add("comes first in P_Key tables");
+    if (partition.rate) add(fmt::format("has a rate of {} bit/s", *partition.rate));
+    add_quota(subject, partition.quota, {}, facts);
+}
+
+/// `other` is needed since only the order of the partitions in both can be said to change.
+Facts facts_of(const Policy& policy, const Policy& other) {
+    constexpr std::array kOthers{"forward", "members", "drop"};
+    const Model& model = policy.model();
+    Facts facts{fmt::format("other is {}", kOthers.at(static_cast<std::size_t>(model.other))),
+                fmt::format("mode is {}", model.monitors ? "monitor" : "enforce"),
+                fmt::format("idle_seconds is {}", to_seconds(model.idle_time))};
+    for (const auto& endpoint : model.endpoints) add_endpoint(endpoint, facts);
+    std::uint16_t previous = 0;
+    for (const auto& partition : model.partitions) {
+        add_partition(model, partition, facts);
+        if (other.partition(partition.number) == nullptr) continue;
+        if (previous != 0)
+            facts.push_back(
+                fmt::format("partition {:#06x} comes after {:#06x}", partition.number, previous));
+        previous = partition.number;
+    }
+    std::sort(facts.begin(), facts.end());
+    facts.erase(std::unique(facts.begin(), facts.end()), facts.end());
+    return facts;
+}
+
+}  // namespace
+
+Difference compare(const Policy& old_policy, const Policy& new_policy) {
+    const Facts before = facts_of(old_policy, new_policy);
+    const Facts after = facts_of(new_policy, old_policy);
+    Difference difference;
+    std::set_difference(before.begin(), before.end(), after.begin(), after.end(),
+                        std::back_inserter(difference.removed));
+    std::set_difference(after.begin(), after.end(), before.begin(), before.end(),
+                        std::back_inserter(difference.added));
+    return difference;
+}
+
+}  // namespace rocegate::policy

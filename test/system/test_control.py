@@ -1,0 +1,203 @@
+"""The control socket, and the commands on top of it."""
+
+import fcntl
+import json
+import os
+import pty
+import select
+import signal
+import stat
+import struct
+import subprocess
+import termios
+import time
+
+import pytest
+
+from frames import REJ, RTU, cm_kind, corrupt, read_pcap, roce
+from paths import ROCEGATE
+from process import Gateway, Process, wait_until
+from support import CLIENT, RIVAL, SERVER, SOFTROCE, gateway_on_memif, gen, json_lines, rocegate, tshark
+
+CM = 'qps = "cm"'
+
+
+@pytest.fixture
+def gateway(policy, namespace, wires, tmp_path):
+    with Gateway("--policy", policy(keys=CM), "--port", "left", "--port", "right",
+                 "--audit-log", tmp_path / "log", prefix=namespace.prefix) as running:
+        yield running
+
+
+def ask(gateway, command, *arguments):
+    return rocegate(command, "--control", gateway.control, *arguments)
+
+
+def shake_hands(wires):
+    for frame in filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")):
+        near, far = wires if frame[29] == 1 else wires[::-1]
+        near.send([frame])
+        assert far.receive(1) == [frame]
+        if cm_kind(frame) == RTU:
+            return
+
+
+def test_tables_are_listed_and_filtered(gateway, wires):
+    shake_hands(wires)
+    [connection] = json_lines(ask(gateway, "connections", "--json", "--endpoint", "client").stdout)
+    assert (connection["state"], connection["service"]) == ("established", 7174)
+    assert ask(gateway, "qps", "--qpn", "0x14").stdout.split() \
+        == ["star", "connection", CLIENT, "->", SERVER, "QP", "0x14"]
+    assert ask(gateway, "qps", "--address", RIVAL).stdout == ""
+    assert 'did you mean "star"?' in ask(gateway, "qps", "--partition", "stra").stderr
+    assert "3 frames: 3 forwarded" in ask(gateway, "status").stdout
+
+
+def test_an_operator_opens_and_closes_a_qp(gateway, wires):
+    frame = roce(CLIENT, SERVER, 0x99)
+    assert ask(gateway, "add-qp", CLIENT, SERVER, "0x99").returncode == 0
+    assert ask(gateway, "add-qp", CLIENT, RIVAL, 5).stdout == "refused: limited_pair\n"
+    assert ask(gateway, "reload").returncode == 0
+    wires[0].send([roce(RIVAL, SERVER, 0x99), frame])
+    assert wires[1].receive(1) == [frame]
+    assert [ask(gateway, "remove-qp", CLIENT, SERVER, 0x99).returncode for _ in range(2)] == [0, 1]
+    wires[0].send([frame])
+    assert wires[1].receive(0) == []
+    assert gateway.stop()["dropped"] == {"qp_mismatch": 1, "unknown_qp": 1}
+
+
+def test_a_reload_revokes_and_a_bad_file_changes_nothing(gateway, wires, policy, tmp_path):
+    shake_hands(wires)
+    policy(keys="colour = 1")
+    refused = ask(gateway, "reload")
+    assert refused.returncode == 2
+    assert 'unknown key "colour"' in refused.stderr
+    assert gateway.status()["connections"] == 1
+
+    policy(client="none")
+    gateway.child.send_signal(signal.SIGHUP)
+    assert [[cm_kind(frame) for frame in wire.receive(1)] for wire in wires] == [[REJ], [REJ]]
+    wires[0].send([next(filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")))])
+    wires[0].receive(1)
+    assert gateway.stop()["qps"] == 0
+    assert {line["event"] for line in json_lines((tmp_path / "log").read_text())} == {
+        "started", "connected", "policy_refused", "revoked", "disconnected", "policy_reloaded", "refused"}
+
+
+def test_one_flood_does_not_fill_the_log(gateway, wires, tmp_path):
+    wires[0].send([roce(CLIENT, SERVER, 9)] * 1500 + [roce(RIVAL, SERVER, 9)])
+    wait_until(lambda: gateway.status()["received"] == 1501, "the frames")
+    gateway.stop()
+    senders = [line.get("source_endpoint") for line in json_lines((tmp_path / "log").read_text())]
+    assert senders.count("rival") == 1
+    assert 10 <= senders.count("client") < 200
+
+
+def test_events_and_dropped_frames_can_be_followed(gateway, wires, tmp_path):
+    control = ["--control", gateway.control]
+    with Process([ROCEGATE, "events", *control, "--count", 1]) as events, \
+            Process([ROCEGATE, "capture", *control, "--count", 51, tmp_path / "drops"]) as capture:
+        events.wait_for("listening")
+        capture.wait_for("listening")
+        wires[0].send([roce(CLIENT, RIVAL, 7)] * 50 + [corrupt(roce(CLIENT, SERVER, 8, bytes(4096)))])
+        events.wait()
+        capture.wait()
+        assert f"{CLIENT} -> {RIVAL} QP 0x7 reason=limited_pair" in events.output
+    assert tshark(tmp_path / "drops", "frame.cap_len", "frame.comment") == \
+        [["62", "limited_pair: dropped on port left"]] * 50 + [["4154", "bad_icrc: dropped on port left"]]
+
+
+def test_monitor_mode_counts_and_forwards(gateway, wires, policy):
+    request = next(filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")))
+    frames = [request, roce(CLIENT, RIVAL, 7), roce("203.0.113.1", SERVER, 7)]
+    policy(server="limited", top='mode = "monitor"')
+    gateway.ask("reload")
+    wires[0].send(frames + [corrupt(frames[1])])
+    assert (wires[1].receive(3), wires[0].receive(0)) == (frames, [])
+    summary = gateway.stop()
+    assert summary["would_drop"] == {"unknown_source": 1, "limited_pair": 2}
+    assert summary["dropped"] == {"bad_icrc": 1}
+
+
+@pytest.mark.parametrize("line, complaint", [
+    (b"hello", "parse error"), (b'{"command": "status"}', '"version": 1'),
+    (b'{"version": 2, "command": "status"}', '"version": 1'), (b"[" * 4000, "parse error"),
+    (b'{"version": 1, "command": "dance"}', 'unknown command "dance"'),
+    (b'{"version": 1, "command": "add-qp", "qpn": -1}', "qpn must be"),
+    (b" " * 5000, "longer than the limit of 4096")], ids=range(7))
+def test_a_bad_request_gets_an_error(line, complaint, policy):
+    with Gateway("--policy", policy(), "--port", "net_null0,no-rx=1") as idle, idle.connect() as client:
+        client.sendall(line + b"\n")
+        assert complaint in json.loads(client.makefile().readline())["error"]
+        assert idle.status()["role"] == "master"
+
+
+def test_the_socket_is_the_owners_and_is_not_taken_from_a_running_gateway(policy):
+    arguments = ["--policy", policy(), "--port", "net_null0,no-rx=1"]
+    with Gateway(*arguments) as first:
+        assert stat.S_IMODE(os.stat(first.control).st_mode) == 0o600
+        second = ["run", *arguments, "--control", first.control, "--duration", 0]
+        assert "another gateway" in rocegate(*second).stderr
+        first.child.kill()
+        first.child.wait()
+        assert rocegate(*second).returncode == 0
+        assert not os.path.exists(first.control)
+
+
+def test_stuck_clients_hold_nothing_up(policy, tmp_path):
+    path = policy()
+    with gateway_on_memif(path, tmp_path) as (gateway, ports):
+        assert gen("--policy", path, *ports, "--no-cm", "--qps", 20000, "--count", 200000)["passed"]
+        stuck = [gateway.connect() for _ in range(4)]
+        for client, command in zip(stuck, ["events", "capture", "qps"]):
+            client.sendall(json.dumps({"version": 1, "command": command}).encode() + b"\n")
+        assert gen("--policy", path, *ports, "--count", 200000, "--churn", 100, "--faults", 0.1)["passed"]
+        assert gateway.stop()["mbufs_in_use"] == 0
+
+
+def test_a_thousand_reloads_under_load_lose_and_leak_nothing(policy, tmp_path):
+    # Both allow the same traffic, but number the endpoints differently and change every pass.
+    versions = [{"keys": CM}, {"keys": CM + '\nallow = ["send", "read"]',
+                               "top": '[[endpoint]]\nname = "new"\naddresses = ["10.0.0.1"]'}]
+    path = policy(**versions[0])
+    with gateway_on_memif(path, tmp_path) as (gateway, ports), \
+        Process([ROCEGATE, "gen", "--json", "--policy", path, *ports, "--qps", 500, "--op", "send,read,ud",
+                 "--payload", 64, "--faults", 0.05, "--churn", 2000, "--duration", 120]) as load:
+        wait_until(lambda: gateway.status()["forwarded"] > 10000, "the load")
+        for reload in range(1000):
+            policy(**versions[reload % 2])
+            gateway.ask("reload")
+        assert load.child.poll() is None
+        load.child.terminate()
+        load.wait()
+        result = json.loads(load.output)
+        assert gateway.stop()["policy_generation"] == 1001
+    assert (result["lost"], result["reordered"], result["leaked"]) == (0, 0, 0)
+    assert result["handshakes"]["refused"] == 0 < min(result["faults"].values())
+
+
+def test_a_flood_costs_other_tenants_nothing(policy, tmp_path):
+    path = policy(top="limits = {max_qps = 5000, max_half_open = 1000}")
+    with gateway_on_memif(path, tmp_path) as (gateway, ports):
+        result = gen("--policy", path, *ports, "--flood", "rival", "--qps", 100, "--churn", 1000,
+                     "--count", 500000)
+        assert gateway.stop()["dropped"]["quota"] > 100000
+    assert result["passed"] and result["handshakes"]["completed"] > 150
+
+
+def test_top_shows_ports_partitions_qps_and_drops(gateway, wires):
+    shake_hands(wires)
+    terminal, its_end = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 30, 100, 0, 0))
+    top = subprocess.Popen([ROCEGATE, "top", "--control", gateway.control], stdin=its_end,
+                           stdout=its_end, env=os.environ | {"TERM": "vt100"})
+    screen = b""
+    wanted = [b"right", b"star", b"QP 0x14", b"limited_pair"]
+    deadline = time.monotonic() + 20
+    while not all(word in screen for word in wanted) and time.monotonic() < deadline:
+        wires[0].send([roce(CLIENT, SERVER, 0x14), roce(CLIENT, RIVAL, 7)])
+        if select.select([terminal], [], [], 0.1)[0]:
+            screen += os.read(terminal, 65536)
+    os.write(terminal, b"q")
+    assert top.wait(20) == 0
+    assert [word for word in wanted if word in screen] == wanted

@@ -1,0 +1,94 @@
+import json
+
+import pytest
+
+from support import PUBLIC, needs_public, read_index, rocegate
+
+ENDPOINTS = """partitions_conf = "partitions.conf"
+    endpoint = [{name = "a", addresses = ["192.0.2.1"], guid = "0x10"},
+                {name = "b", addresses = ["192.0.2.2"], mac = "52:54:00:12:34:56"}]
+    """
+B = "0x505400fffe123456"
+
+
+def check(folder, conf, more=""):
+    (folder / "partitions.conf").write_bytes(conf.encode())
+    (folder / "policy.toml").write_text(ENDPOINTS + more)
+    return rocegate("check", "--json", folder / "policy.toml")
+
+
+def tables(result):
+    assert result.returncode == 0, result.stderr
+    return {each["name"]: " ".join(key[2:] for key in each["pkeys"])
+            for each in json.loads(result.stdout)["endpoints"]}
+
+
+@pytest.mark.parametrize("conf, a, b", [
+    ("", "", ""), ("# nothing\n", "", ""), (";\n", "", ""),
+    (f"p=1 : 0x10=full, {B};", "7fff 8001", "7fff 0001"),
+    (f"\ufeffp=1 :\r\n 16=both,\r\n\r\n{B}\r\n;\r\n", "7fff 8001 0001", "7fff 0001"),
+    ("Default=0xffff,ipoib : ALL=full", "ffff", "ffff"),
+    ("Default : 020=f;", "ffff", "7fff"),
+    ("p=0x8002, d=f : A; p=2 : 0x10=limi;", "7fff 0002", "7fff 8002"),
+    ("p=2 : 0x10=full, ALL_CAS;", "7fff 0002", "7fff 0002"),
+    (f"p=2, defmember=full : 0x10=fool; q=2 : {B};", "7fff 0002", "7fff 0002"),
+    ("p=2 : 0x10=;", "7fff 8002", "7fff"),
+    ("0x5, indx0 : 0x10;", "0005 7fff", "7fff"),
+    (f"p : 0x10; q : {B}; p=0 : {B}=full;", "7fff 0001", "7fff 8001 0002"),
+    (f"p=3 :\n mgid=ff12::1,sl=1, {B}\n 0x10, SELF=full, ALL_SWITCHES, NONE;", "7fff 0003", "7fff"),
+])
+def test_tables_come_out_as_with_opensm(conf, a, b, tmp_path):
+    assert tables(check(tmp_path, conf)) == {"a": a, "b": b}
+
+
+@pytest.mark.parametrize("conf, complaint", [
+    ("\np=1\n: ALL;", ":2: a rule begins with"), ("p=one : ALL;", ':1: "one" is not a P_Key'),
+    ("p=1 : 0;", ':1: "0" is not a port GUID'), ("p=1 : all;", ':1: "all" is not a port GUID'),
+    ("p=1 : ALL\nq=2 : ALL;", ':2: "q" is not a port GUID'), ("p\0", ": it has NUL bytes")])
+def test_a_syntax_error_refuses_the_file(conf, complaint, tmp_path):
+    result = check(tmp_path, conf)
+    assert result.returncode == 2
+    assert "partitions.conf" + complaint in result.stderr
+
+
+def test_doubtful_words_warn(tmp_path):
+    result = check(tmp_path, "Default=0x7fff, shiny : ALL=full;\np=1 : 0x10=most, 0x99;")
+    warnings = "\n".join(json.loads(result.stdout)["warnings"])
+    for text in [':1: unknown flag "shiny"', ':2: unknown membership "most"',
+                 ":2: no endpoint has GUID 0x0000000000000099", "lets everyone reach everyone"]:
+        assert text in warnings
+
+
+def test_toml_adds_settings_and_is_not_widened_by_accident(tmp_path):
+    result = check(tmp_path, f"unnumbered : ALL; p=5 : {B};", """partition = [
+        {name = "one", pkey = 1, full = ["a"]}, {name = "five", pkey = 5, full = ["a"], qps = "cm"},
+        {name = "default", pkey = 0x7fff, full = ["a"]}]""")
+    assert tables(result) == {"a": "8001 8005 ffff 0002", "b": "0005 0002"}
+    assert json.loads(result.stdout)["partitions"][1]["qps"] == "cm"
+
+
+def test_check_shows_what_would_change(policy, tmp_path):
+    old = policy().rename(tmp_path / "old.toml")
+    new = policy(client="full", keys='qps = "cm"')
+    assert rocegate("check", new, "--against", old).stdout.splitlines()[3:] == [
+        '- partition 0x0010 has "client" as a limited member', "- partition 0x0010 learns QPs",
+        '+ partition 0x0010 has "client" as a full member', "+ partition 0x0010 needs handshakes"]
+
+
+def test_a_very_large_policy_loads(tmp_path):
+    (tmp_path / "partitions.conf").write_text("".join(
+        f"p{key}={key} : ALL, {key}=full;\n" for key in range(1, 10001)))
+    (tmp_path / "policy.toml").write_text('partitions_conf = "partitions.conf"\n' + "".join(
+        f'[[endpoint]]\nname = "h{n}"\nguid = "{n:#x}"\naddresses = ["2001:db8::{n >> 16}:{n & 0xffff:x}"]\n'
+        for n in range(1, 100001)))
+    result = rocegate("explain", "--json", "--policy", tmp_path / "policy.toml", "h100000", "h9999")
+    assert json.loads(result.stdout)["partition"] == "p9999"
+
+
+@needs_public
+def test_published_files_are_accepted_or_refused_as_by_opensm():
+    rows = read_index(PUBLIC / "partitions")
+    assert rows
+    for row in rows:
+        accepted = row["opensm_expected (from its source, not run)"] == "accept"
+        assert rocegate("check", PUBLIC / "partitions" / row["file"]).returncode == (0 if accepted else 2), row
