@@ -6,6 +6,7 @@
 
 #include "app/summary.hpp"
 #include "datapath/tally_json.hpp"
+#include "wire/icrc.hpp"
 
 namespace rocegate::app {
 

@@ -126,7 +126,8 @@ void Port::start(const Needs& needs) {
     std::uint16_t tx_descriptors = kDescriptors;
     check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_descriptors_, &tx_descriptors),
           "sizing its rings");
-    pool_.emplace(mbufs_for(spec_, needs, rx_queues_), spec_.mbuf_room, socket);
+    pool_.emplace(mbufs_for(spec_, needs, rx_queues_), spec_.mbuf_room, socket,
+                  needs.all_ports_copy);
     for (std::uint16_t queue = 0; queue < rx_queues_; ++queue) {
         check(rte_eth_rx_queue_setup(id_, queue, rx_descriptors_, socket, nullptr, pool_->get()),
               "setting up a receive queue");

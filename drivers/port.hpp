@@ -18,6 +18,7 @@ public:
         std::optional<unsigned> queues;  // by default one for each worker, if the port has RSS
         unsigned mbufs_held = 0;         // the most that each worker keeps at a time
         std::vector<unsigned> pfc_priorities;
+        bool all_ports_copy = false;
         bool sends_chains = false;  // it costs some drivers their fastest path
     };
 

@@ -12,8 +12,13 @@ PortSet::PortSet(const std::vector<PortSpec>& specs, const PortOptions& options,
                  unsigned mbufs_held) {
     constexpr std::uint32_t kOwnRoom = 512;
     constexpr std::uint64_t kOwnMbufsPerPort = 2048;
-    Port::Needs needs{std::max(1U, eal.workers), options.queues, mbufs_held, options.pfc_priorities,
-                      options.mbuf_size.has_value()};
+    Port::Needs needs{
+        std::max(1U, eal.workers),
+        options.queues,
+        mbufs_held,
+        options.pfc_priorities,
+        std::all_of(specs.begin(), specs.end(), [](const PortSpec& spec) { return spec.copies; }),
+        options.mbuf_size.has_value()};
     const std::uint64_t own_mbufs = kOwnMbufsPerPort * specs.size();
     eal.memory_bytes += Pool::memory_needed(own_mbufs, kOwnRoom);
     for (const PortSpec& spec : specs) {

@@ -144,6 +144,9 @@ PortSpec parse_port(const std::string& text, std::size_t index, const PortOption
     if (uses_driver(spec, "af_packet")) complete_af_packet(spec);
     if (uses_driver(spec, "af_xdp")) complete_af_xdp(spec);
     if (uses_driver(spec, "pcap")) complete_pcap(spec);
+    spec.copies = uses_driver(spec, "pcap") || uses_driver(spec, "af_packet") ||
+                  uses_driver(spec, "null") ||
+                  (uses_driver(spec, "memif") && values_of(spec, "zero-copy").empty());
     spec.is_sink |= uses_driver(spec, "null");
     if (options.mbuf_size) spec.mbuf_room = *options.mbuf_size - RTE_PKTMBUF_HEADROOM;
     return spec;

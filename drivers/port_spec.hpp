@@ -15,6 +15,7 @@ struct PortSpec {
     std::string arguments;  // its driver's, each with a comma in front
     std::string interface;  // the kernel's, if there is one beneath
     bool is_pci = false;
+    bool copies = false;            // so no device or other process sees the mbufs
     bool is_replay = false;         // it receives from a capture file
     bool is_sink = false;           // nothing that it sends can come back
     bool ends_with_file = false;    // DEV is the file's name

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <random>
 
@@ -15,6 +16,10 @@ public:
         for (auto& word : key_) word = std::uint64_t{source()} << 32U | source();
     }
 
+    std::uint64_t operator()(std::uint64_t a, std::uint64_t b) const {
+        return std::rotl(fold(a ^ key_[0], b ^ key_[1]) * kOdd, 32);
+    }
+
     std::uint64_t operator()(std::uint64_t a, std::uint64_t b, std::uint64_t c) const {
         return fold(fold(a ^ key_[0], b ^ key_[1]) ^ key_[4], c ^ key_[5]);
     }
@@ -26,9 +31,11 @@ public:
     }
 
 private:
+    static constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15U;
+
     static std::uint64_t fold(std::uint64_t a, std::uint64_t b) {
-        const auto product = static_cast<unsigned __int128>(a) * b;
-        return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+        // As two products GCC keeps the halves in registers; as one it spills them.
+        return a * b ^ static_cast<std::uint64_t>(static_cast<unsigned __int128>(a) * b >> 64U);
     }
 
     std::array<std::uint64_t, 6> key_{};

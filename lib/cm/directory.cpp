@@ -2,14 +2,16 @@
 
 namespace rocegate::cm {
 
-Directory::Directory(const PagedArray<Connection>& connections)
-    : connections_(connections), listings_(0, Hash{{this}}, Equal{{this}}) {}
+Directory::Directory(const PagedArray<Connection>& connections) : connections_(connections) {}
 
 Directory::Key Directory::key_of(Listing listing) const {
     const auto [id, role] = end_of(listing);
-    const End& end = connections_[id].ends[role];
-    const std::uint32_t viewer = connections_[id].ends[other(role)].endpoint;
-    switch (listing % kWays) {
+    return key_of(connections_[id].ends[role], connections_[id].ends[other(role)].endpoint,
+                  listing % kWays);
+}
+
+Directory::Key Directory::key_of(const End& end, std::uint32_t viewer, unsigned way) {
+    switch (way) {
     case kAddress: return {end.address.high(), end.address.low(), end.id, kAddress};
     case kEndpoint: return {end.endpoint, 0, end.id, kEndpoint};
     case kGuidAndId: return {viewer, end.guid.value, end.id, kGuidAndId};
@@ -17,10 +19,19 @@ Directory::Key Directory::key_of(Listing listing) const {
     }
 }
 
+void Directory::prefetch(const End& end, std::uint32_t viewer) const {
+    for (unsigned way = 0; way < kWays; ++way)
+        listings_.prefetch(hash_of(key_of(end, viewer, way)));
+}
+
+Directory::Listing* Directory::place_of(const Key& key) const {
+    return listings_.find(hash_of(key), [&](Listing listing) { return key_of(listing) == key; });
+}
+
 std::optional<EndRef> Directory::find(const Key& key) const {
-    const auto found = listings_.find(key);
-    if (found == listings_.end()) return std::nullopt;
-    return end_of(*found);
+    const Listing* place = place_of(key);
+    if (place == nullptr) return std::nullopt;
+    return end_of(*place);
 }
 
 std::optional<EndRef> Directory::by_address(const wire::IpAddress& address,
@@ -59,17 +70,19 @@ void Directory::add(EndRef end, bool displace) {
     const bool resolving = connections_[end.connection].state == State::resolving;
     for (unsigned way = 0; way < (resolving ? kGuidAndId : kWays); ++way) {
         const Listing listing = listing_of(end, way);
-        const auto [place, added] = listings_.insert(listing);
-        // An equal key, so the element may change where it lies.
-        if (!added && (displace || way == kAddress)) const_cast<Listing&>(*place) = listing;
+        const Key key = key_of(listing);
+        if (Listing* place = place_of(key); place == nullptr) {
+            listings_.insert(hash_of(key), listing);
+        } else if (displace || way == kAddress) {
+            *place = listing;
+        }
     }
 }
 
 void Directory::remove(EndRef end) {
     for (unsigned way = 0; way < kWays; ++way) {
         const Listing listing = listing_of(end, way);
-        const auto found = listings_.find(listing);
-        if (found != listings_.end() && *found == listing) listings_.erase(found);
+        listings_.erase(hash_of(key_of(listing)), listing);
     }
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <optional>
 
 #include "base/keyed_hash.hpp"
 #include "base/pages.hpp"
 #include "cm/connection.hpp"
+#include "cm/listings.hpp"
 
 namespace rocegate::cm {
 
@@ -39,6 +39,9 @@ public:
     std::uint32_t unanswered(std::uint32_t responder, std::uint32_t id) const;
     void count_unanswered(const Connection& connection, int change);
 
+    /// Starts the memory accesses for looking up and adding an end.
+    void prefetch(const End& end, std::uint32_t viewer) const;
+
     /// Where another end is listed under the same key, `displace` says which of the two stays.
     void add(EndRef end, bool displace);
     void remove(EndRef end);
@@ -56,31 +59,8 @@ private:
         bool operator==(const Key&) const = default;
     };
 
-    /// Connection, role and way in one word. The key is read from the connection, so a listing
-    /// costs five bytes.
+    /// Connection, role and way in one word. The key is read from the connection.
     using Listing = std::uint32_t;
-
-    struct Keyed {
-        using is_transparent = void;
-        const Directory* directory;
-
-        const Key& key(const Key& given) const { return given; }
-        Key key(Listing listing) const { return directory->key_of(listing); }
-    };
-    struct Hash : Keyed {
-        template <typename T>
-        std::size_t operator()(const T& value) const {
-            const Key found = key(value);
-            return directory->hash_(found.high, found.low,
-                                    std::uint64_t{found.number} * kWays + found.way);
-        }
-    };
-    struct Equal : Keyed {
-        template <typename A, typename B>
-        bool operator()(const A& a, const B& b) const {
-            return key(a) == key(b);
-        }
-    };
 
     static Listing listing_of(EndRef end, unsigned way) {
         return (end.connection * 2 + end.role) * kWays + way;
@@ -88,12 +68,18 @@ private:
     static EndRef end_of(Listing listing) {
         return {listing / kWays / 2, static_cast<Role>(listing / kWays % 2)};
     }
+    static Key key_of(const End& end, std::uint32_t viewer, unsigned way);
     Key key_of(Listing listing) const;
+    std::uint32_t hash_of(const Key& key) const {
+        return static_cast<std::uint32_t>(
+            hash_(key.high, key.low, std::uint64_t{key.number} * kWays + key.way));
+    }
+    Listing* place_of(const Key& key) const;
     std::optional<EndRef> find(const Key& key) const;
 
     const PagedArray<Connection>& connections_;
     KeyedHash hash_;
-    absl::flat_hash_set<Listing, Hash, Equal> listings_;
+    Listings listings_;
     absl::flat_hash_map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> unanswered_;
 };
 

@@ -51,6 +51,11 @@ Tracker::Tracker(std::size_t capacity, Observer& observer)
 
 Outcome Tracker::on_message(const Envelope& envelope, const CmMessage& message, Time now,
                             Verdict refusal) {
+    if (message.kind == CmKind::req || message.kind == CmKind::rep) {
+        directory_.prefetch(
+            {envelope.path.source, message.guid, message.sender_id, message.qpn, envelope.sender},
+            envelope.receiver);
+    }
     if (borrows_identity(envelope, message)) return {Verdict::cm_invalid};
     if (message.is_request()) {
         return refusal == Verdict::forward ? on_request(envelope, message, now) : Outcome{refusal};

@@ -37,7 +37,7 @@ std::size_t Controller::serve(datapath::Handoff& handoff) {
 datapath::Ruling Controller::rule(const Ticket& ticket) {
     // Judged afresh, since the table or the policy may have changed while the ticket waited.
     const wire::Frame& frame = ticket.frame;
-    const Parties parties = identify(*rules_, frame, ticket.origin);
+    const Parties parties = parties_.get(*rules_, frame, ticket.origin);
     auto [access, errand, entry] = judge(*rules_, shared_.table, frame, parties);
     if (entry != nullptr) entry->mark_used();
     const Payer payer{parties.sender, access.key.partition()};

@@ -6,7 +6,7 @@
 
 #include "control/ledger.hpp"
 #include "datapath/handoff.hpp"
-#include "datapath/judge.hpp"
+#include "datapath/parties_cache.hpp"
 #include "datapath/shared.hpp"
 
 namespace rocegate::control {
@@ -58,6 +58,7 @@ private:
     std::unique_ptr<datapath::Ruleset> rules_;
     Hooks hooks_;
     Ledger ledger_;
+    datapath::PartiesCache parties_;
     Time now_;
 };
 

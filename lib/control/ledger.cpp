@@ -129,6 +129,8 @@ bool Ledger::admit(const cm::Connection& connection) {
 
 void Ledger::open(cm::ConnectionId id, cm::Connection& connection, wire::PKey reply_key) {
     auto& [requester, responder] = connection.ends;
+    for (const cm::Role role : {kRequester, kResponder})
+        table_.prefetch(key_towards(connection, role));
     responder.entry = insert(key_towards(connection, kResponder), Kind::connection,
                              connection.partition, connection.request_key, 0, id);
     // A QP that is connected to itself has only one direction.

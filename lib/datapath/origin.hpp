@@ -20,23 +20,26 @@ public:
     Origin() = default;
     explicit Origin(std::uint64_t word) : word_(word) {}
     Origin(const wire::Mac& mac, std::uint16_t vlan, PortIndex port)
-        : word_(std::uint64_t{wire::load_raw<std::uint32_t>(&mac.bytes[0])} |
-                std::uint64_t{wire::load_raw<std::uint16_t>(&mac.bytes[4])} << 32U |
-                std::uint64_t{vlan} << kVlanShift | std::uint64_t{port} << kPortShift) {}
+        : Origin(wire::Ethernet{{}, mac}, vlan, port) {}
 
     static Origin of(const wire::Frame& frame, PortIndex port) {
-        return {frame.ethernet().source, frame.vlan(), port};
+        return {frame.ethernet(), frame.vlan(), port};
     }
 
-    /// `parts` is a set of Part.
-    bool agrees_with(Origin other, std::uint8_t parts) const {
-        return ((word_ ^ other.word_) & kMasks[parts]) == 0;
+    /// Zero if they agree in `parts`, which is a set of Part.
+    std::uint64_t difference_from(Origin other, std::uint8_t parts) const {
+        return (word_ ^ other.word_) & kMasks[parts];
     }
 
     std::uint64_t word() const { return word_; }
     PortIndex port() const { return static_cast<PortIndex>(word_ >> kPortShift); }
 
 private:
+    /// The source MAC is read in one load, with the Ethertype behind it.
+    Origin(const wire::Ethernet& header, std::uint16_t vlan, PortIndex port)
+        : word_(wire::view<wire::Be64>(header.source.bytes.data()).get() >> 16U |
+                std::uint64_t{vlan} << kVlanShift | std::uint64_t{port} << kPortShift) {}
+
     static constexpr unsigned kVlanShift = 48;
     static constexpr unsigned kPortShift = 60;
     static constexpr auto kMasks = [] {

@@ -6,7 +6,7 @@
 
 namespace rocegate::datapath {
 
-/// One worker's memory of identify(). Refused frames have no table entry, and without this a
+/// One thread's memory of identify(). Refused frames have no table entry, and without this a
 /// flood of them would cost more than twice what good traffic does.
 class PartiesCache {
 public:

@@ -1,5 +1,6 @@
 #include "datapath/pipeline.hpp"
 
+#include "wire/icrc.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::datapath {
@@ -20,52 +21,58 @@ constexpr Ruling kHeld{Verdict::forward, true};
 Pipeline::Pipeline(Shared& shared, Handoff& handoff, unsigned worker, std::function<void()> wait)
     : shared_(shared), handoff_(handoff), reader_(shared.rcu, worker), wait_(std::move(wait)) {}
 
-// A burst takes three passes, each of which starts the memory accesses that the next one needs.
+// A burst takes several passes, each of which starts the memory accesses that the next one needs.
 
-inline void Pipeline::parse(std::span<const Buffer> burst, PortIndex port, Ruling* rulings) {
+inline void Pipeline::parse(std::span<const Buffer> burst, PortIndex port) {
     const qp::Table& table = shared_.table;
     const qp::Index::View index = table.by_key();
     Work* work = work_.data();
     for (const Buffer& buffer : burst) {
         const auto on_roce = [&](const wire::Frame& frame) __attribute__((always_inline)) {
-            const qp::Key key = qp::Key::of(frame);
-            const std::uint64_t hash = table.hash(key);
+            const std::uint64_t hash = table.hash(frame);
             index.prefetch(hash);
             work->hash = hash;
-            work->qpn = key.qpn;
+            work->qpn = frame.qpn();
             work->origin = Origin::of(frame, port);
-            work->icrc_seed = icrc_seed(frame);
             work->wire_key = frame.pkey().value();
             work->operation = frame.operation();
         };
-        *rulings++ = {wire::parse({buffer.data, buffer.size}, work->frame, on_roce)};
+        work->verdict = wire::parse({buffer.data, buffer.size}, work->frame, on_roce);
         ++work;
     }
 }
 
-inline void Pipeline::verify_and_guess(std::size_t size, Ruling* rulings) {
+inline void Pipeline::verify_and_guess(std::size_t size) {
     const qp::Index::View index = shared_.table.by_key();
     const qp::Entry* entries = &shared_.table[0];
-    for (std::size_t i = 0; i < size; ++i) {
-        Work& work = work_[i];
-        work.guess = nullptr;
-        if (!work.frame.is_roce()) continue;
-        if (!has_good_icrc(work.frame, work.icrc_seed)) [[unlikely]] {
-            rulings[i].verdict = Verdict::bad_icrc;
-        } else if (const qp::Slot slot = index.guess(work.hash); slot != qp::kNoSlot) [[likely]] {
-            work.guess = entries + slot;
-            __builtin_prefetch(work.guess);
+    const std::span burst = std::span(work_).first(size);
+    for (Work& work : burst) {
+        const qp::Slot slot = index.guess(work.hash);
+        work.guess = work.frame.is_roce() && slot != qp::kNoSlot ? entries + slot : nullptr;
+        __builtin_prefetch(work.guess);
+    }
+    for (Work& work : burst) {
+        if (!work.frame.is_roce()) [[unlikely]] {
+            continue;
+        }
+        if (!(short_icrc_.suits(work.frame) ? wire::ShortIcrc::is_good(work.frame)
+                                            : has_good_icrc(work.frame))) [[unlikely]] {
+            work.verdict = Verdict::bad_icrc;
+            work.guess = nullptr;
         }
     }
 }
 
 inline bool Pipeline::has_pass(const Work& work, std::uint32_t generation) {
     const qp::Entry& entry = *work.guess;
+    if (entry.generation.load(std::memory_order_acquire) < generation) [[unlikely]] {
+        return false;
+    }
+    // One branch for all, since they nearly always agree.
     const qp::Pass& pass = entry.pass;
-    return entry.generation.load(std::memory_order_acquire) >= generation &&
-           entry.qpn == work.qpn && entry.has_addresses_of(work.frame) &&
-           pass.wire_key == work.wire_key && (pass.operations & work.operation) != 0 &&
-           work.origin.agrees_with(Origin(pass.origin), pass.origin_parts);
+    return (entry.difference_from(work.frame) | (number(entry.qpn) ^ number(work.qpn)) |
+            (pass.wire_key ^ work.wire_key) | (work.operation & ~pass.operations) |
+            work.origin.difference_from(Origin(pass.origin), pass.origin_parts)) == 0;
 }
 
 inline void Pipeline::count_signals(PartitionCounters& counters, const wire::Frame& frame) {
@@ -77,36 +84,45 @@ inline void Pipeline::count_signals(PartitionCounters& counters, const wire::Fra
     }
 }
 
-void Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings) {
-    parse(burst, inlet.port, rulings);
-    verify_and_guess(burst.size(), rulings);
+bool Pipeline::process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings) {
+    parse(burst, inlet.port);
+    verify_and_guess(burst.size());
 
     rules_ = shared_.rules.load(std::memory_order_acquire);
     std::uint32_t generation = rules_->generation;
     bool holds_flows = handoff_.is_out(last_held_flow_);
     const std::uint64_t issued = handoff_.issued();
     PartitionCounters* const by_partition = &counters_[0];
+    bool all_pass = true;
     for (std::size_t i = 0; i < burst.size(); ++i) {
         const Work& work = work_[i];
-        if (work.guess != nullptr && has_pass(work, generation) &&
-            !(holds_flows && is_held(work.hash))) [[likely]] {
-            const qp::Entry& entry = *work.guess;
-            PartitionCounters& counters = by_partition[entry.partition];
-            rulings[i].key = wire::PKey(entry.pass.real_key);
-            entry.mark_used();
-            counters.frames.add();
-            counters.bytes.add(burst[i].size);
-            if ((work.operation & (wire::kResponse | wire::kCongestion)) != 0)
-                count_signals(counters, work.frame);
-        } else if (rulings[i].verdict == Verdict::forward) {
-            rulings[i] = rule_slowly(work, burst[i], inlet);
-            if (!rulings[i].held) count(rulings[i], work.frame, burst[i].size);
+        if (work.guess == nullptr || !has_pass(work, generation) ||
+            (holds_flows && is_held(work.hash))) [[unlikely]] {
+            rulings[i] = rule_and_count(work, burst[i], inlet);
+            all_pass = false;
             generation = rules_->generation;
             holds_flows = handoff_.is_out(last_held_flow_);
+            continue;
         }
+        const qp::Entry& entry = *work.guess;
+        PartitionCounters& counters = by_partition[entry.partition];
+        rulings[i] = {Verdict::forward, false, wire::PKey(entry.pass.real_key)};
+        entry.mark_used();
+        counters.frames.add();
+        counters.bytes.add(burst[i].size);
+        if ((work.operation & (wire::kResponse | wire::kCongestion)) != 0)
+            count_signals(counters, work.frame);
     }
     if (handoff_.issued() != issued) shared_.control_bell.ring();
     if (!burst.empty()) sample_talker(burst, rulings);
+    return all_pass;
+}
+
+Ruling Pipeline::rule_and_count(const Work& work, const Buffer& buffer, Inlet inlet) {
+    if (work.verdict != Verdict::forward) return {work.verdict};
+    const Ruling ruling = rule_slowly(work, buffer, inlet);
+    if (!ruling.held) count(ruling, work.frame, buffer.size);
+    return ruling;
 }
 
 inline void Pipeline::sample_talker(std::span<const Buffer> burst, const Ruling* rulings) {

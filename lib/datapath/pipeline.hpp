@@ -8,7 +8,7 @@
 #include "datapath/parties_cache.hpp"
 #include "datapath/shared.hpp"
 #include "datapath/talkers.hpp"
-#include "wire/icrc.hpp"
+#include "wire/short_icrc.hpp"
 
 namespace rocegate::datapath {
 
@@ -38,8 +38,8 @@ public:
     /// Must be online during process() and release().
     qp::Rcu::Reader& reader() { return reader_; }
 
-    /// Rules on up to kBurst frames.
-    void process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings);
+    /// Rules on up to kBurst frames. If it returns true, all are to be forwarded now.
+    bool process(std::span<const Buffer> burst, Inlet inlet, Ruling* rulings);
 
     /// Calls `sink(owner, ruling)` for held frames whose wait is over, in order of arrival.
     template <typename Sink>
@@ -66,10 +66,10 @@ private:
         std::uint64_t hash;
         const qp::Entry* guess;
         Origin origin;
-        std::uint32_t icrc_seed;
         wire::Qpn qpn;
         std::uint16_t wire_key;
         wire::Operation operation;
+        Verdict verdict;  // on its form and ICRC
     };
 
     /// A flow with frames on hold, which its later frames must not overtake.
@@ -80,10 +80,11 @@ private:
 
     static constexpr std::size_t kHoldSlots = 4096;
 
-    void parse(std::span<const Buffer> burst, PortIndex port, Ruling* rulings);
-    void verify_and_guess(std::size_t size, Ruling* rulings);
+    void parse(std::span<const Buffer> burst, PortIndex port);
+    void verify_and_guess(std::size_t size);
     static bool has_pass(const Work& work, std::uint32_t generation);
     void sample_talker(std::span<const Buffer> burst, const Ruling* rulings);
+    [[gnu::noinline]] Ruling rule_and_count(const Work& work, const Buffer& buffer, Inlet inlet);
     Ruling rule_slowly(const Work& work, const Buffer& buffer, Inlet inlet);
     Ruling involve_control(const Work& work, const Buffer& buffer, Inlet inlet,
                            const Judgement& judgement, policy::EndpointId sender);
@@ -107,6 +108,7 @@ private:
     std::function<void()> wait_;
     const Ruleset* rules_ = nullptr;
     std::array<Work, kBurst> work_{};
+    wire::ShortIcrc short_icrc_;
     PartiesCache parties_;
     Talkers talkers_;
     std::uint32_t sample_position_ = 0;

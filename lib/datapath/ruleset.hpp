@@ -34,7 +34,7 @@ public:
     const std::shared_ptr<const policy::Policy>& shared_policy() const { return policy_; }
 
     bool may_send_from(policy::EndpointId endpoint, Origin origin) const {
-        return origin.agrees_with(bindings_[endpoint].origin, bindings_[endpoint].parts);
+        return origin.difference_from(bindings_[endpoint].origin, bindings_[endpoint].parts) == 0;
     }
 
     /// What an entry may pass when `wire_key` is on the wire. Empty if the policy no longer lets

@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kMostWaiting = 1U << 18U;
 /// The next message of a handshake is rarely further off, and waking takes longer.
 constexpr Duration kPatience = std::chrono::microseconds(50);
-constexpr std::chrono::milliseconds kTick(20);
+constexpr std::chrono::milliseconds kTick(100);
 }  // namespace
 
 ControlCore::ControlCore(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules,

@@ -61,19 +61,41 @@ void Worker::run() {
 }
 
 bool Worker::poll(Lane& lane, std::uint16_t lane_index) {
-    lane.flush();
+    if (lane.has_backlog()) lane.flush();
     if (lane.has_backlog()) return false;
     const bool sent_own = lane.send_own_frames();
-    std::array<rte_mbuf*, kBurst> frames;
-    const unsigned received = lane.receive(frames.data());
-    if (received == 0) return sent_own;
+    std::array<rte_mbuf*, kBurst> received;
+    std::span frames(received.data(), lane.receive(received.data()));
+    if (frames.empty()) return sent_own;
+    const bool is_backed_up = frames.size() == kBurst && lane.is_backed_up();
 
-    std::array<datapath::Buffer, kBurst> buffers;
+    frames = frames.first(fill_buffers(lane, frames));
+    const bool all_pass =
+        pipeline_.process({buffers_.data(), frames.size()}, lane.inlet(), rulings_.data());
+    if (!all_pass || needs_treatment(lane)) {
+        std::size_t passed = 0;
+        for (std::size_t i = 0; i < frames.size(); ++i) {
+            if (rulings_[i].held) {
+                frames[i]->hash.usr = lane_index;
+            } else if (finish(lane, frames[i], rulings_[i])) {
+                frames[passed++] = frames[i];
+            }
+        }
+        frames = frames.first(passed);
+    }
+    if (is_backed_up) lane.mark_congestion(frames);
+    lane.send(frames);
+    free_dropped();
+    return true;
+}
+
+/// Returns how many frames are left, now that those too long are gone.
+inline std::size_t Worker::fill_buffers(Lane& lane, std::span<rte_mbuf*> frames) {
     const std::uint32_t max_frame = lane.max_frame();
     std::size_t count = 0;
     std::uint64_t bytes = 0;
-    for (rte_mbuf* frame : std::span(frames).first(received)) {
-        const std::uint32_t size = frame->pkt_len;
+    for (rte_mbuf* frame : frames) {
+        std::uint32_t size = frame->pkt_len;
         const auto* data = rte_pktmbuf_mtod(frame, const std::uint8_t*);
         bytes += size;
         if (size > max_frame) [[unlikely]] {
@@ -83,30 +105,14 @@ bool Worker::poll(Lane& lane, std::uint16_t lane_index) {
         if (size != frame->data_len) [[unlikely]] {
             data = static_cast<const std::uint8_t*>(
                 rte_pktmbuf_read(frame, 0, size, copies_[count].data()));
+            if (data == nullptr) size = 0;
         }
         __builtin_prefetch(data);
         frames[count] = frame;
-        buffers[count++] = {data, data == nullptr ? 0 : size, frame};
+        buffers_[count++] = {data, size, frame};
     }
     lane.counters().received_bytes.add(bytes);
-
-    std::array<datapath::Ruling, kBurst> rulings;
-    pipeline_.process({buffers.data(), count}, lane.inlet(), rulings.data());
-    const bool is_plain = !needs_treatment(lane);
-    std::size_t passed = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-        if (rulings[i].held) [[unlikely]] {
-            frames[i]->hash.usr = lane_index;
-        } else if ((is_plain && rulings[i].verdict == Verdict::forward) ||
-                   finish(lane, frames[i], rulings[i])) {
-            frames[passed++] = frames[i];
-        }
-    }
-    if (received == kBurst && lane.is_backed_up())
-        lane.mark_congestion(std::span(frames).first(passed));
-    lane.send(std::span(frames).first(passed));
-    free_dropped();
-    return true;
+    return count;
 }
 
 inline bool Worker::needs_treatment(const Lane& lane) const {

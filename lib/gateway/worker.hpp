@@ -33,6 +33,7 @@ private:
     Lane& lane_of(const rte_mbuf* frame);
 
     bool poll(Lane& lane, std::uint16_t lane_index);
+    std::size_t fill_buffers(Lane& lane, std::span<rte_mbuf*> frames);
     bool release_held();
     bool needs_treatment(const Lane& lane) const;
     /// Returns whether the frame is to be sent.
@@ -54,6 +55,8 @@ private:
     std::optional<Time> now_;
     bool spins_;
     std::atomic<bool> stopping_{false};
+    std::array<datapath::Buffer, datapath::kBurst> buffers_{};
+    std::array<datapath::Ruling, datapath::kBurst> rulings_;
     unsigned dropped_count_ = 0;
     std::array<rte_mbuf*, datapath::kBurst> dropped_{};
     PagedArray<std::array<std::uint8_t, wire::kMaxFrameBytes>> copies_{datapath::kBurst};

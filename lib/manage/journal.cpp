@@ -76,7 +76,7 @@ std::jthread Journal::follow(gateway::Gateway& gateway) {
             is_last = stop.stop_requested();
             if (is_last) next_report_ = {};
             gather(gateway);
-            if (!is_last) std::this_thread::sleep_for(20ms);
+            if (!is_last) std::this_thread::sleep_for(50ms);
         }
     });
 }

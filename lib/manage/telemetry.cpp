@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <rte_telemetry.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "base/json.hpp"
@@ -25,7 +26,11 @@ void fill(rte_tel_data* data, const Json& object) {
             fill(inner, value);
             rte_tel_data_add_dict_container(data, key.c_str(), inner, 0);
         } else if (value.is_string()) {
-            rte_tel_data_add_dict_string(data, key.c_str(), value.get<std::string>().c_str());
+            // DPDK 22.11 writes bytes beyond ASCII in a way that is not JSON.
+            std::string text = value.get<std::string>();
+            std::replace_if(
+                text.begin(), text.end(), [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
+            rte_tel_data_add_dict_string(data, key.c_str(), text.c_str());
         } else if (value.is_boolean()) {
             rte_tel_data_add_dict_u64(data, key.c_str(), value.get<bool>() ? 1 : 0);
         } else {

@@ -74,15 +74,20 @@ struct alignas(kCacheLine) Entry {
     bool has(const Key& other) const {
         return qpn == other.qpn && source == other.source && destination == other.destination;
     }
-    bool has_addresses_of(const wire::Frame& frame) const {
+    /// Zero if the frame has the same addresses.
+    std::uint64_t difference_from(const wire::Frame& frame) const {
         if (frame.ipv6)
-            return ipv6 && source == frame.source() && destination == frame.destination();
-        return !ipv6 && source.low() == frame.source().low() &&
-               destination.low() == frame.destination().low();
+            return std::uint64_t{!ipv6} | source.difference_from(frame.source()) |
+                   destination.difference_from(frame.destination());
+        const auto& ip = wire::view<wire::Ipv4>(frame.ip());
+        return unsigned{ipv6} | (source.v4() ^ wire::load_raw<std::uint32_t>(&ip.source)) |
+               (destination.v4() ^ wire::load_raw<std::uint32_t>(&ip.destination));
     }
     /// Writes only when it must, so that the line stays clean and shared.
     void mark_used() const {
-        if (!used.get()) used.set(true);
+        if (!used.get()) [[unlikely]] {
+            used.set(true);
+        }
     }
 };
 

@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -90,8 +91,7 @@ private:
     };
 
     static std::uint8_t tag_of(std::uint64_t hash) {
-        const auto tag = static_cast<std::uint8_t>(hash >> 56U);
-        return tag == 0 ? 1 : tag;
+        return std::max<std::uint8_t>(1, static_cast<std::uint8_t>(hash >> 56U));
     }
     /// The top bit of each way's byte that equals the tag.
     static std::uint64_t ways_with(std::uint64_t tags, std::uint8_t tag) {

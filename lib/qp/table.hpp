@@ -29,12 +29,14 @@ public:
 
     // For readers.
     std::uint64_t hash(const Key& key) const {
-        const auto qpn = number(key.qpn);
-        if ((key.source.high() | key.destination.high()) == 0) {
-            return hash_(key.source.low(), key.destination.low(), qpn);
-        }
-        return hash_(key.source.low(), key.destination.low(), key.source.high(),
-                     key.destination.high(), qpn);
+        if (!key.source.is_v4() || !key.destination.is_v4()) return hash_v6(key);
+        const std::array addresses{key.source.v4(), key.destination.v4()};
+        return hash_(wire::load_raw<std::uint64_t>(addresses.data()), number(key.qpn));
+    }
+    /// That of its key, for any frame that can have an entry.
+    std::uint64_t hash(const wire::Frame& frame) const {
+        return frame.ipv6 ? hash_v6(Key::of(frame))
+                          : hash_(frame.ipv4_addresses(), number(frame.qpn()));
     }
     Index::View by_key() const { return by_key_.view(); }
     const Entry& operator[](Slot slot) const { return entries_[slot]; }
@@ -49,6 +51,10 @@ public:
     }
 
     // For the writer.
+    void prefetch(const Key& key) const {
+        by_key().prefetch(hash(key));
+        by_target_.view().prefetch(target_hash(key));
+    }
     /// The table must not be full, nor hold the key.
     Slot insert(const Terms& terms);
     void erase(Slot slot);
@@ -74,6 +80,10 @@ private:
         Slot previous;
     };
 
+    std::uint64_t hash_v6(const Key& key) const {
+        return hash_(key.source.low(), key.destination.low(), key.source.high(),
+                     key.destination.high(), number(key.qpn));
+    }
     std::uint64_t target_hash(const Key& key) const {
         return hash_(key.destination.low(), key.destination.high(), number(key.qpn));
     }

@@ -33,9 +33,12 @@ public:
         return is_v4() ? (be64toh(low_) >> 28U & 0xfU) == 0xe : be64toh(high_) >> 56U == 0xff;
     }
 
-    /// The halves in memory order.
+    /// The parts in memory order.
     std::uint64_t high() const { return high_; }
     std::uint64_t low() const { return low_; }
+    std::uint32_t v4() const {
+        return load_raw<std::uint32_t>(reinterpret_cast<const char*>(this) + 12);
+    }
     Bytes bytes() const { return load_raw<Bytes>(this); }
 
     IpAddress operator&(const IpAddress& mask) const {
@@ -44,9 +47,10 @@ public:
     IpAddress operator+(std::uint64_t offset) const {
         return {high_, htobe64(be64toh(low_) + offset)};
     }
-    bool operator==(const IpAddress& other) const {
-        return ((high_ ^ other.high_) | (low_ ^ other.low_)) == 0;
+    std::uint64_t difference_from(const IpAddress& other) const {
+        return (high_ ^ other.high_) | (low_ ^ other.low_);
     }
+    bool operator==(const IpAddress& other) const { return difference_from(other) == 0; }
     std::strong_ordering operator<=>(const IpAddress& other) const {
         return bytes() <=> other.bytes();
     }

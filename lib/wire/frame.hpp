@@ -39,6 +39,10 @@ struct Frame {
                     : IpAddress::from_v4(view<Ipv4>(ip()).destination.data());
     }
 
+    /// Source and destination together, in memory order.
+    std::uint64_t ipv4_addresses() const {
+        return load_raw<std::uint64_t>(ip() + offsetof(Ipv4, source));
+    }
     std::uint8_t ecn() const { return (ipv6 ? ip()[1] >> 4U : ip()[1]) & 3U; }
 
     // For RoCE frames.

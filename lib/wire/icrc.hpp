@@ -12,6 +12,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <tuple>
 
 #include "wire/frame.hpp"
 
@@ -20,17 +21,27 @@ namespace rocegate::wire {
 /// The CRC of the eight 0xFF bytes, and also of any packet together with its correct ICRC.
 inline constexpr std::uint32_t kIcrcResidue = 0x2144df1c;
 
+struct VariantByte {
+    std::size_t offset;  // from the IP header
+    std::uint8_t bits = 0xff;
+};
+
+// Traffic class, flow label, TTL or hop limit, the checksums, and the BTH's congestion byte.
+inline constexpr auto kIpv4Variants =
+    std::to_array<VariantByte>({{1}, {8}, {10}, {11}, {26}, {27}, {32}});
+inline constexpr auto kIpv6Variants =
+    std::to_array<VariantByte>({{0, 0x0f}, {1}, {2}, {3}, {7}, {46}, {47}, {52}});
+
 namespace detail {
 
 /// By a byte's value, the change of seed that stands for forcing its variant bits to one.
-template <std::size_t Offset, std::uint8_t Variant = 0xff>
-inline constexpr auto kSeedChange = [] {
+constexpr std::array<std::uint32_t, 256> seed_changes_for(VariantByte variant) {
     constexpr std::uint32_t kPolynomial = 0xedb88320;
     std::array<std::uint32_t, 256> changes{};
     for (unsigned bit = 1; bit < changes.size(); bit <<= 1U) {
         // Runs the register backwards, from that byte to the start.
-        std::uint32_t change = bit & Variant;
-        for (std::size_t step = 0; step < 8 * Offset; ++step) {
+        std::uint32_t change = bit & variant.bits;
+        for (std::size_t step = 0; step < 8 * variant.offset; ++step) {
             change = change >> 31U != 0 ? (change ^ kPolynomial) << 1U | 1U : change << 1U;
         }
         for (unsigned value = 0; value < changes.size(); ++value) {
@@ -38,31 +49,36 @@ inline constexpr auto kSeedChange = [] {
         }
     }
     return changes;
-}();
+}
 
-template <std::size_t... Offsets>
-std::uint32_t seed_change(const std::uint8_t* ip) {
-    return (kSeedChange<Offsets>[ip[Offsets]] ^ ...);
+template <const auto& Variants>
+inline constexpr auto kSeedChanges =
+    std::apply([](auto... each) { return std::array{seed_changes_for(each)...}; }, Variants);
+
+template <const auto& Variants>
+std::uint32_t seed_for(const std::uint8_t* ip) {
+    std::uint32_t seed = kIcrcResidue;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < Variants.size(); ++i)
+        seed ^= kSeedChanges<Variants>[i][ip[Variants[i].offset]];
+    return seed;
+}
+
+inline std::uint32_t crc_over(const Frame& frame, std::size_t length) {
+    const std::uint8_t* ip = frame.ip();
+    return crc32_gzip_refl(frame.ipv6 ? seed_for<kIpv6Variants>(ip) : seed_for<kIpv4Variants>(ip),
+                           ip, length);
 }
 
 }  // namespace detail
 
-/// The seed for a RoCE frame's ICRC.
-inline std::uint32_t icrc_seed(const Frame& frame) {
-    const std::uint8_t* ip = frame.ip();
-    // Traffic class, flow label, hop limit or TTL, the checksums, and the BTH's congestion byte.
-    if (!frame.ipv6) return kIcrcResidue ^ detail::seed_change<1, 8, 10, 11, 26, 27, 32>(ip);
-    return kIcrcResidue ^ detail::kSeedChange<0, 0x0f>[ip[0]] ^
-           detail::seed_change<1, 2, 3, 7, 46, 47, 52>(ip);
-}
-
-inline bool has_good_icrc(const Frame& frame, std::uint32_t seed) {
-    return crc32_gzip_refl(seed, frame.ip(), frame.ip_length) == kIcrcResidue;
+inline bool has_good_icrc(const Frame& frame) {
+    return detail::crc_over(frame, frame.ip_length) == kIcrcResidue;
 }
 
 /// The ICRC that a RoCE frame should carry.
 inline std::uint32_t expected_icrc(const Frame& frame) {
-    return crc32_gzip_refl(icrc_seed(frame), frame.ip(), frame.ip_length - kIcrcBytes);
+    return detail::crc_over(frame, frame.ip_length - kIcrcBytes);
 }
 
 /// The ICRC that it does carry, in the same byte order.

@@ -4,6 +4,7 @@ sources = files(
     'cm_message.cpp',
     'parser.cpp',
     'rewrite.cpp',
+    'short_icrc.cpp',
 )
 deps = [base, isal]
 wire = declare_dependency(

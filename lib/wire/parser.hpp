@@ -46,6 +46,34 @@ template <typename Ip, typename OnRoce>
     return Verdict::forward;
 }
 
+template <typename OnRoce>
+[[gnu::always_inline]] inline Verdict parse_ipv4(std::span<const std::uint8_t> bytes,
+                                                 std::size_t offset, Frame& frame,
+                                                 OnRoce& on_roce) {
+    const auto& ip = view<Ipv4>(&bytes[offset]);
+    if (ip.version_ihl != Ipv4::kPlain || ip.protocol != IPPROTO_UDP ||
+        (load_raw<std::uint16_t>(&ip.fragment) &
+         htobe16(Ipv4::kMoreFragments | Ipv4::kOffsetMask)) != 0 ||
+        view<Udp>(&bytes[offset + sizeof ip]).destination_port.get() != kRocePort) [[unlikely]] {
+        return parse_unusual(bytes, frame);
+    }
+    return parse_transport<Ipv4>(bytes, offset, ip.total_length.get(), frame, on_roce);
+}
+
+template <typename OnRoce>
+[[gnu::always_inline]] inline Verdict parse_ipv6(std::span<const std::uint8_t> bytes,
+                                                 std::size_t offset, Frame& frame,
+                                                 OnRoce& on_roce) {
+    const auto& ip = view<Ipv6>(&bytes[offset]);
+    if (bytes.size() < offset + sizeof ip + sizeof(Udp) || bytes[offset] >> 4U != 6 ||
+        ip.next_header != IPPROTO_UDP ||
+        view<Udp>(&bytes[offset + sizeof ip]).destination_port.get() != kRocePort) [[unlikely]] {
+        return parse_unusual(bytes, frame);
+    }
+    return parse_transport<Ipv6>(bytes, offset, sizeof ip + ip.payload_length.get(), frame,
+                                 on_roce);
+}
+
 }  // namespace detail
 
 /// Finds the parts of an Ethernet frame. `forward` means only that nothing is wrong with its form;
@@ -61,32 +89,20 @@ template <typename OnRoce>
         return detail::parse_unusual(bytes, frame);
     }
 
-    std::size_t offset = sizeof(Ethernet);
     std::uint16_t type = view<Ethernet>(data).type.get();
-    for (std::size_t tags = 0; type != kEtherIpv4 && type != kEtherIpv6; ++tags) {
-        if (tags == kMaxVlanTags || !detail::is_vlan_tag(type))
-            return detail::parse_unusual(bytes, frame);
-        type = view<VlanTag>(data + offset).type.get();
-        offset += sizeof(VlanTag);
-    }
+    // Apart, so that the commonest frames have all their offsets as constants.
+    if (type == kEtherIpv4) return detail::parse_ipv4(bytes, sizeof(Ethernet), frame, on_roce);
 
-    if (type == kEtherIpv4) {
-        const auto& ip = view<Ipv4>(data + offset);
-        if (ip.version_ihl == Ipv4::kPlain && ip.protocol == IPPROTO_UDP &&
-            (ip.fragment.get() & (Ipv4::kMoreFragments | Ipv4::kOffsetMask)) == 0 &&
-            view<Udp>(data + offset + sizeof ip).destination_port.get() == kRocePort) [[likely]] {
-            return detail::parse_transport<Ipv4>(bytes, offset, ip.total_length.get(), frame,
-                                                 on_roce);
+    std::size_t offset = sizeof(Ethernet);
+    for (; type != kEtherIpv4 && type != kEtherIpv6; offset += sizeof(VlanTag)) {
+        if (offset == sizeof(Ethernet) + kMaxVlanTags * sizeof(VlanTag) ||
+            !detail::is_vlan_tag(type)) {
+            return detail::parse_unusual(bytes, frame);
         }
-    } else if (bytes.size() >= offset + sizeof(Ipv6) + sizeof(Udp)) {
-        const auto& ip = view<Ipv6>(data + offset);
-        if (data[offset] >> 4U == 6 && ip.next_header == IPPROTO_UDP &&
-            view<Udp>(data + offset + sizeof ip).destination_port.get() == kRocePort) [[likely]] {
-            return detail::parse_transport<Ipv6>(bytes, offset, sizeof ip + ip.payload_length.get(),
-                                                 frame, on_roce);
-        }
+        type = view<VlanTag>(data + offset).type.get();
     }
-    return detail::parse_unusual(bytes, frame);
+    return type == kEtherIpv4 ? detail::parse_ipv4(bytes, offset, frame, on_roce)
+                              : detail::parse_ipv6(bytes, offset, frame, on_roce);
 }
 
 inline Verdict parse(std::span<const std::uint8_t> bytes, Frame& frame) {

@@ -6,13 +6,13 @@
 
 #include <algorithm>
 
-
 #include "control/controller.hpp"
 #include "drivers/eal.hpp"
 #include "policy/toml_policy.hpp"
 #include "traffic/source.hpp"
 #include "wire/icrc.hpp"
 #include "wire/parser.hpp"
+#include "wire/short_icrc.hpp"
 
 namespace rocegate::bench {
 namespace {
@@ -42,9 +42,17 @@ void icrc(benchmark::State& state) {
     const Bytes bytes = frame_with(state.range(0), false);
     wire::Frame frame;
     wire::parse(bytes, frame);
-    while (state.KeepRunning()) benchmark::DoNotOptimize(has_good_icrc(frame, icrc_seed(frame)));
+    while (state.KeepRunning()) benchmark::DoNotOptimize(has_good_icrc(frame));
 }
 BENCHMARK(icrc)->ArgName("payload")->Arg(4)->Arg(1024)->Arg(4096);
+
+void short_icrc(benchmark::State& state) {
+    const Bytes bytes = frame_with(state.range(0), false);
+    wire::Frame frame;
+    wire::parse(bytes, frame);
+    while (state.KeepRunning()) benchmark::DoNotOptimize(wire::ShortIcrc::is_good(frame));
+}
+BENCHMARK(short_icrc)->ArgName("payload")->Arg(4);
 
 void crc_by_zlib(benchmark::State& state) {
     const Bytes bytes = frame_with(state.range(0), false);
@@ -82,10 +90,13 @@ void lookup(benchmark::State& state) {
         for (std::size_t i = 0; i < kBurst; ++i) index.prefetch(found[i] = table.hash(keys[i]));
         for (auto& each : found) {
             each = std::min(index.guess(each), table.end_slot() - 1);
-            __builtin_prefetch(&table[each]);
+            __builtin_prefetch(&table[static_cast<qp::Slot>(each)]);
         }
         for (std::size_t i = 0; i < kBurst; ++i) {
-            hits += table[static_cast<qp::Slot>(found[i])].has(keys[i]) || table.find(keys[i]) != qp::kNoSlot ? 1 : 0;
+            hits += table[static_cast<qp::Slot>(found[i])].has(keys[i]) ||
+                            table.find(keys[i]) != qp::kNoSlot
+                        ? 1
+                        : 0;
         }
         return hits;
     });
@@ -99,7 +110,8 @@ void lookup_by_rte_hash(benchmark::State& state) {
                                          .entries = static_cast<std::uint32_t>(2 * state.range(0)),
                                          .key_len = offsetof(qp::Key, qpn) + sizeof(wire::Qpn),
                                          .extra_flag = RTE_HASH_EXTRA_FLAGS_RW_CONCURRENCY_LF};
-    const std::unique_ptr<rte_hash, void (*)(rte_hash*)> table(rte_hash_create(&parameters), &rte_hash_free);
+    const std::unique_ptr<rte_hash, void (*)(rte_hash*)> table(rte_hash_create(&parameters),
+                                                               &rte_hash_free);
     for (std::uint32_t n = 0; n < state.range(0); ++n) {
         const qp::Key key = key_of(n);
         rte_hash_add_key(table.get(), &key);
@@ -120,11 +132,13 @@ void handshake(benchmark::State& state) {
     const auto fabric = policy::parse_policy(R"(
         limits = {max_cm_rate = 1_000_000_000}
         endpoint = [{name = "a", addresses = ["10.1.0.0/16"]}, {name = "b", addresses = ["10.2.0.0/16"]}]
-        partition = [{name = "p", pkey = 1, full = ["a", "b"], qps = "cm"}])", "");
+        partition = [{name = "p", pkey = 1, full = ["a", "b"], qps = "cm"}])",
+                                             "");
     while (state.KeepRunningBatch(count)) {
         datapath::Shared shared(qp::kDefaultCapacity);
         datapath::Handoff handoff;
-        control::Controller controller(shared, std::make_unique<datapath::Ruleset>(fabric, datapath::Site{}), {});
+        control::Controller controller(
+            shared, std::make_unique<datapath::Ruleset>(fabric, datapath::Site{}), {});
         traffic::Source source(*fabric, {.connections = count}, {}, false);
         Duration spent{};
         while (!source.is_spent()) {
@@ -141,7 +155,8 @@ void handshake(benchmark::State& state) {
             spent += steady_now() - start;
             while (handoff.oldest_ready() != nullptr) handoff.retire();
         }
-        if (shared.table.size() != 2UL * count) state.SkipWithError("not every handshake opened its QPs");
+        if (shared.table.size() != 2UL * count)
+            state.SkipWithError("not every handshake opened its QPs");
         state.SetIterationTime(to_seconds(spent));
     }
 }

@@ -94,8 +94,10 @@ def test_a_link_that_goes_down_takes_its_pair_with_it(policy, namespace, wires):
             namespace.ip(f"link set {cut} up")
             wait_until(lambda: has_carrier(far), "the far link to return")
         client, server = Wire(namespace, "client"), Wire(namespace, "server")
-        client.send([frame])
-        assert server.receive(1) == [frame]
+        for _ in range(2):  # the driver's first send only clears the socket's error
+            client.send([frame])
+            gateway.ask("busiest")
+        assert server.receive(2) == [frame] * 2
         namespace.ip("link set client down")
         wait_until(lambda: not has_carrier("server"), "the far link to fall")
         gateway.stop()

@@ -48,7 +48,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(gateway):
     page = fetch(f"http://{gateway.address}/metrics")
     subprocess.run([prometheus_tool("promtool"), "check", "metrics"], input=page, text=True, check=True)
     subprocess.run([prometheus_tool("promtool"), "check", "rules", ROOT / "conf" / "alerts.yml"], check=True)
-    served = set(re.findall(r"^# TYPE (\w+)", page, re.MULTILINE))
+    served = set(re.findall(r"^# TYPE (rocegate_\w+)", page, re.MULTILINE))
     for name in ["conf/alerts.yml", "conf/grafana-dashboard.json", "doc/monitoring.md"]:
         named = set(re.findall(r"rocegate_\w+", (ROOT / name).read_text()))
         assert named == served if name.startswith("doc") else named <= served

@@ -1,6 +1,7 @@
 // Handshakes between tenants who do not trust each other.
 
 #include "fabric.hpp"
+#include "wire/icrc.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::test {

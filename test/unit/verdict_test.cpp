@@ -1,6 +1,7 @@
 #include <set>
 
 #include "fabric.hpp"
+#include "wire/icrc.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::test {

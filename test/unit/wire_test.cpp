@@ -7,6 +7,7 @@
 #include "fabric.hpp"
 #include "wire/icrc.hpp"
 #include "wire/parser.hpp"
+#include "wire/short_icrc.hpp"
 
 namespace rocegate::test {
 namespace {
@@ -25,7 +26,10 @@ wire::Frame parsed(const Bytes& bytes) {
 bool icrc_holds(const Bytes& bytes) {
     wire::Frame frame;
     if (wire::parse(bytes, frame) != Verdict::forward || !frame.is_roce()) return false;
-    return has_good_icrc(frame, icrc_seed(frame));
+    if (wire::ShortIcrc().suits(frame)) {
+        EXPECT_EQ(wire::ShortIcrc::is_good(frame), has_good_icrc(frame));
+    }
+    return has_good_icrc(frame);
 }
 
 /// CA17-22, written out plainly on zlib.
@@ -68,8 +72,11 @@ RC_GTEST_PROP(Icrc, AgreesWithZlibForAnyFrame,
 }
 
 TEST(Icrc, CoversEveryBitThatRoutersLeaveAlone) {
-    for (const bool ipv6 : {false, true}) {
-        const Bytes good = ipv6 ? data("2001:db8::1", "2001:db8::2", 9) : data(kAlice, kServer, 9);
+    for (std::size_t shape = 0; shape < 50; ++shape) {
+        const bool ipv6 = shape % 2 != 0;
+        const Bytes payload(shape / 2 * 4, 0x5a);
+        const Bytes good = build(ipv6 ? path("2001:db8::1", "2001:db8::2") : path(kAlice, kServer),
+                                 {.qpn = Qpn{9}, .payload = payload});
         for (std::size_t bit = 14UL * 8; bit < good.size() * 8; ++bit) {
             Bytes bytes = good;
             bytes[bit / 8] ^= 1U << (bit % 8);
