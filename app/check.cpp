@@ -115,7 +115,7 @@ private:
 };
 
 /// An OpenSM file by itself has no endpoints, so each GUID in it stands for one.
-std::shared_ptr<const Policy> load(const std::string& path) {
+std::shared_ptr<const Policy> load_either_format(const std::string& path) {
     if (!path.ends_with(".conf")) return policy::load_policy(path);
     policy::Model model;
     add_partitions_conf(read_text_file(path), path, model, policy::UnknownGuids::invent_endpoints);
@@ -126,10 +126,10 @@ std::shared_ptr<const Policy> load(const std::string& path) {
 
 int check(const CheckOptions& options) {
     constexpr std::size_t kMostShown = 50;
-    const auto policy = load(options.policy);
+    const auto policy = load_either_format(options.policy);
     const Words warnings = lint(*policy);
-    const auto changes =
-        options.against ? compare(*load(*options.against), *policy) : policy::Difference{};
+    const auto changes = options.against ? compare(*load_either_format(*options.against), *policy)
+                                         : policy::Difference{};
     if (options.json) {
         Json json = to_json(*policy, warnings);
         if (options.against)

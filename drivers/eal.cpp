@@ -124,6 +124,7 @@ Eal::Eal(const EalOptions& options, const std::vector<PortSpec>& ports) {
 
     arguments.insert(arguments.begin(), "rocegate");
     std::vector<char*> pointers;
+    pointers.reserve(arguments.size() + 1);
     for (std::string& each : arguments) pointers.push_back(each.data());
     pointers.push_back(nullptr);
     rte_openlog_stream(fopencookie(nullptr, "w", {.write = take_log_line}));

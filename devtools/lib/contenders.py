@@ -47,7 +47,8 @@ def measure_testpmd(load: Workload, seconds: float) -> float:
         return float(re.findall(r"Tx-pps:\s+(\d+)", testpmd.output)[-1])
 
 
-def measure_rocegate(load: Workload, seconds: float, workers: int = 1, refuses: bool = False) -> float:
+def measure_rocegate(load: Workload, seconds: float, workers: int = 1,
+                     refuses: bool = False) -> float:
     """The rate once every QP of the capture has its entry."""
     lcores = "0@0,1@1" if workers == 1 else "0@0,1@1,2@0"
     second_port = ["--port", f"net_pcap1,rx_pcap={load.handshakes}"] if load.handshakes else []
@@ -64,7 +65,8 @@ def measure_rocegate(load: Workload, seconds: float, workers: int = 1, refuses: 
         before = after
         time.sleep(seconds)
         after = gateway.status()
-    if after["forwarded" if refuses else "dropped"] != before["forwarded" if refuses else "dropped"]:
+    unwanted = "forwarded" if refuses else "dropped"
+    if after[unwanted] != before[unwanted]:
         raise ChildProcessError(f"the workload was not judged as intended: {after}")
     return float((after["received"] - before["received"]) / (after["seconds"] - before["seconds"]))
 
@@ -75,16 +77,21 @@ def address_rules(pairs: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def conntrack_rules(pairs: Sequence[tuple[str, str]]) -> list[str]:
-    return ["udp,ct_state=-trk,actions=ct(table=1)", "table=1,udp,ct_state=+trk+est,actions=in_port",
-            *(f"table=1,udp,ct_state=+trk+new,nw_src={source},nw_dst={destination},"
-              "actions=ct(commit),in_port" for source, destination in pairs)]
+    return [
+        "udp,ct_state=-trk,actions=ct(table=1)", "table=1,udp,ct_state=+trk+est,actions=in_port",
+        *(f"table=1,udp,ct_state=+trk+new,nw_src={source},nw_dst={destination},"
+          "actions=ct(commit),in_port" for source, destination in pairs)
+    ]
 
 
 def measure_open_vswitch(load: Workload, seconds: float, rules: Sequence[str]) -> float:
     ovs = unpacked("openvswitch-switch-dpdk", "openvswitch-switch", "openvswitch-common")
     with ExitStack() as cleanup:
         home = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        environment = os.environ | {f"OVS_{name}DIR": str(home) for name in ("RUN", "LOG", "DB", "SYSCONF")}
+        environment = os.environ | {
+            f"OVS_{name}DIR": str(home)
+            for name in ("RUN", "LOG", "DB", "SYSCONF")
+        }
 
         def tool(name: str, *arguments: object) -> str:
             return subprocess.check_output([str(ovs / "usr/bin" / name), *map(str, arguments)],
@@ -94,7 +101,8 @@ def measure_open_vswitch(load: Workload, seconds: float, rules: Sequence[str]) -
             ports = tool("ovs-ofctl", "dump-ports", "bench", 1)
             return time.monotonic(), int(re.findall(r"tx pkts=(\d+)", ports)[0])
 
-        tool("ovsdb-tool", "create", home / "conf.db", ovs / "usr/share/openvswitch/vswitch.ovsschema")
+        tool("ovsdb-tool", "create", home / "conf.db",
+             ovs / "usr/share/openvswitch/vswitch.ovsschema")
         cleanup.enter_context(Process([ovs / "usr/sbin/ovsdb-server", home / "conf.db",
                                        f"--remote=punix:{home}/db.sock"], env=environment))
         wait_until((home / "db.sock").exists, "ovsdb-server")
@@ -103,12 +111,13 @@ def measure_open_vswitch(load: Workload, seconds: float, rules: Sequence[str]) -
              'other_config:dpdk-extra="--no-huge -m 4096 --no-pci --legacy-mem --no-shconf"')
         cleanup.enter_context(Process([next(ovs.rglob("ovs-vswitchd-dpdk"))], env=environment))
         tool("ovs-vsctl", "add-br", "bench", "--", "set", "bridge", "bench", "datapath_type=netdev",
-             "fail_mode=secure", "--", "add-port", "bench", "loop", "--", "set", "interface", "loop",
-             "type=dpdk", f'options:dpdk-devargs="{load.port()}"', "mtu_request=4200", "ofport_request=1")
+             "fail_mode=secure", "--", "add-port", "bench", "loop", "--", "set", "interface",
+             "loop", "type=dpdk", f'options:dpdk-devargs="{load.port()}"', "mtu_request=4200",
+             "ofport_request=1")
         (home / "rules").write_text("\n".join(rules))
         tool("ovs-ofctl", "add-flows", "bench", home / "rules")
         time.sleep(1)
         start, before = sent()
         time.sleep(seconds)
         end, after = sent()
-        return (after - before) / (end - start)
+    return (after - before) / (end - start)

@@ -61,7 +61,8 @@ def bytes_per_entry(policy: Path, capture: Path, entries: int) -> float:
 
 def micro_benchmarks() -> dict[str, float]:
     """Nanoseconds, by case."""
-    output = subprocess.check_output([str(BUILD / "test" / "micro_bench"), "--benchmark_format=json",
-                                      "--benchmark_min_time=0.2"])
+    output = subprocess.check_output([
+        str(BUILD / "test" / "micro_bench"), "--benchmark_format=json", "--benchmark_min_time=0.2"
+    ])
     return {case["name"].removesuffix("/manual_time"): case["real_time"]
             for case in json.loads(output)["benchmarks"]}

@@ -43,8 +43,8 @@ class Workloads:
 
     def large(self, payload: int, qps: int) -> Workload:
         """A million frames. Handshakes make the entries, in another order than the frames use."""
-        frames = self.capture(f"--no-cm --qps {qps} --count {MILLION} --payload {payload} --shuffle",
-                              10_000)
+        frames = self.capture(
+            f"--no-cm --qps {qps} --count {MILLION} --payload {payload} --shuffle", 10_000)
         return Workload(frames, self.policy(10_000, qps="cm"), MILLION, payload + 252,
                         self.capture(f"--qps {qps} --count 0", 10_000))
 

@@ -11,7 +11,7 @@ namespace rocegate::cm {
 
 /// A hash set of numbers whose keys lie elsewhere. Each is kept with its hash, so that a search
 /// costs one cache miss and growth reads no key. With absl::flat_hash_set, which keeps no hash, a
-/// handshake among a million connections took twice as long.
+/// handshake among a million connections took half as long again.
 class Listings {
 public:
     void prefetch(std::uint32_t hash) const { __builtin_prefetch(&cell(home_of(hash))); }

@@ -38,7 +38,8 @@ datapath::Ruling Controller::rule(const Ticket& ticket) {
     // Judged afresh, since the table or the policy may have changed while the ticket waited.
     const wire::Frame& frame = ticket.frame;
     const Parties parties = parties_.get(*rules_, frame, ticket.origin);
-    auto [access, errand, entry] = judge(*rules_, shared_.table, frame, parties);
+    auto [access, errand, entry] =
+        judge(*rules_, shared_.table, frame, parties, shared_.table.hash(frame));
     if (entry != nullptr) entry->mark_used();
     const Payer payer{parties.sender, access.key.partition()};
     bool has_room = true;

@@ -29,7 +29,7 @@ Judgement judge_multicast(const Frame& frame, const Access& access) {
     return allowed ? Judgement{access} : refused(access, Verdict::denied);
 }
 
-Judgement judge_cm(const Frame& frame, const Parties& parties) {
+[[gnu::noinline]] Judgement judge_cm(const Frame& frame, const Parties& parties) {
     const auto message = wire::parse_cm(frame);
     if (!parties.shared) {
         const bool deserves_answer =
@@ -49,9 +49,11 @@ bool lacks_way_back(const qp::Table& table, const Frame& datagram) {
 }
 
 /// Empty if the entry has no say, being left over from an older policy or QP.
-std::optional<Judgement> judge_by_entry(const policy::Policy& policy, const qp::Table& table,
-                                        const qp::Entry& entry, const Frame& frame,
-                                        const Parties& parties) {
+[[gnu::noinline]] std::optional<Judgement> judge_by_entry(const policy::Policy& policy,
+                                                          const qp::Table& table,
+                                                          const qp::Entry& entry,
+                                                          const Frame& frame,
+                                                          const Parties& parties) {
     // A CNP passes on membership alone; its QP only says which partition to count it in.
     const bool is_cnp = frame.operation() == wire::kCongestion;
     if (frame.pkey().is_chosen() && frame.pkey().partition() != entry.partition) {
@@ -112,14 +114,14 @@ Parties identify(const Ruleset& rules, const Frame& frame, Origin origin) {
 }
 
 Judgement judge(const Ruleset& rules, const qp::Table& table, const Frame& frame,
-                const Parties& parties) {
+                const Parties& parties, std::uint64_t hash) {
     const bool is_cnp = frame.operation() == wire::kCongestion;
     if (frame.qpn() == Qpn::cm && !is_cnp && !parties.is_to_group) return judge_cm(frame, parties);
     if (!parties.shared) return {parties.shared};
     if (parties.is_to_group) return judge_multicast(frame, parties.shared);
 
     const qp::Key key = qp::Key::of(frame);
-    if (const qp::Slot slot = table.find(key); slot != qp::kNoSlot) {
+    if (const qp::Slot slot = table.find(key, hash); slot != qp::kNoSlot) {
         if (const auto judgement =
                 judge_by_entry(rules.policy(), table, table[slot], frame, parties))
             return *judgement;

@@ -36,9 +36,9 @@ struct Judgement {
     const qp::Entry* entry = nullptr;  // the one that let the frame through
 };
 
-/// For a RoCE frame.
+/// For a RoCE frame, whose hash in the table is given.
 Judgement judge(const Ruleset& rules, const qp::Table& table, const wire::Frame& frame,
-                const Parties& parties);
+                const Parties& parties, std::uint64_t hash);
 
 /// For any other. `size` is the length of the whole frame.
 policy::Access judge_other(const Ruleset& rules, const wire::Frame& frame, std::size_t size,

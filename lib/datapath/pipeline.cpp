@@ -48,8 +48,14 @@ inline void Pipeline::verify_and_guess(std::size_t size) {
     const std::span burst = std::span(work_).first(size);
     for (Work& work : burst) {
         const qp::Slot slot = index.guess(work.hash);
-        work.guess = work.frame.is_roce() && slot != qp::kNoSlot ? entries + slot : nullptr;
-        __builtin_prefetch(work.guess);
+        if (work.frame.is_roce() && slot != qp::kNoSlot) [[likely]] {
+            work.guess = entries + slot;
+            work.parties.reset();
+            __builtin_prefetch(work.guess);
+        } else {
+            work.guess = nullptr;
+            if (work.frame.is_roce()) work.parties = parties_.prefetch(work.frame, work.origin);
+        }
     }
     for (Work& work : burst) {
         if (!work.frame.is_roce()) [[unlikely]] {
@@ -151,10 +157,12 @@ inline Ruling Pipeline::rule_slowly(const Work& work, const Buffer& buffer, Inle
         return ruling_of(judge_other(*rules_, frame, buffer.size, Origin::of(frame, inlet.port)),
                          policy::kNoEndpoint);
     }
-    const Parties& parties = parties_.get(*rules_, frame, work.origin);
+    const Parties& parties =
+        parties_.get(*rules_, frame, work.origin,
+                     work.parties ? *work.parties : parties_.prefetch(frame, work.origin));
     if (!parties.shared && work.qpn != wire::Qpn::cm)
         return ruling_of(parties.shared, parties.sender);
-    const Judgement judgement = judge(*rules_, shared_.table, frame, parties);
+    const Judgement judgement = judge(*rules_, shared_.table, frame, parties, work.hash);
     if (judgement.errand != Errand::none || has_tickets_out()) {
         return involve_control(work, buffer, inlet, judgement, parties.sender);
     }
@@ -234,7 +242,8 @@ Ruling Pipeline::conclude(const Ticket& ticket) {
     Ruling ruling = ticket.ruling;
     if (ticket.kind == Ticket::Kind::parked) {
         const Parties& parties = parties_.get(*rules_, ticket.frame, ticket.origin);
-        const Judgement judgement = judge(*rules_, shared_.table, ticket.frame, parties);
+        const Judgement judgement =
+            judge(*rules_, shared_.table, ticket.frame, parties, shared_.table.hash(ticket.frame));
         ruling = settle(judgement, parties.sender, ticket.frame, ticket.size, ticket.origin);
         if (judgement.errand != Errand::none) shared_.control_bell.ring();
     }

@@ -69,6 +69,8 @@ private:
         wire::Qpn qpn;
         std::uint16_t wire_key;
         wire::Operation operation;
+        std::optional<std::uint16_t>
+            parties;      // its place in the cache, if it is likely to be needed
         Verdict verdict;  // on its form and ICRC
     };
 

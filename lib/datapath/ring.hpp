@@ -27,10 +27,12 @@ private:
 
 template <typename T>
 class Ring {
-    static_assert(std::is_trivially_copyable_v<T> && sizeof(T) % 4 == 0);
+    static constexpr unsigned kBytes =
+        sizeof(T);  // NOLINT(bugprone-sizeof-expression): pointers too
+    static_assert(std::is_trivially_copyable_v<T> && kBytes % 4 == 0);
 
 public:
-    explicit Ring(unsigned capacity) : raw_(capacity, sizeof(T)) {}  // NOLINT(*-sizeof-expression)
+    explicit Ring(unsigned capacity) : raw_(capacity, kBytes) {}
 
     bool push(const T& element) { return raw_.push(&element); }
     bool pop(T& element) { return raw_.pop(&element); }

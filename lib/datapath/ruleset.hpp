@@ -39,7 +39,7 @@ public:
 
     /// What an entry may pass when `wire_key` is on the wire. Empty if the policy no longer lets
     /// its two ends use the partition.
-    std::optional<qp::Pass> pass_for(const qp::Key& key, qp::Kind kind, std::uint16_t partition,
+    std::optional<qp::Pass> pass_for(const qp::Key& key, qp::Kind kind, std::uint16_t number,
                                      wire::PKey wire_key) const;
 
     /// Counts policies from 1. The control core sets it before any worker sees the ruleset.

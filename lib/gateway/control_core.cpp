@@ -7,7 +7,7 @@ namespace rocegate::gateway {
 namespace {
 constexpr std::size_t kMostWaiting = 1U << 18U;
 /// The next message of a handshake is rarely further off, and waking takes longer.
-constexpr Duration kPatience = std::chrono::microseconds(50);
+constexpr Duration kWakefulness = std::chrono::microseconds(50);
 constexpr std::chrono::milliseconds kTick(100);
 }  // namespace
 
@@ -57,7 +57,7 @@ void ControlCore::run(const std::stop_token& stop) {
         const bool frames_wait = pass_on_own_frames();
         if (worked) {
             last_work = now;
-        } else if (now - last_work < kPatience) {
+        } else if (now - last_work < kWakefulness) {
             std::this_thread::yield();
         } else {
             shared_.control_bell.sleep(frames_wait ? std::chrono::milliseconds(1) : kTick,

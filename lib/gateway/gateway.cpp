@@ -152,7 +152,8 @@ Status Gateway::status() {
         Status::Worker& own = status.workers.emplace_back();
         own.busy_seconds = to_seconds(worker.busy_time());
         for (const Lane& lane : worker.lanes()) {
-            const datapath::PortCounters counters = lane.counters();
+            const auto counters =
+                datapath::PortCounters(lane.counters());  // so that the sums agree
             for (auto* tally :
                  {&status.tally, &own.tally, &status.ports[lane.route().from_index].tally}) {
                 tally->add(counters);

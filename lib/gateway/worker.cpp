@@ -20,6 +20,13 @@ constexpr Duration kLongestNap = std::chrono::microseconds(200);
 constexpr unsigned kRoundsPerClockRead = 1024;
 constexpr Duration kLongestDrain = std::chrono::milliseconds(100);
 
+[[gnu::noinline]] void restore_default_key(rte_mbuf* mbuf) {
+    edit_roce(mbuf, [](std::uint8_t* bytes, const wire::Frame& frame) {
+        restamp(bytes, frame, wire::kDefaultPKey);
+        return true;
+    });
+}
+
 /// Gives way now and then, in case the control core shares this CPU.
 void wait_a_moment() {
     thread_local unsigned calls = 0;
@@ -164,7 +171,12 @@ inline bool Worker::refuse(Lane& lane, rte_mbuf* frame, const datapath::Ruling& 
     drops_.offer(frame, ruling, lane.route().from_index, tolerates, now());
     (tolerates ? lane.counters().tolerated : lane.counters().verdicts)[index_of(ruling.verdict)]
         .add();
-    if (tolerates) return true;
+    if (tolerates) {
+        const auto& trunks = pipeline_.rules().trunks;
+        if (trunks[lane.route().from_index] && !trunks[lane.route().to_index])
+            restore_default_key(frame);
+        return true;
+    }
     if (dropped_count_ == dropped_.size()) free_dropped();
     dropped_[dropped_count_++] = frame;
     return false;

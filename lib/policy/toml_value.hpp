@@ -44,6 +44,7 @@ public:
     template <typename T, typename Options = std::initializer_list<std::pair<std::string_view, T>>>
     T choice(const Options& options) const {
         std::vector<std::string_view> words;
+        words.reserve(options.size());
         for (const auto& option : options) words.push_back(option.first);
         return std::data(options)[index_among(words)].second;
     }

@@ -40,8 +40,9 @@ public:
     }
     Index::View by_key() const { return by_key_.view(); }
     const Entry& operator[](Slot slot) const { return entries_[slot]; }
-    Slot find(const Key& key) const {
-        return by_key().find(hash(key), [&](Slot slot) { return entries_[slot].has(key); });
+    Slot find(const Key& key) const { return find(key, hash(key)); }
+    Slot find(const Key& key, std::uint64_t its_hash) const {
+        return by_key().find(its_hash, [&](Slot slot) { return entries_[slot].has(key); });
     }
     /// Some entry with the same target as `key`: one that claims it, if any does.
     Slot first_on_target(const Key& key) const {

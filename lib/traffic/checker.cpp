@@ -21,15 +21,14 @@ void Checker::time(std::span<const std::uint8_t> bytes, Time now) {
 
 void Checker::receive(std::span<const std::uint8_t> bytes, Time now) {
     wire::Frame frame;
-    if (wire::parse(bytes, frame) != Verdict::forward) {
-        ++arrivals_.damaged;
-    } else if (!frame.is_roce()) {
-        ++arrivals_.stray;
-    } else if (frame.udp().source_port.get() == kFaultPort) {
+    const bool is_well_formed = wire::parse(bytes, frame) == Verdict::forward;
+    const std::uint16_t meant_as = frame.is_roce() ? frame.udp().source_port.get() : 0;
+    if (meant_as == kFloodPort) return;  // the gateway may pass it, answer it or drop it
+    if (meant_as == kFaultPort) {
         ++arrivals_.leaked;
-    } else if (frame.udp().source_port.get() == kFloodPort) {
-        return;  // the gateway may pass it, answer it or drop it
-    } else if (expected_icrc(frame) != found_icrc(frame)) {
+    } else if (is_well_formed && !frame.is_roce()) {
+        ++arrivals_.stray;
+    } else if (!is_well_formed || !has_good_icrc(frame)) {
         ++arrivals_.damaged;
     } else if (frame.qpn() == wire::Qpn::cm) {
         receive_cm(frame);

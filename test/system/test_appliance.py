@@ -48,11 +48,14 @@ def test_a_trunk_checks_keys_and_heals_nothing(policy, tmp_path):
     frames = [roce(CLIENT, SERVER, 9, pkey=0x8010), corrupt(roce(CLIENT, SERVER, 9, pkey=0x0010))]
     summary, out = replay(policy(), tmp_path, frames, "--trunk", "in")
     assert (summary["dropped"], out) == ({"bad_icrc": 1, "bad_pkey": 1}, [])
+    _, out = replay(policy(), tmp_path, frames, "--trunk", "in", "--monitor")
+    assert out == [roce(CLIENT, SERVER, 9)]
 
 
 def test_a_partition_over_its_rate_is_marked_before_it_loses_frames(policy, tmp_path):
     data = [roce(CLIENT, SERVER, 9, bytes(1000), psn=psn) for psn in range(2000)]
-    signals = [roce(SERVER, CLIENT, 9, bytes(4), 0x11), roce(SERVER, CLIENT, 9, bytes(16), 0x81)] * 500
+    signals = [roce(SERVER, CLIENT, 9, bytes(4), 0x11),
+               roce(SERVER, CLIENT, 9, bytes(16), 0x81)] * 500
     summary, out = replay(policy(keys='rate = "1Mbit"'), tmp_path, data + signals)
     assert out[-1000:] == signals
     assert out[0] == data[0]

@@ -17,7 +17,8 @@ import pytest
 from frames import REJ, RTU, cm_kind, corrupt, read_pcap, roce
 from paths import ROCEGATE
 from process import Gateway, Process, wait_until
-from support import CLIENT, RIVAL, SERVER, SOFTROCE, gateway_on_memif, gen, json_lines, rocegate, tshark
+from support import (CLIENT, RIVAL, SERVER, SOFTROCE, gateway_on_memif, gen, json_lines, rocegate,
+                     tshark)
 
 CM = 'qps = "cm"'
 
@@ -80,8 +81,11 @@ def test_a_reload_revokes_and_a_bad_file_changes_nothing(gateway, wires, policy,
     wires[0].send([next(filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")))])
     wires[0].receive(1)
     assert gateway.stop()["qps"] == 0
-    assert {line["event"] for line in json_lines((tmp_path / "log").read_text())} == {
-        "started", "connected", "policy_refused", "revoked", "disconnected", "policy_reloaded", "refused"}
+    assert {line["event"]
+            for line in json_lines((tmp_path / "log").read_text())} == {
+                "started", "connected", "policy_refused", "revoked", "disconnected",
+                "policy_reloaded", "refused"
+            }
 
 
 def test_one_flood_does_not_fill_the_log(gateway, wires, tmp_path):
@@ -99,12 +103,14 @@ def test_events_and_dropped_frames_can_be_followed(gateway, wires, tmp_path):
             Process([ROCEGATE, "capture", *control, "--count", 51, tmp_path / "drops"]) as capture:
         events.wait_for("listening")
         capture.wait_for("listening")
-        wires[0].send([roce(CLIENT, RIVAL, 7)] * 50 + [corrupt(roce(CLIENT, SERVER, 8, bytes(4096)))])
+        wires[0].send([roce(CLIENT, RIVAL, 7)] * 50 +
+                      [corrupt(roce(CLIENT, SERVER, 8, bytes(4096)))])
         events.wait()
         capture.wait()
         assert f"{CLIENT} -> {RIVAL} QP 0x7 reason=limited_pair" in events.output
     assert tshark(tmp_path / "drops", "frame.cap_len", "frame.comment") == \
-        [["62", "limited_pair: dropped on port left"]] * 50 + [["4154", "bad_icrc: dropped on port left"]]
+        [["62", "limited_pair: dropped on port left"]] * 50 + \
+        [["4154", "bad_icrc: dropped on port left"]]
 
 
 def test_monitor_mode_counts_and_forwards(gateway, wires, policy):
@@ -126,7 +132,8 @@ def test_monitor_mode_counts_and_forwards(gateway, wires, policy):
     (b'{"version": 1, "command": "add-qp", "qpn": -1}', "qpn must be"),
     (b" " * 5000, "longer than the limit of 4096")], ids=range(7))
 def test_a_bad_request_gets_an_error(line, complaint, policy):
-    with Gateway("--policy", policy(), "--port", "net_null0,no-rx=1") as idle, idle.connect() as client:
+    with Gateway("--policy", policy(), "--port",
+                 "net_null0,no-rx=1") as idle, idle.connect() as client:
         client.sendall(line + b"\n")
         assert complaint in json.loads(client.makefile().readline())["error"]
         assert idle.status()["role"] == "master"
@@ -151,7 +158,8 @@ def test_stuck_clients_hold_nothing_up(policy, tmp_path):
         stuck = [gateway.connect() for _ in range(4)]
         for client, command in zip(stuck, ["events", "capture", "qps"]):
             client.sendall(json.dumps({"version": 1, "command": command}).encode() + b"\n")
-        assert gen("--policy", path, *ports, "--count", 200000, "--churn", 100, "--faults", 0.1)["passed"]
+        assert gen("--policy", path, *ports, "--count", 200000, "--churn", 100, "--faults",
+                   0.1)["passed"]
         assert gateway.stop()["mbufs_in_use"] == 0
 
 
@@ -161,8 +169,9 @@ def test_a_thousand_reloads_under_load_lose_and_leak_nothing(policy, tmp_path):
                                "top": '[[endpoint]]\nname = "new"\naddresses = ["10.0.0.1"]'}]
     path = policy(**versions[0])
     with gateway_on_memif(path, tmp_path) as (gateway, ports), \
-        Process([ROCEGATE, "gen", "--json", "--policy", path, *ports, "--qps", 500, "--op", "send,read,ud",
-                 "--payload", 64, "--faults", 0.05, "--churn", 2000, "--duration", 120]) as load:
+        Process([ROCEGATE, "gen", "--json", "--policy", path, *ports, "--qps", 500,
+                 "--op", "send,read,ud", "--payload", 64, "--faults", 0.05, "--churn", 2000,
+                 "--duration", 120]) as load:
         wait_until(lambda: gateway.status()["forwarded"] > 10000, "the load")
         for reload in range(1000):
             policy(**versions[reload % 2])

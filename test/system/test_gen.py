@@ -39,8 +39,10 @@ def test_tshark_sees_segments_with_running_psns(policy, tmp_path):
                   "infiniband.reth.dmalen", "infiniband.cm.rep.startpsn")
     first = int(rows[1][4], 0)
     assert [(int(row[0]), (int(row[1]) - first) % 2**24, row[2], row[3]) for row in rows[3:]] == [
-        step for psn in range(0, 12, 3) for step in [
-            (6, psn, "0", "2501"), (7, psn + 1, "0", ""), (8, psn + 2, "3", ""), (17, psn + 2, "0", "")]]
+        step for psn in range(0, 12, 3)
+        for step in [(6, psn, "0", "2501"), (7, psn + 1, "0", ""), (8, psn + 2, "3",
+                                                                    ""), (17, psn + 2, "0", "")]
+    ]
 
 
 def test_a_seed_gives_the_same_file(policy, tmp_path):
@@ -64,7 +66,8 @@ def test_it_keeps_to_what_the_partition_allows(policy, tmp_path):
     ("--op ud --payload 5000", "", "does not fit the MTU"), ("--qps 0", "", "not a number from 1"),
     ("--faults 0.1 --fault-kinds unknown_qp", "", "would let unknown_qp pass")])
 def test_impossible_traffic_is_refused(options, keys, complaint, policy, tmp_path):
-    result = rocegate("gen", "--policy", policy(keys=keys), "--write", tmp_path / "out", *options.split())
+    result = rocegate("gen", "--policy", policy(keys=keys), "--write", tmp_path / "out",
+                      *options.split())
     assert result.returncode == 2
     assert complaint in result.stderr
 
@@ -101,8 +104,10 @@ def test_it_counts_the_leaks_of_a_plain_forwarder(policy, tmp_path):
 
 
 def test_it_counts_loss_and_refusals(policy, tmp_path):
-    with gateway_on_memif(policy(keys='allow = ["send"]\nmax_qps = 8'), tmp_path) as (gateway, ports):
-        result = gen("--policy", policy(), *ports, "--count", 2000, "--op", "send,write", "--qps", 6)
+    with gateway_on_memif(policy(keys='allow = ["send"]\nmax_qps = 8'),
+                          tmp_path) as (gateway, ports):
+        result = gen("--policy", policy(), *ports, "--count", 2000, "--op", "send,write", "--qps",
+                     6)
         assert result["lost"] == gateway.stop()["dropped"]["denied"] > 0
     assert (result["handshakes"]["completed"], result["handshakes"]["refused"]) == (4, 2)
 
@@ -118,15 +123,17 @@ def test_the_search_narrows_down_on_a_policed_rate(policy, tmp_path):
 
 
 def test_it_says_when_it_is_the_limit(policy):
-    result = rocegate("gen", "--policy", policy(), "--port", "net_null0", "--count", 100000, "--rate", 1e10)
+    result = rocegate("gen", "--policy", policy(), "--port", "net_null0", "--count", 100000,
+                      "--rate", 1e10)
     assert "The generator itself was the limit" in result.stdout
 
 
 def test_testpmd_can_loop_its_file_through_the_gateway(policy, tmp_path):
     path, capture = policy(keys=CM), tmp_path / "loop"
     write(path, capture, "--qps 16 --count 1000 --payload 64")
+    loop = f"net_pcap0,rx_pcap={capture},infinite_rx=1"
     with gateway_on_memif(path, tmp_path) as (gateway, ports), \
-            Process(pump_between(f"net_pcap0,rx_pcap={capture},infinite_rx=1", ports[1])) as testpmd:
+            Process(pump_between(loop, ports[1])) as testpmd:
         testpmd.wait_for("Connected.")
         testpmd.type_line("start")
         wait_until(lambda: gateway.status()["forwarded"] > 20000, "twenty loops")

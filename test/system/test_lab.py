@@ -73,7 +73,8 @@ def test_rping(address, link_mtu, size, lab, policy):
     assert any(frames.cm_kind(frame) and frame[12] == 0x81 for frame in seen) == (size == 100)
 
 
-@pytest.mark.parametrize("tool, least_frames", [("ucmatose -c 100 -C 2", 1000), ("udaddy -C 5", 12)])
+@pytest.mark.parametrize("tool, least_frames", [("ucmatose -c 100 -C 2", 1000),
+                                                ("udaddy -C 5", 12)])
 def test_rdma_cm_examples(tool, least_frames, lab, policy):
     with gateway_in(lab, policy(keys=CM), "--workers", 2) as gateway:
         run_pair(lab, f"{tool} -b {SERVER}", f"{tool} -s {SERVER}")

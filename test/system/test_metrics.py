@@ -22,7 +22,8 @@ def prometheus_tool(name):
 
 
 def fetch(url):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as answer:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url,
+                                                                           timeout=10) as answer:
         return answer.read().decode()
 
 
@@ -36,7 +37,8 @@ def gateway(policy, tmp_path):
     capture = write_pcap(tmp_path / "in", [nak, ack, nak, cnp, *[roce(CLIENT, RIVAL, 9)] * 3])
     prefix = f"test-{uuid.uuid4().hex[:8]}"
     with Gateway("--policy", path, "--port", f"in=net_pcap0,rx_pcap={capture}", "--metrics", 0,
-                 "--", "--no-huge", "--no-pci", "--no-shconf", "-m", 256, "--file-prefix", prefix) as running:
+                 "--", "--no-huge", "--no-pci", "--no-shconf", "-m", 256, "--file-prefix",
+                 prefix) as running:
         wait_until(lambda: running.status()["dropped"] == {"limited_pair": 3}, "the frames")
         running.address = re.findall(r"metrics at http://(127\.0\.0\.1:\d+)/", running.log)[0]
         running.prefix = prefix
@@ -46,8 +48,10 @@ def gateway(policy, tmp_path):
 
 def test_promtool_accepts_the_metrics_and_the_rules(gateway):
     page = fetch(f"http://{gateway.address}/metrics")
-    subprocess.run([prometheus_tool("promtool"), "check", "metrics"], input=page, text=True, check=True)
-    subprocess.run([prometheus_tool("promtool"), "check", "rules", ROOT / "conf" / "alerts.yml"], check=True)
+    subprocess.run([prometheus_tool("promtool"), "check", "metrics"], input=page, text=True,
+                   check=True)
+    subprocess.run([prometheus_tool("promtool"), "check", "rules", ROOT / "conf" / "alerts.yml"],
+                   check=True)
     served = set(re.findall(r"^# TYPE (rocegate_\w+)", page, re.MULTILINE))
     for name in ["conf/alerts.yml", "conf/grafana-dashboard.json", "doc/monitoring.md"]:
         named = set(re.findall(r"rocegate_\w+", (ROOT / name).read_text()))
@@ -57,15 +61,26 @@ def test_promtool_accepts_the_metrics_and_the_rules(gateway):
 def test_prometheus_scrapes_them(gateway, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         address = f"127.0.0.1:{spare.getsockname()[1]}"
-    (tmp_path / "config").write_text(json.dumps({"scrape_configs": [{
-        "job_name": "rocegate", "scrape_interval": "200ms", "static_configs": [{"targets": [gateway.address]}]}]}))
+    (tmp_path / "config").write_text(
+        json.dumps({
+            "scrape_configs": [{
+                "job_name": "rocegate",
+                "scrape_interval": "200ms",
+                "static_configs": [{
+                    "targets": [gateway.address]
+                }]
+            }]
+        }))
 
     def query(expression):
-        answer = fetch(f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": expression}))
+        answer = fetch(f"http://{address}/api/v1/query?" +
+                       urllib.parse.urlencode({"query": expression}))
         return json.loads(answer)["data"]["result"]
 
-    with Process([prometheus_tool("prometheus"), f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data",
-                  f"--web.listen-address={address}"]) as prometheus:
+    with Process([
+            prometheus_tool("prometheus"), f"--config.file={tmp_path}/config",
+            f"--storage.tsdb.path={tmp_path}/data", f"--web.listen-address={address}"
+    ]) as prometheus:
         prometheus.wait_for("Server is ready")
         wait_until(lambda: query("rocegate_qps"), "a scrape", 60)
         [naks] = query("rocegate_partition_naks_total")
@@ -79,9 +94,13 @@ def test_prometheus_scrapes_them(gateway, tmp_path):
 
 
 def test_dpdk_telemetry_reads_the_counters(gateway):
-    output = subprocess.run(["dpdk-telemetry.py", "-f", gateway.prefix], text=True, capture_output=True,
-                            input="/rocegate/status\n/rocegate/partition,0\n/rocegate/port,1\n").stdout
-    answers = {key: value for line in output.splitlines() for key, value in json.loads(line).items()}
+    output = subprocess.run(
+        ["dpdk-telemetry.py", "-f", gateway.prefix], text=True, capture_output=True,
+        input="/rocegate/status\n/rocegate/partition,0\n/rocegate/port,1\n").stdout
+    answers = {
+        key: value
+        for line in output.splitlines() for key, value in json.loads(line).items()
+    }
     assert answers["/rocegate/status"]["dropped"] == {"limited_pair": 3}
     assert answers["/rocegate/partition"]["naks"] == 2
     assert answers["/rocegate/port"] is None

@@ -79,7 +79,8 @@ def test_a_very_large_policy_loads(tmp_path):
     (tmp_path / "partitions.conf").write_text("".join(
         f"p{key}={key} : ALL, {key}=full;\n" for key in range(1, 10001)))
     (tmp_path / "policy.toml").write_text('partitions_conf = "partitions.conf"\n' + "".join(
-        f'[[endpoint]]\nname = "h{n}"\nguid = "{n:#x}"\naddresses = ["2001:db8::{n >> 16}:{n & 0xffff:x}"]\n'
+        f'[[endpoint]]\nname = "h{n}"\nguid = "{n:#x}"\n'
+        f'addresses = ["2001:db8::{n >> 16}:{n & 0xffff:x}"]\n'
         for n in range(1, 100001)))
     result = rocegate("explain", "--json", "--policy", tmp_path / "policy.toml", "h100000", "h9999")
     assert json.loads(result.stdout)["partition"] == "p9999"
@@ -91,4 +92,5 @@ def test_published_files_are_accepted_or_refused_as_by_opensm():
     assert rows
     for row in rows:
         accepted = row["opensm_expected (from its source, not run)"] == "accept"
-        assert rocegate("check", PUBLIC / "partitions" / row["file"]).returncode == (0 if accepted else 2), row
+        assert rocegate("check", PUBLIC / "partitions" /
+                        row["file"]).returncode == (0 if accepted else 2), row

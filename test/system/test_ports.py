@@ -161,7 +161,8 @@ def test_a_port_that_takes_nothing_holds_nothing_up(policy, tmp_path):
 
 @pytest.mark.parametrize("spin", [False, True])
 def test_idle_workers_sleep_unless_told_to_spin(spin, policy):
-    with Gateway("--policy", policy(), "--port", "net_null0,no-rx=1", *["--spin"] * spin) as gateway:
+    with Gateway("--policy", policy(), "--port", "net_null0,no-rx=1",
+                 *["--spin"] * spin) as gateway:
         time.sleep(0.5)
         tasks = Path(f"/proc/{gateway.child.pid}/task")
         sleeps = max(int(re.findall(r"\nvoluntary_ctxt_switches:\s+(\d+)", text)[0])

@@ -12,8 +12,6 @@ namespace {
 
 using cm::State;
 
-constexpr Host kClient{kAlice, 0x100, 0x11, 0xa};
-constexpr Host kListener{kServer, 0x200, 0x22, 0xb};
 constexpr bool kFromClient = true;
 constexpr bool kFromListener = false;
 

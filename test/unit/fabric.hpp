@@ -67,6 +67,10 @@ struct Host {
     std::uint64_t guid;
 };
 
+inline constexpr Host kClient{kAlice, 0x100, 0x11, 0xa};
+inline constexpr Host kListener{kServer, 0x200, 0x22, 0xb};
+inline constexpr Host kRival{kBob, 0x300, 0x33, 0xc};
+
 /// A message as Linux's RDMA-CM would fill it in.
 inline CmMessage message(CmKind kind, const Host& from, const Host& to) {
     const bool names_receiver = kind == CmKind::dreq || kind == CmKind::lap;

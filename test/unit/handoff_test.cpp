@@ -12,9 +12,6 @@ namespace {
 using testing::ElementsAre;
 using enum Verdict;
 
-constexpr Host kClient{kAlice, 0x100, 0x11, 0xa};
-constexpr Host kListener{kServer, 0x200, 0x22, 0xb};
-constexpr Host kRival{kBob, 0x300, 0x33, 0xc};
 constexpr Host kOtherListener{kServer, 0x400, 0x44, 0xb};
 
 class LiveWorker {

@@ -10,9 +10,6 @@ namespace {
 using cm::State;
 using enum Verdict;
 
-constexpr Host kClient{kAlice, 0x100, 0x11, 0xa};
-constexpr Host kListener{kServer, 0x200, 0x22, 0xb};
-constexpr Host kRival{kBob, 0x300, 0x33, 0xc};
 constexpr std::uint32_t kQkey = 0x01234567;
 
 CmMessage read_answer(const Bytes& bytes, const char* from, const char* to) {

@@ -16,7 +16,7 @@ TEST(Table, AgreesWithAMapThroughGrowthAndChurn) {
     qp::Rcu rcu;
     qp::Table table(kKeys, rcu);
     std::map<std::uint32_t, std::pair<qp::Slot, bool>> model;
-    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test is to be repeatable
+    std::mt19937 random(1);
     for (int step = 0; step < 200000; ++step) {
         const auto number = static_cast<std::uint32_t>(random() % kKeys);
         const bool claims = random() % 8 == 0;
@@ -39,6 +39,25 @@ TEST(Table, AgreesWithAMapThroughGrowthAndChurn) {
                   std::any_of(first, last, [](const auto& each) { return each.second.second; }));
     }
     EXPECT_EQ(table.size(), model.size());
+}
+
+TEST(Listings, AgreeWithASetThoughHashesCollideAndWrapRound) {
+    const auto hash_of = [](std::uint32_t value) { return ~(value / 3 * 0x9e3779b9U); };
+    cm::Listings listings;
+    std::vector<bool> model(5000);
+    std::mt19937 random(1);
+    for (int step = 0; step < 100000; ++step) {
+        const auto value = static_cast<std::uint32_t>(random() % model.size());
+        ASSERT_EQ(listings.find(hash_of(value),
+                                [&](std::uint32_t each) { return each == value; }) != nullptr,
+                  model[value]);
+        model[value].flip();
+        if (model[value]) {
+            listings.insert(hash_of(value), value);
+        } else {
+            listings.erase(hash_of(value), value);
+        }
+    }
 }
 
 TEST(Table, ASlotIsNotReusedWhileAReaderMayHoldIt) {
