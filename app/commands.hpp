@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gateway/options.hpp"
+#include "group/options.hpp"
 #include "traffic/profile.hpp"
 
 namespace rocegate::app {
@@ -20,6 +21,8 @@ inline constexpr int kBadInput = 2;
 struct RunOptions {
     std::string policy;
     gateway::Options gateway;
+    group::Options group;
+    std::optional<std::string> state;
     std::optional<std::string> control;
     std::optional<std::string> metrics;
     std::optional<std::string> audit_log;
@@ -85,6 +88,8 @@ int list_qps(const RemoteOptions& options);
 int list_connections(const RemoteOptions& options);
 int add_qp(const RemoteOptions& options);
 int remove_qp(const RemoteOptions& options);
+int drain(const RemoteOptions& options);
+int resume(const RemoteOptions& options);
 int follow_events(const RemoteOptions& options);
 int capture(const RemoteOptions& options);
 int top(const RemoteOptions& options);

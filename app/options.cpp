@@ -7,6 +7,7 @@
 #include "app/config_file.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "ha/rank.hpp"
 
 namespace rocegate::app {
 
@@ -67,6 +68,25 @@ void add_port_options(CLI::App& command, drivers::PortOptions& ports, drivers::E
         ->type_name("ARG");
     command.add_flag_callback(
         "--verbose", [] { spdlog::set_level(spdlog::level::debug); }, "Log DPDK's messages too");
+}
+
+void add_group_options(CLI::App& command, group::Options& options) {
+    const char* const heading = "One of a redundant group";
+    command.add_option("--ha-guid", options.guid, "This member's name; the lowest wins a tie")
+        ->type_name("GUID")
+        ->group(heading);
+    command.add_option("--ha-priority", options.priority, "0 to 15; the highest wins (default: 0)")
+        ->check(between(0, ha::kHighestPriority))
+        ->group(heading);
+    command.add_option("--ha-key", options.key_file, "The group's secret")
+        ->type_name("FILE")
+        ->group(heading);
+    command.add_option("--ha-listen", options.listen, "Where the standbys fetch the connections")
+        ->type_name("ADDR:PORT")
+        ->group(heading);
+    command.add_option("--ha-vlan", options.vlan, "Tag the announcements with this VLAN")
+        ->check(between(1, 4094))
+        ->group(heading);
 }
 
 /// A list of words that stand for an enumeration's values, in its order.
@@ -201,6 +221,9 @@ private:
                          "Take a port down while its pair's link is down (the default)");
         command.add_flag("--monitor", run_.gateway.monitor,
                          "Count what the policy would drop, and forward it");
+        command.add_option("--state", run_.state, "Keep connections here across restarts")
+            ->type_name("DIR");
+        add_group_options(command, run_.group);
         command.add_option("--control", run_.control, "Listen for commands on this socket")
             ->type_name("SOCKET");
         command
@@ -316,6 +339,8 @@ private:
         add_remote("status", "Show the counters so far", status);
         add_remote("top", "Watch ports, partitions, busy QPs and drops", top);
         add_remote("reload", "Read the policy again", reload);
+        add_remote("drain", "Hand over, and stay out of the group's elections", drain);
+        add_remote("resume", "Take part in them again", resume);
         CLI::App& qps = add_remote("qps", "List the QP table", list_qps);
         add_field(qps, "--kind", "Only this kind")
             ->check(CLI::IsMember({"learned", "connection", "resolved", "way_back", "pinned"}));

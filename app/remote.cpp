@@ -72,6 +72,12 @@ std::uint64_t follow(Connection& gateway, std::string_view command, const Remote
     return count;
 }
 
+int change_membership(std::string_view command, const RemoteOptions& options) {
+    const Json group = ask(command, options);
+    if (!options.json) print_group(group);
+    return kSuccess;
+}
+
 }  // namespace
 
 int status(const RemoteOptions& options) {
@@ -122,6 +128,14 @@ int remove_qp(const RemoteOptions& options) {
     if (!options.json)
         fmt::print("{}\n", removed ? "removed " + ends_of(result["qp"]) : "there is no such QP");
     return removed ? kSuccess : kNegative;
+}
+
+int drain(const RemoteOptions& options) {
+    return change_membership("drain", options);
+}
+
+int resume(const RemoteOptions& options) {
+    return change_membership("resume", options);
 }
 
 int follow_events(const RemoteOptions& options) {

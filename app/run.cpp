@@ -24,10 +24,11 @@ std::shared_ptr<const policy::Policy> load(const std::string& path) {
 }
 
 void serve_until_the_end(const RunOptions& options, const Signals& signals,
-                         gateway::Gateway& gateway, manage::Commands& commands) {
+                         manage::Appliance& appliance, manage::Commands& commands,
+                         manage::Journal& journal) {
     const Time end =
         options.duration ? steady_now() + from_seconds(*options.duration) : Time::max();
-    while (steady_now() < end && !gateway.has_replayed_all()) {
+    while (steady_now() < end && !appliance.gateway.has_replayed_all()) {
         const int signal = signals.wait(std::min(kTick, end - steady_now()));
         if (signal == SIGINT || signal == SIGTERM) return;
         try {
@@ -35,7 +36,11 @@ void serve_until_the_end(const RunOptions& options, const Signals& signals,
         } catch (const InputError&) {
             // It has been logged, and there is nobody else to tell.
         }
-        gateway.watch_ports();
+        appliance.gateway.watch_ports();
+        if (!appliance.redundancy) continue;
+        appliance.redundancy->watch([&](std::string_view event, const std::string& message) {
+            journal.publish(event, {{"message", message}});
+        });
     }
 }
 
@@ -56,18 +61,29 @@ void report(const gateway::Status& status, bool json) {
 }  // namespace
 
 int run(const RunOptions& options) {
-    // A reader of the log that goes away must not take the gateway with it.
-    const Signals signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    // Neither a reader of the log that goes away nor a limit on files may end the gateway.
+    const Signals signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
     const auto policy = load(options.policy);
+    std::optional<state::Store> store;
+    if (options.state) store.emplace(*options.state);
+    std::optional<group::Credentials> credentials;
+    if (options.group.are_given()) credentials.emplace(options.group);
     std::optional<manage::Listener> listener;
     if (options.control) listener.emplace(*options.control);
     manage::Journal journal;
     std::optional<manage::AuditLog> audit_log;
     if (options.audit_log) audit_log.emplace(*options.audit_log, journal);
 
-    gateway::Gateway gateway(options.gateway, policy, journal.hooks());
-    const auto read_status = [&] { return gateway.status(); };
-    manage::Commands commands(gateway, journal, [&] { return load(options.policy); });
+    manage::Appliance appliance{
+        {options.gateway, policy, journal.hooks(), credentials ? &credentials->key : nullptr}};
+    gateway::Gateway& gateway = appliance.gateway;
+    if (store) appliance.saver.emplace(gateway.control(), *store);
+    if (credentials) {
+        appliance.redundancy.emplace(gateway, *credentials,
+                                     store && appliance.saver->status().restored > 0);
+    }
+    const auto read_status = [&] { return appliance.status(); };
+    manage::Commands commands(appliance, journal, [&] { return load(options.policy); });
     const manage::Telemetry telemetry(read_status);
     std::optional<manage::Metrics> metrics;
     if (options.metrics) metrics.emplace(*options.metrics, read_status);
@@ -80,9 +96,13 @@ int run(const RunOptions& options) {
     journal.publish("started", {{"policy", options.policy}});
     gateway.start();
     spdlog::info("ready");
-    serve_until_the_end(options, signals, gateway, commands);
+    serve_until_the_end(options, signals, appliance, commands, journal);
+    const gateway::Status last = appliance.status();
+    if (appliance.redundancy) appliance.redundancy->set_drained(true);
     gateway.stop();
-    report(gateway.status(), options.json);
+    gateway::Status summary = appliance.status();
+    std::tie(summary.is_master, summary.group) = std::tie(last.is_master, last.group);
+    report(summary, options.json);
     return kSuccess;
 }
 

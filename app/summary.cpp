@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "app/rows.hpp"
 #include "wire/verdict.hpp"
 
 namespace rocegate::app {
@@ -29,8 +30,10 @@ void print_reasons(const Json& counts) {
 }  // namespace
 
 void print_tally(const Json& tally) {
-    fmt::print("{} frames: {} forwarded, {} dropped\n", count(tally, "received"),
-               count(tally, "forwarded"), sum(tally.at("dropped")));
+    const std::uint64_t consumed = count(tally, "consumed");
+    fmt::print("{} frames: {} forwarded, {} dropped{}\n", count(tally, "received"),
+               count(tally, "forwarded"), sum(tally.at("dropped")),
+               consumed == 0 ? "" : fmt::format(", {} from other gateways", consumed));
     print_reasons(tally.at("dropped"));
     if (const std::uint64_t tolerated = sum(tally.at("would_drop"))) {
         fmt::print("{} of those forwarded would be dropped outside monitor mode\n", tolerated);
@@ -50,6 +53,20 @@ void print_tally(const Json& tally) {
     }
 }
 
+void print_group(const Json& group) {
+    const auto print_member = [](const Json& member, const std::string& remark) {
+        fmt::print("{:<20} {:<8} {:<12} {}\n", field(member, "guid"), field(member, "priority"),
+                   field(member, "state"), remark + (member.at("in_step") ? "in step" : ""));
+    };
+    fmt::print("{:<20} {:<8} State\n", "Member", "Priority");
+    print_member(group, group.at("reason").is_null()
+                            ? "(this one) "
+                            : fmt::format("(this one: {}) ", field(group, "reason")));
+    for (const Json& peer : group.at("peers")) print_member(peer, "");
+    for (const Json& line : group.at("problems"))
+        fmt::print("Problem: {}\n", line.get<std::string>());
+}
+
 void print_status(const Json& status) {
     print_tally(status);
     fmt::print("\n{:<20} {:<6} {:>12} {:>15} {:>10} {:>8}\n", "Port", "Link", "Received", "Sent",
@@ -63,6 +80,12 @@ void print_status(const Json& status) {
     fmt::print("\n{:.2f} s at {:.3f} Mpps. Connections: {}. QP entries: {}. Refusals sent: {}.\n",
                seconds, static_cast<double>(count(status, "received")) / seconds / 1e6,
                count(status, "connections"), count(status, "qps"), count(status, "originated"));
+    for (const Json& each : status.value("saved_state", Json())) {
+        if (each.is_string()) fmt::print("Saved state: {}\n", each.get<std::string>());
+    }
+    if (!status.contains("ha")) return;
+    fmt::print("\n");
+    print_group(status["ha"]);
 }
 
 }  // namespace rocegate::app

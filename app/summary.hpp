@@ -10,4 +10,7 @@ void print_tally(const Json& tally);
 /// The same for a gateway's status, with its ports and tables.
 void print_status(const Json& status);
 
+/// The "ha" part of a status.
+void print_group(const Json& group);
+
 }  // namespace rocegate::app

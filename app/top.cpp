@@ -45,9 +45,10 @@ public:
                 " {:.0f}%", std::min(100.0, 100 * rate(before_["workers"][i], after_["workers"][i],
                                                        "busy_seconds")));
         }
-        return fmt::format("rocegate  {}  policy {}  {} QPs  {} connections  load{}",
-                           field(after_, "mode"), field(after_, "policy_generation"),
-                           field(after_, "qps"), field(after_, "connections"), loads);
+        return fmt::format("rocegate  {}  {}  policy {}  {} QPs  {} connections  load{}",
+                           field(after_, "role"), field(after_, "mode"),
+                           field(after_, "policy_generation"), field(after_, "qps"),
+                           field(after_, "connections"), loads);
     }
 
     Section ports() const {

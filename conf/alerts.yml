@@ -52,3 +52,18 @@ groups:
         for: 1d
         labels: {severity: info}
         annotations: {summary: "{{ $labels.instance }} is still in monitor mode."}
+      - alert: RocegateStateFailing
+        expr: rocegate_state_failing == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot save connections, or found them damaged."}
+      - alert: RocegateGroupProblem
+        expr: rocegate_ha_problems > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "See rocegate status on {{ $labels.instance }}."}
+      - alert: RocegateNoStandby
+        expr: rocegate_master == 1 and rocegate_ha_members > 0 and rocegate_ha_ready_standbys == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Nobody is ready to take over from {{ $labels.instance }}."}

@@ -60,14 +60,14 @@ def measure_rocegate(load: Workload, seconds: float, workers: int = 1,
             before = after
             time.sleep(0.2)
             after = gateway.status()
-            if after["qps"] == before["qps"]:
+            if after["qps"] == before["qps"] and after["received"] > before["received"] + 10_000:
                 break
         before = after
         time.sleep(seconds)
         after = gateway.status()
     unwanted = "forwarded" if refuses else "dropped"
     if after[unwanted] != before[unwanted]:
-        raise ChildProcessError(f"the workload was not judged as intended: {after}")
+        raise ChildProcessError(f"the workload was not judged as intended: {after[unwanted]}")
     return float((after["received"] - before["received"]) / (after["seconds"] - before["seconds"]))
 
 

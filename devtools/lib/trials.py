@@ -1,17 +1,22 @@
 """The benchmark's measurements other than a looped capture's rate."""
 
 import json
+import os
 import re
 import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from contenders import testpmd_command
+from namespace import Namespace
 from paths import BUILD, ROCEGATE
 from process import Gateway, Process, wait_until
+from segments import Segments, Stream, wait_for_master
 
 EAL = ["--no-huge", "-m", "1024", "--no-pci"]
 
@@ -57,6 +62,60 @@ def bytes_per_entry(policy: Path, capture: Path, entries: int) -> float:
 
     full = resident(f"net_pcap0,rx_pcap={capture}", entries)
     return (full - resident("net_null0,no-rx=1", 0)) / entries
+
+
+def restart(policy: Path, handshakes: Path, connections: int) -> float:
+    """Seconds from the start of a gateway with so many saved connections until it is ready."""
+    with tempfile.TemporaryDirectory(dir=BUILD) as state:
+        with Gateway("--policy", policy, "--port", handshakes, "--state", state) as first:
+            first.wait(300)
+        start = time.monotonic()
+        with Gateway("--policy", policy, "--port", "net_null0,no-rx=1", "--state", state) as second:
+            seconds = time.monotonic() - start
+            if second.status()["connections"] != connections:
+                raise ChildProcessError(second.log)
+    return seconds
+
+
+@contextmanager
+def redundant_pair(policy: Path) -> Iterator[tuple[Namespace, Gateway, Gateway]]:
+    """A master and its standby, between the interfaces "client" and "server"."""
+    with Namespace() as namespace:
+        namespace.add_veth("left", "client")
+        namespace.add_veth("right", "server")
+        with Segments(namespace) as segments:
+            master, standby = segments.join("a", policy, 9, 1), segments.join("b", policy, 1, 2)
+            wait_for_master(master, standby)
+            yield namespace, master, standby
+
+
+def failover(policy: Path, capture: Path) -> dict[str, Stream]:
+    """One connection's traffic through a handover, a busy spell and the master's death."""
+    with open(capture, "rb") as file:
+        file.seek(24)
+        request, reply, ready, *data = (file.read(int.from_bytes(header[8:12], sys.byteorder))
+                                        for header in iter(lambda: file.read(16), b""))
+    streams = {}
+    with redundant_pair(policy) as (namespace, master, standby):
+        ends = ("client", "server")
+        for frame in (request, reply, ready):
+            with Stream(namespace, ends[::-1] if frame is reply else ends, [frame], 1000):
+                pass
+        with Stream(namespace, ends, data, 5000) as streams["handover"]:
+            master.ask("drain")
+        master.ask("resume")
+        wait_for_master(master, standby)
+        takeovers = sum(each.status()["ha"]["takeovers"] for each in (master, standby))
+        with Stream(namespace, ends, data, 1000) as streams["busy machine"], ExitStack() as hogs:
+            for _ in range(4 * (os.cpu_count() or 1)):
+                hogs.enter_context(Process(["sha256sum", "/dev/zero"]))
+            time.sleep(5)
+        if takeovers != sum(each.status()["ha"]["takeovers"] for each in (master, standby)):
+            raise ChildProcessError("a busy machine caused a failover")
+        with Stream(namespace, ends, data, 5000) as streams["master's death"]:
+            master.child.kill()
+            wait_for_master(standby)
+    return streams
 
 
 def micro_benchmarks() -> dict[str, float]:

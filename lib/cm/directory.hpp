@@ -46,6 +46,7 @@ public:
     void add(EndRef end, bool displace);
     void remove(EndRef end);
     void clear();
+    void reserve(std::size_t connections) { listings_.reserve(connections * 2 * kWays); }
 
 private:
     enum Way : std::uint8_t { kAddress, kEndpoint, kGuidAndId, kGuidAndQpn, kWays };

@@ -26,7 +26,7 @@ public:
     }
 
     void insert(std::uint32_t hash, std::uint32_t value) {
-        if (++count_ > size_ / 4 * 3) grow();
+        if (++count_ > size_ / 4 * 3) resize(size_ + size_ / 2);
         put({hash | 1U, value});
     }
 
@@ -42,6 +42,10 @@ public:
         }
         cell(gap) = {};
         --count_;
+    }
+
+    void reserve(std::size_t count) {
+        if (count > size_ / 4 * 3) resize(count + count / 2);
     }
 
     void clear() {
@@ -70,8 +74,8 @@ private:
         cell(i) = fresh;
     }
 
-    void grow() {
-        const std::size_t old_size = std::exchange(size_, size_ + size_ / 2);
+    void resize(std::size_t size) {
+        const std::size_t old_size = std::exchange(size_, size);
         const auto old = std::exchange(cells_, std::make_unique<PagedArray<Cell>>(size_));
         for (std::size_t i = 0; i < old_size; ++i) {
             if ((*old)[i].hash != 0) put((*old)[i]);

@@ -122,14 +122,20 @@ Outcome Tracker::on_request(const Envelope& envelope, const CmMessage& message, 
     if (!observer_.admit(fresh) || size() == capacity_) return {Verdict::quota};
     if (known) retire_holder(envelope.path.source, message.sender_id, now);
 
-    if (free_.empty()) free_.push_back(used_++);
-    const ConnectionId id = free_.back();
-    free_.pop_back();
-    connections_[id] = fresh;
+    const ConnectionId id = allocate(fresh);
     move(id, cm::on_request(fresh, message.kind, now));
     // A REQ that repeats a live QP number is refused as stale, so it displaces nothing yet.
     directory_.add({id, kRequester}, false);
     return {Verdict::forward, fresh.partition};
+}
+
+ConnectionId Tracker::allocate(const Connection& connection) {
+    if (free_.empty()) free_.push_back(used_++);
+    const ConnectionId id = free_.back();
+    free_.pop_back();
+    connections_[id] = connection;
+    connections_[id].state = State::free;
+    return id;
 }
 
 Outcome Tracker::on_answer(EndRef sender, const Envelope& envelope, const CmMessage& message,
@@ -183,6 +189,7 @@ void Tracker::move(ConnectionId id, const Step& step) {
     const State before = connection.state;
     if (step.state == before && step.deadline == connection.deadline) return;
 
+    observer_.touched(id);
     if (has_deadline(before)) deadlines_.erase({connection.deadline, id});
     if (has_deadline(step.state)) deadlines_.emplace(step.deadline, id);
     connection.deadline = step.deadline;
@@ -213,6 +220,28 @@ void Tracker::advance(Time now) {
 
 void Tracker::forget(ConnectionId id) {
     move(id, {State::free});
+}
+
+void Tracker::prefetch(const Connection& saved) const {
+    for (const Role role : {kRequester, kResponder})
+        directory_.prefetch(saved.ends[role], saved.ends[other(role)].endpoint);
+}
+
+void Tracker::forget_namesakes(const Connection& saved) {
+    for (const End& each : std::span(saved.ends).first(has_qps(saved.state) ? 2 : 1)) {
+        if (const auto holder = directory_.by_address(each.address, each.id))
+            forget(holder->connection);
+    }
+}
+
+ConnectionId Tracker::restore(const Connection& saved, wire::PKey reply_key) {
+    const ConnectionId id = allocate(saved);
+    const bool is_open = has_qps(saved.state);
+    if (is_open) observer_.open(id, connections_[id], reply_key);
+    move(id, {saved.state, saved.deadline});
+    directory_.add({id, kRequester}, is_open);
+    if (is_open) directory_.add({id, kResponder}, true);
+    return id;
 }
 
 void Tracker::renumber(absl::FunctionRef<void(Connection&)> update) {

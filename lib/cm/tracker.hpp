@@ -38,6 +38,8 @@ public:
     virtual bool has_carried_data(const Connection& connection) = 0;
     /// Follows every change, the first from State::free and the last to it.
     virtual void changed(const Connection& connection, State before) = 0;
+    /// Goes with every change, of a deadline too.
+    virtual void touched(ConnectionId id) = 0;
 };
 
 struct Outcome {
@@ -60,6 +62,14 @@ public:
     /// Drops a connection at once.
     void forget(ConnectionId id);
 
+    // For connections that another gateway has followed so far.
+    void reserve(std::size_t connections) { directory_.reserve(connections); }
+    void prefetch(const Connection& saved) const;
+    /// Drops those that have one of its communication IDs.
+    void forget_namesakes(const Connection& saved);
+    /// It must have no namesakes, and there must be room.
+    ConnectionId restore(const Connection& saved, wire::PKey reply_key);
+
     /// Lets `update` renumber each connection's endpoints, as after a change of policy.
     void renumber(absl::FunctionRef<void(Connection&)> update);
 
@@ -79,6 +89,7 @@ private:
     void take_reply(ConnectionId id, const Envelope& envelope, const wire::CmMessage& reply,
                     Time now);
     void retire_holder(const wire::IpAddress& address, std::uint32_t id, Time now);
+    ConnectionId allocate(const Connection& connection);
     void move(ConnectionId id, const Step& step);
 
     const End& end(EndRef ref) const { return connections_[ref.connection].ends[ref.role]; }

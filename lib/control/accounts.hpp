@@ -29,6 +29,7 @@ public:
     Accounts(const policy::Policy& policy, std::size_t table_capacity);
 
     Shortage shortage(Payer payer, std::uint32_t qps) const;
+    bool fits_table(std::uint32_t qps) const { return qps_ + qps <= capacity_; }
     /// Checks the limits on half-open connections and on their rate.
     bool admit_request(Payer payer, Time now);
     /// Whether a refused endpoint may be told so once more.

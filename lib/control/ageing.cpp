@@ -45,6 +45,10 @@ void Ledger::age(Slot slot, std::uint32_t used_by) {
                                        tracker_[record.owner].state != cm::State::established)) {
         return;
     }
+    if (is_standby_ && entry.kind != Kind::learned) {
+        if (!record.idle) record.last_used = used_by;
+        return;
+    }
     for (const Slot each : {slot, partner_of(slot)}) {
         if (!table_[each].used.get()) continue;
         table_[each].used.set(false);
@@ -57,6 +61,7 @@ void Ledger::age(Slot slot, std::uint32_t used_by) {
         remove(slot);
         return;
     }
+    const std::pair before(record.idle, entry.claims.get());
     set_idle(slot, idle);
     // Back in use, it claims its QP again, unless somebody else has come to use it meanwhile.
     if (idle) {
@@ -65,6 +70,7 @@ void Ledger::age(Slot slot, std::uint32_t used_by) {
                table_.next_on_target(slot) == slot) {
         table_.set_claim(slot, true);
     }
+    if (before != std::pair(record.idle, entry.claims.get())) touch_entry(slot);
 }
 
 void Ledger::set_idle(Slot slot, bool idle) {

@@ -140,6 +140,12 @@ std::unique_ptr<datapath::Ruleset> Controller::reload(std::unique_ptr<datapath::
     return std::exchange(rules_, std::move(next));
 }
 
+void Controller::restore(std::span<const state::Memo> memos, std::span<state::Id> ids) {
+    ledger_.restore(memos, ids, [&](const cm::Connection& connection) {
+        revoke(connection, !rules_->monitors);
+    });
+}
+
 void Controller::revoke(const cm::Connection& connection, bool tells_hosts) {
     if (connection.state == cm::State::timewait) return;
     if (hooks_.connection_revoked) hooks_.connection_revoked(connection);

@@ -43,6 +43,9 @@ public:
     /// free.
     std::unique_ptr<datapath::Ruleset> reload(std::unique_ptr<datapath::Ruleset> next);
 
+    /// Takes in saved state, and revokes the connections that the policy no longer permits.
+    void restore(std::span<const state::Memo> memos, std::span<state::Id> ids);
+
     const datapath::Ruleset& rules() const { return *rules_; }
     Ledger& ledger() { return ledger_; }
     const Ledger& ledger() const { return ledger_; }

@@ -10,26 +10,18 @@ using qp::Slot;
 
 namespace {
 
-/// A connection pays for both its entries from its REQ on, so that no REP is refused.
-constexpr int kEntriesPerConnection = 2;
-
 Payer payer_for(const cm::Connection& connection) {
     return {connection.ends[kRequester].endpoint, connection.partition};
 }
 
-qp::Key key_towards(const cm::Connection& connection, cm::Role role) {
-    return {connection.ends[other(role)].address, connection.ends[role].address,
-            connection.ends[role].qpn};
-}
+}  // namespace
 
-bool is_permitted(const cm::Connection& connection, const datapath::Ruleset& rules) {
+bool Ledger::is_permitted(const cm::Connection& connection, const datapath::Ruleset& rules) {
     return rules.pass_for(key_towards(connection, kResponder), Kind::connection,
                           connection.partition, wire::kDefaultPKey) &&
            offers_service(*rules.policy().partition(connection.partition),
                           wire::port_of_service(connection.service));
 }
-
-}  // namespace
 
 Ledger::Ledger(qp::Table& table, datapath::Ruleset& rules)
     : table_(table),
@@ -54,6 +46,7 @@ bool Ledger::add(const qp::Key& key, Kind kind, Payer payer, wire::PKey wire_key
         table_[old].mark_used();
         clear_target(key, kind);
         table_.set_claim(old, true);
+        touch_entry(old);
         return true;
     }
     if (!make_room(payer, 1)) {
@@ -75,6 +68,7 @@ Slot Ledger::insert(const qp::Key& key, Kind kind, std::uint16_t partition, wire
     const qp::Pass pass = rules_->pass_for(key, kind, partition, wire_key).value_or(qp::Pass{});
     const Slot slot = table_.insert({key, kind, partition, qkey, claims, pass, rules_->generation});
     records_[slot] = {owner, whole_seconds(now_), 0, false};
+    touch_entry(slot);
     return slot;
 }
 
@@ -108,6 +102,7 @@ void Ledger::remove(Slot slot) {
 }
 
 void Ledger::erase(Slot slot) {
+    touch_entry(slot);
     set_idle(slot, false);
     table_.erase(slot);
 }
@@ -174,7 +169,7 @@ void Ledger::changed(const cm::Connection& connection, cm::State before) {
             set_idle(end.entry, false);
         }
     }
-    if (on_change_) on_change_(connection, before);
+    if (on_change_ && !is_standby_) on_change_(connection, before);
 }
 
 void Ledger::advance(Time now) {

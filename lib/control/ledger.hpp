@@ -6,6 +6,7 @@
 
 #include "cm/tracker.hpp"
 #include "control/accounts.hpp"
+#include "control/subscriber.hpp"
 #include "datapath/ruleset.hpp"
 #include "qp/table.hpp"
 
@@ -47,7 +48,36 @@ public:
     /// Renews the other passes, and moves the accounts over.
     void adopt(datapath::Ruleset& next);
 
+    // Copies, for the disk and the standbys.
+    static constexpr std::size_t kMostUpdates = 1024;
+    /// From now on it is told what changes.
+    void subscribe(Subscriber& subscriber);
+    void unsubscribe(Subscriber& subscriber);
+    void resend_all(Subscriber& subscriber) const;
+    /// Takes up to kMostUpdates, and returns whether that was all.
+    bool take_news(Subscriber& subscriber, std::vector<state::Update>& updates) const;
+    state::Id end_id() const;
+    bool holds(state::Id id) const;
+    void forget(state::Id id);
+    void reserve(std::size_t connections);
+    /// Takes in what the policy permits, in place of anything with the same numbers, and fills in
+    /// the IDs. The others get kNoId.
+    void restore(std::span<const state::Memo> memos, std::span<state::Id> ids,
+                 RevokeHandler on_revoke);
+    /// A standby sees no traffic, so it leaves it to its master to say what is idle, and what is
+    /// news.
+    void set_standby(bool is_standby) { is_standby_ = is_standby; }
+
 private:
+    /// A connection pays for both its entries from its REQ on, so that no REP is refused.
+    static constexpr int kEntriesPerConnection = 2;
+
+    static qp::Key key_towards(const cm::Connection& connection, cm::Role role) {
+        return {connection.ends[other(role)].address, connection.ends[role].address,
+                connection.ends[role].qpn};
+    }
+    static bool is_permitted(const cm::Connection& connection, const datapath::Ruleset& rules);
+
     /// What the control core alone needs to know of an entry.
     struct Record {
         std::uint32_t owner;         // a connection, or else the endpoint that pays
@@ -63,6 +93,7 @@ private:
     bool resolve(const cm::Connection& connection, const wire::CmMessage& reply) override;
     bool has_carried_data(const cm::Connection& connection) override;
     void changed(const cm::Connection& connection, cm::State before) override;
+    void touched(cm::ConnectionId id) override;
 
     qp::Slot insert(const qp::Key& key, qp::Kind kind, std::uint16_t partition, wire::PKey wire_key,
                     std::uint32_t qkey, std::uint32_t owner);
@@ -71,6 +102,14 @@ private:
     bool make_room(Payer payer, std::uint32_t qps);
     Payer payer_of(qp::Slot slot) const;
     std::optional<qp::Pass> pass_under(const datapath::Ruleset& rules, qp::Slot slot) const;
+
+    // In memos.cpp.
+    void touch_entry(qp::Slot slot);
+    state::Memo memo_of(state::Id id) const;
+    state::Id restore_connection(const state::Memo& memo, const cm::Connection& connection,
+                                 RevokeHandler on_revoke);
+    state::Id restore_entry(const state::Memo& memo, const cm::Connection& ends);
+    void restore_age(qp::Slot slot, bool claims, bool idle);
 
     // In ageing.cpp.
     void sweep(Time previous);
@@ -87,6 +126,8 @@ private:
     cm::Tracker tracker_;
     PagedArray<Record> records_;
     ChangeHandler on_change_;
+    std::vector<Subscriber*> subscribers_;
+    bool is_standby_ = false;
 
     Time now_;
     Time next_sweep_ = Time::min();

@@ -4,9 +4,11 @@ sources = files(
     'answers.cpp',
     'controller.cpp',
     'ledger.cpp',
+    'memos.cpp',
+    'mirror.cpp',
     'offline.cpp',
 )
-deps = [cm, datapath]
+deps = [state, datapath]
 control = declare_dependency(
     link_with: static_library('control', sources, dependencies: deps),
     dependencies: deps,

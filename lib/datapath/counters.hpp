@@ -19,6 +19,7 @@ struct alignas(kCacheLine) PortCounters {
     Counter received_bytes;
     /// Frames that the gateway itself sent out of the paired port.
     Counter originated;
+    Counter notices;  // likewise, for its group
 };
 
 struct alignas(kCacheLine) PartitionCounters {

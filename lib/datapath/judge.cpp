@@ -1,6 +1,7 @@
 #include "datapath/judge.hpp"
 
 #include "wire/cm_message.hpp"
+#include "wire/group_frame.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::datapath {
@@ -141,6 +142,7 @@ Judgement judge(const Ruleset& rules, const qp::Table& table, const Frame& frame
 }
 
 Access judge_other(const Ruleset& rules, const Frame& frame, std::size_t size, Origin origin) {
+    if (!wire::group_payload({frame.data, size}).empty()) return {Verdict::announcement};
     const policy::Other other = rules.policy().model().other;
     if (other == policy::Other::drop) return {Verdict::not_roce};
     if (other == policy::Other::forward || frame.kind == Frame::Kind::not_ip ||

@@ -1,6 +1,5 @@
 #include "datapath/pipeline.hpp"
 
-#include "wire/icrc.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::datapath {
@@ -61,8 +60,7 @@ inline void Pipeline::verify_and_guess(std::size_t size) {
         if (!work.frame.is_roce()) [[unlikely]] {
             continue;
         }
-        if (!(short_icrc_.suits(work.frame) ? wire::ShortIcrc::is_good(work.frame)
-                                            : has_good_icrc(work.frame))) [[unlikely]] {
+        if (!icrc_check_.is_good(work.frame)) [[unlikely]] {
             work.verdict = Verdict::bad_icrc;
             work.guess = nullptr;
         }

@@ -8,7 +8,7 @@
 #include "datapath/parties_cache.hpp"
 #include "datapath/shared.hpp"
 #include "datapath/talkers.hpp"
-#include "wire/short_icrc.hpp"
+#include "wire/icrc_check.hpp"
 
 namespace rocegate::datapath {
 
@@ -110,7 +110,7 @@ private:
     std::function<void()> wait_;
     const Ruleset* rules_ = nullptr;
     std::array<Work, kBurst> work_{};
-    wire::ShortIcrc short_icrc_;
+    wire::IcrcCheck icrc_check_;
     PartiesCache parties_;
     Talkers talkers_;
     std::uint32_t sample_position_ = 0;

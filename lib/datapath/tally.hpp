@@ -31,6 +31,7 @@ struct Tally {
     }
 
     std::uint64_t forwarded() const { return verdicts[index_of(Verdict::forward)]; }
+    std::uint64_t consumed() const { return verdicts[index_of(Verdict::announcement)]; }
 };
 
 struct PartitionTally {

@@ -13,16 +13,15 @@ inline Json by_reason(const std::array<std::uint64_t, kVerdicts.size()>& counts)
     Json reasons = Json::object();
     for (const VerdictInfo& info : kVerdicts) {
         const std::uint64_t count = counts[index_of(info.verdict)];
-        if (info.verdict != Verdict::forward && count != 0) reasons[std::string(info.name)] = count;
+        if (is_drop(info.verdict) && count != 0) reasons[std::string(info.name)] = count;
     }
     return reasons;
 }
 
 inline Json to_json(const Tally& tally) {
-    // No frame is addressed to the gateway itself.
     return {{"received", tally.received},
             {"forwarded", tally.forwarded()},
-            {"consumed", 0},
+            {"consumed", tally.consumed()},
             {"dropped", by_reason(tally.verdicts)},
             {"would_drop", by_reason(tally.tolerated)},
             {"ecn_marks", tally.ecn_marks},

@@ -13,10 +13,11 @@ constexpr std::chrono::milliseconds kTick(100);
 
 ControlCore::ControlCore(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules,
                          control::Hooks hooks, std::vector<datapath::Handoff*> handoffs,
-                         std::vector<Exit> exits)
+                         std::vector<Exit> exits, const Gate* gate)
     : shared_(shared),
       handoffs_(std::move(handoffs)),
       exits_(std::move(exits)),
+      gate_(gate),
       controller_(shared, std::move(rules), with_sender(std::move(hooks))),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -28,9 +29,10 @@ ControlCore::~ControlCore() {
 control::Hooks ControlCore::with_sender(control::Hooks hooks) {
     hooks.send = [this](datapath::PortIndex port, control::Heading heading,
                         std::span<const std::uint8_t> bytes) {
+        // A restored connection may name a port that this run lacks.
+        if (is_standby() || port >= exits_.size()) return;
         Exit& exit = exits_[heading == control::Heading::back ? port : exits_[port].peer];
-        OwnFrame frame{static_cast<std::uint16_t>(bytes.size())};
-        std::copy(bytes.begin(), bytes.end(), frame.bytes.begin());
+        const OwnFrame frame = OwnFrame::of(bytes);
         if (exit.waiting.empty() && exit.ring->push(frame)) return;
         if (exit.waiting.size() < kMostWaiting) exit.waiting.push_back(frame);
     };
@@ -51,6 +53,7 @@ void ControlCore::run(const std::stop_token& stop) {
     Time last_work;
     while (!stop.stop_requested()) {
         const Time now = steady_now();
+        controller_.ledger().set_standby(is_standby());
         controller_.advance(now);
         bool worked = run_jobs();
         for (datapath::Handoff* handoff : handoffs_) worked |= controller_.serve(*handoff) > 0;

@@ -7,6 +7,7 @@
 
 #include "control/controller.hpp"
 #include "gateway/lane.hpp"
+#include "gateway/sentry.hpp"
 
 namespace rocegate::gateway {
 
@@ -20,10 +21,10 @@ public:
         std::deque<OwnFrame> waiting;  // a reload may revoke more than the ring holds
     };
 
-    /// `exits` are by port.
+    /// `exits` are by port. `gate` is null outside a group.
     ControlCore(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules,
                 control::Hooks hooks, std::vector<datapath::Handoff*> handoffs,
-                std::vector<Exit> exits);
+                std::vector<Exit> exits, const Gate* gate);
     ~ControlCore();
     ControlCore(const ControlCore&) = delete;
     ControlCore& operator=(const ControlCore&) = delete;
@@ -46,10 +47,12 @@ private:
     /// Returns whether any frame is still waiting.
     bool pass_on_own_frames();
     bool has_work() const;
+    bool is_standby() const { return gate_ != nullptr && !gate_->is_open(); }
 
     datapath::Shared& shared_;
     std::vector<datapath::Handoff*> handoffs_;
     std::vector<Exit> exits_;
+    const Gate* gate_;
     control::Controller controller_;
     std::mutex jobs_mutex_;
     std::vector<std::packaged_task<void()>> jobs_;

@@ -12,7 +12,7 @@ namespace rocegate::gateway {
 using datapath::PortIndex;
 
 Gateway::Gateway(const Options& options, std::shared_ptr<const policy::Policy> policy,
-                 control::Hooks hooks)
+                 control::Hooks hooks, const ha::Key* group_key)
     : shared_(options.table_capacity), policy_(policy) {
     const auto specs = drivers::parse_ports(options.ports);
     if (specs.size() > datapath::kMaxPorts) {
@@ -33,13 +33,15 @@ Gateway::Gateway(const Options& options, std::shared_ptr<const policy::Policy> p
     drivers::EalOptions eal = options.eal;
     eal.pin_workers = options.spin;
     ports_.emplace(specs, options.ports, eal, Lane::kMostHeld);
-    links_.emplace(*ports_, options.propagates_links);
+    if (group_key != nullptr) gate_ = std::make_unique<Gate>(*group_key);
+    // A member needs its other link to say that it is giving up.
+    links_.emplace(*ports_, options.propagates_links && !gate_);
     auto exits = lay_lanes(options.spin);
 
     std::vector<datapath::Handoff*> handoffs;
     for (Worker& worker : workers_) handoffs.push_back(&worker.handoff());
     control_.emplace(shared_, std::move(rules), std::move(hooks), std::move(handoffs),
-                     std::move(exits));
+                     std::move(exits), gate_.get());
 }
 
 void Gateway::start() {
@@ -59,6 +61,7 @@ std::vector<ControlCore::Exit> Gateway::lay_lanes(bool spin) {
     const drivers::PortSet& ports = *ports_;
     const unsigned most_workers = std::min(drivers::Crew::size(), qp::Rcu::kMaxReaders);
     std::vector<ControlCore::Exit> exits(ports.size());
+    notices_.resize(ports.size());
     unsigned laid = 0;
     for (std::size_t from = 0; from < ports.size(); ++from) {
         const std::size_t to = ports.peer_of(from);
@@ -72,9 +75,11 @@ std::vector<ControlCore::Exit> Gateway::lay_lanes(bool spin) {
                               queue};
             for (std::uint16_t rx = queue; rx < ports[from].rx_queues(); rx += lanes)
                 route.rx_queues.push_back(rx);
-            if (laid < most_workers) workers_.emplace_back(shared_, laid, spin);
+            if (laid < most_workers) workers_.emplace_back(shared_, laid, spin, gate_.get());
             Lane& lane = workers_[laid % most_workers].add_lane(std::move(route), ports.own_pool());
-            if (queue == 0) exits[to] = {static_cast<PortIndex>(from), &lane.own_frames(), {}};
+            if (queue != 0) continue;
+            exits[to] = {static_cast<PortIndex>(from), &lane.own_frames(), {}};
+            notices_[to] = &lane.notices();
         }
     }
     if (laid < most_workers) {
@@ -147,6 +152,7 @@ Status Gateway::status() {
     });
     read_ports(status);
     status.seconds = to_seconds(std::min(steady_now(), stopped_.load()) - started_.load());
+    status.is_master = !gate_ || gate_->is_open();
     status.failed_reloads = failed_reloads_;
     for (const Worker& worker : workers_) {
         Status::Worker& own = status.workers.emplace_back();
@@ -160,7 +166,8 @@ Status Gateway::status() {
             }
             status.originated += counters.originated.get();
             status.ports[lane.route().to_index].sent +=
-                counters.originated.get() + counters.verdicts[index_of(Verdict::forward)].get();
+                counters.originated.get() + counters.notices.get() +
+                counters.verdicts[index_of(Verdict::forward)].get();
         }
     }
     auto row = status.partitions.begin();

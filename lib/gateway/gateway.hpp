@@ -13,9 +13,9 @@ namespace rocegate::gateway {
 /// rest is for any management thread.
 class Gateway {
 public:
-    /// Throws InputError.
+    /// With a group's key it forwards only while its gate is open. Throws InputError.
     Gateway(const Options& options, std::shared_ptr<const policy::Policy> policy,
-            control::Hooks hooks);
+            control::Hooks hooks, const ha::Key* group_key);
     ~Gateway();
     Gateway(const Gateway&) = delete;
     Gateway& operator=(const Gateway&) = delete;
@@ -31,6 +31,7 @@ public:
 
     /// Keeps up with the ports. To be called several times a second.
     void watch_ports();
+    bool are_links_up() const { return links_->are_all_up(); }
 
     /// Whether there is a capture file among the ports, given by name, and all are at their end.
     bool has_replayed_all() const;
@@ -38,6 +39,10 @@ public:
     Status status();
     ControlCore& control() { return *control_; }
     std::deque<Worker>& workers() { return workers_; }
+    /// Null outside a group.
+    Gate* gate() { return gate_.get(); }
+    /// The way out of a port, for the election's thread alone.
+    datapath::Ring<Notice>& notices(std::size_t port) { return *notices_[port]; }
     const std::vector<std::string>& port_names() const { return site_.port_names; }
     /// To be read only on the control core.
     const qp::Table& table() const { return shared_.table; }
@@ -51,7 +56,9 @@ private:
     std::mutex ports_mutex_;  // DPDK's control calls are not thread-safe
     std::optional<drivers::PortSet> ports_;
     std::optional<LinkWatch> links_;
+    std::unique_ptr<Gate> gate_;
     std::deque<Worker> workers_;
+    std::vector<datapath::Ring<Notice>*> notices_;
     std::optional<ControlCore> control_;
     std::optional<drivers::Crew> crew_;
     std::atomic<std::shared_ptr<const policy::Policy>> policy_;

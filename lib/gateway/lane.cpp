@@ -79,15 +79,34 @@ void Lane::drop_backlog() {
     rte_pktmbuf_free(std::exchange(own_frame_, nullptr));
 }
 
+rte_mbuf* Lane::mbuf_with(const OwnFrame& frame) const {
+    rte_mbuf* mbuf = rte_pktmbuf_alloc(own_pool_.get());
+    if (mbuf != nullptr)
+        std::memcpy(rte_pktmbuf_append(mbuf, frame.size), frame.bytes.data(), frame.size);
+    return mbuf;
+}
+
+void Lane::send_notices(Time now) {
+    for (unsigned turn = 0; turn < datapath::kBurst && (notice_ || !notices_.empty()); ++turn) {
+        if (!notice_) notices_.pop(notice_.emplace());
+        if (now < notice_->expires) {
+            rte_mbuf* mbuf = mbuf_with(notice_->frame);
+            if (mbuf == nullptr || rte_eth_tx_burst(to_id_, route_.tx_queue, &mbuf, 1) == 0)
+                return rte_pktmbuf_free(mbuf);
+            counters_.notices.add();
+        }
+        notice_.reset();
+    }
+}
+
 bool Lane::send_own_frames() {
     unsigned sent = 0;
     for (; sent < datapath::kBurst && (own_frame_ != nullptr || !own_frames_.empty()); ++sent) {
         if (own_frame_ == nullptr) {
-            own_frame_ = rte_pktmbuf_alloc(own_pool_.get());
-            if (own_frame_ == nullptr) break;
             OwnFrame frame;
             own_frames_.pop(frame);
-            std::memcpy(rte_pktmbuf_append(own_frame_, frame.size), frame.bytes.data(), frame.size);
+            own_frame_ = mbuf_with(frame);
+            if (own_frame_ == nullptr) break;
         }
         if (rte_eth_tx_burst(to_id_, route_.tx_queue, &own_frame_, 1) == 0) break;
         own_frame_ = nullptr;

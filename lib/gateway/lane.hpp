@@ -16,6 +16,18 @@ namespace rocegate::gateway {
 struct OwnFrame {
     std::uint16_t size;
     std::array<std::uint8_t, wire::kMaxCmFrameBytes> bytes;
+
+    static OwnFrame of(std::span<const std::uint8_t> frame) {
+        OwnFrame own{static_cast<std::uint16_t>(frame.size())};
+        std::copy(frame.begin(), frame.end(), own.bytes.begin());
+        return own;
+    }
+};
+
+/// A frame of the election's.
+struct Notice {
+    OwnFrame frame;
+    Time expires;
 };
 
 /// One transmit queue and the receive queues that feed it. One worker has it to itself.
@@ -63,8 +75,13 @@ public:
     datapath::Ring<OwnFrame>& own_frames() { return own_frames_; }
     /// Returns whether any was sent.
     bool send_own_frames();
+    /// For the election to fill.
+    datapath::Ring<Notice>& notices() { return notices_; }
+    void send_notices(Time now);
 
 private:
+    /// Null if the pool is empty.
+    rte_mbuf* mbuf_with(const OwnFrame& frame) const;
     void wait_or_drop();
 
     Route route_;
@@ -83,6 +100,8 @@ private:
     const drivers::Pool& own_pool_;
     datapath::Ring<OwnFrame> own_frames_{1024};
     rte_mbuf* own_frame_ = nullptr;  // the queue had no room for it
+    datapath::Ring<Notice> notices_{511};
+    std::optional<Notice> notice_;  // the queue had no room for it
     datapath::PortCounters counters_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 
 namespace rocegate::gateway {
@@ -34,6 +36,7 @@ void LinkWatch::poll() {
                          up ? "up" : "down");
         }
     }
+    are_all_up_ = std::ranges::all_of(links_, &Link::was_up);
 }
 
 }  // namespace rocegate::gateway

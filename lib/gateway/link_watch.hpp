@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "drivers/port_set.hpp"
 
 namespace rocegate::gateway {
@@ -14,6 +16,8 @@ public:
     LinkWatch& operator=(const LinkWatch&) = delete;
 
     void poll();
+    /// As of the latest poll. Any thread may ask.
+    bool are_all_up() const { return are_all_up_; }
 
 private:
     struct Link {
@@ -24,6 +28,7 @@ private:
     drivers::PortSet& ports_;
     bool propagates_;
     std::vector<Link> links_;
+    std::atomic<bool> are_all_up_{true};
 };
 
 }  // namespace rocegate::gateway

@@ -4,10 +4,13 @@ sources = files(
     'gateway.cpp',
     'lane.cpp',
     'link_watch.cpp',
+    'saver.cpp',
+    'sentry.cpp',
     'status.cpp',
     'worker.cpp',
+    'worker_in_group.cpp',
 )
-deps = [control, drivers, json]
+deps = [control, drivers, ha, json]
 gateway = declare_dependency(
     link_with: static_library('gateway', sources, dependencies: deps),
     dependencies: deps,

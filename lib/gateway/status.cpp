@@ -6,10 +6,44 @@
 
 namespace rocegate::gateway {
 
+namespace {
+
+Json text_or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+}
+
+Json json_of(const Status::Saving& saving) {
+    return {{"restored", saving.restored},
+            {"refused", saving.refused},
+            {"damage", text_or_null(saving.damage)},
+            {"error", text_or_null(saving.error)}};
+}
+
+Json json_of(const Status::Member& member) {
+    return {{"guid", member.rank.guid.to_string()},
+            {"priority", member.rank.priority},
+            {"listen", member.listen},
+            {"state", name_of(member.state)},
+            {"in_step", member.is_in_step}};
+}
+
+Json json_of(const Status::Group& group) {
+    Json json = json_of(group.self);
+    json.update({{"reason", text_or_null(group.unfitness)},
+                 {"takeovers", group.takeovers},
+                 {"problems", group.problems}});
+    Json& peers = json["peers"] = Json::array();
+    for (const Status::Member& peer : group.peers)
+        peers.emplace_back(json_of(peer))["same_policy"] = peer.has_same_policy;
+    return json;
+}
+
+}  // namespace
+
 Json to_json(const Status& status) {
     Json json{{"seconds", status.seconds}};
     json.update(to_json(status.tally));
-    json.update({{"role", "master"},
+    json.update({{"role", status.is_master ? "master" : "standby"},
                  {"mode", status.monitors ? "monitor" : "enforce"},
                  {"originated", status.originated},
                  {"policy_generation", status.policy_generation},
@@ -19,6 +53,8 @@ Json to_json(const Status& status) {
                  {"connections", status.connections},
                  {"half_open", status.half_open},
                  {"mbufs_in_use", status.mbufs_in_use}});
+    if (status.saving) json["saved_state"] = json_of(*status.saving);
+    if (status.group) json["ha"] = json_of(*status.group);
     Json& ports = json["ports"] = Json::array();
     for (const auto& port : status.ports) {
         Json& item = ports.emplace_back(Json{{"name", port.name}, {"link_up", port.link_up}});

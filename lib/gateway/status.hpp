@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
 #include "datapath/tally.hpp"
 #include "drivers/port.hpp"
+#include "ha/announcement.hpp"
 
 namespace rocegate::gateway {
 
@@ -29,8 +31,31 @@ struct Status {
         datapath::PartitionTally tally;
         std::uint64_t qps = 0;
     };
+    struct Saving {
+        std::uint64_t restored = 0;
+        std::uint64_t refused = 0;
+        std::string damage;  // that was found at the start
+        std::string error;   // that keeps it from saving now
+    };
+    struct Member {
+        ha::Rank rank;
+        std::string listen;
+        ha::State state;
+        bool is_in_step;
+        bool has_same_policy;
+    };
+    struct Group {
+        Member self;
+        std::string unfitness;
+        std::uint64_t takeovers = 0;
+        std::vector<Member> peers;
+        std::map<std::string, std::string> problems;  // by name
+    };
 
     double seconds = 0;
+    bool is_master = true;
+    std::optional<Saving> saving;
+    std::optional<Group> group;
     datapath::Tally tally;
     std::uint64_t originated = 0;
     std::vector<Port> ports;

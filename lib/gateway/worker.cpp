@@ -36,8 +36,11 @@ void wait_a_moment() {
 
 }  // namespace
 
-Worker::Worker(datapath::Shared& shared, unsigned index, bool spins)
-    : pipeline_(shared, handoff_, index, wait_a_moment), policer_(shared.meters), spins_(spins) {}
+Worker::Worker(datapath::Shared& shared, unsigned index, bool spins, Gate* gate)
+    : pipeline_(shared, handoff_, index, wait_a_moment),
+      policer_(shared.meters),
+      sentry_(gate == nullptr ? nullptr : std::make_unique<Sentry>(*gate)),
+      spins_(spins) {}
 
 Lane& Worker::add_lane(Lane::Route route, const drivers::Pool& own_pool) {
     return lanes_.emplace_back(std::move(route), own_pool);
@@ -52,6 +55,7 @@ void Worker::run() {
     pipeline_.reader().online();
     while (!stopping_.load(std::memory_order_relaxed)) {
         now_.reset();
+        if (sentry_) attend_to_gate();
         bool worked = release_held();
         std::uint16_t lane_index = 0;
         for (Lane& lane : lanes_) worked |= poll(lane, lane_index++);
@@ -71,6 +75,7 @@ bool Worker::poll(Lane& lane, std::uint16_t lane_index) {
     if (lane.has_backlog()) lane.flush();
     if (lane.has_backlog()) return false;
     const bool sent_own = lane.send_own_frames();
+    if (sentry_ && !sentry_->lets_through()) return turn_away(lane);
     std::array<rte_mbuf*, kBurst> received;
     std::span frames(received.data(), lane.receive(received.data()));
     if (frames.empty()) return sent_own;
@@ -91,6 +96,7 @@ bool Worker::poll(Lane& lane, std::uint16_t lane_index) {
         frames = frames.first(passed);
     }
     if (is_backed_up) lane.mark_congestion(frames);
+    if (sentry_) note_senders(lane, frames, all_pass);
     lane.send(frames);
     free_dropped();
     return true;
@@ -168,7 +174,11 @@ Verdict Worker::treat(Lane& lane, rte_mbuf* mbuf, wire::PKey key) {
 
 inline bool Worker::refuse(Lane& lane, rte_mbuf* frame, const datapath::Ruling& ruling,
                            bool tolerates) {
-    drops_.offer(frame, ruling, lane.route().from_index, tolerates, now());
+    if (is_drop(ruling.verdict)) {
+        drops_.offer(frame, ruling, lane.route().from_index, tolerates, now());
+    } else if (sentry_) {
+        sentry_->hear(frame, lane.route().from_index, now());
+    }
     (tolerates ? lane.counters().tolerated : lane.counters().verdicts)[index_of(ruling.verdict)]
         .add();
     if (tolerates) {
@@ -192,8 +202,10 @@ bool Worker::release_held() {
     bool released = false;
     pipeline_.release([&](void* owner, datapath::Ruling ruling) {
         auto* frame = static_cast<rte_mbuf*>(owner);
-        if (finish(lane_of(frame), frame, ruling)) lane_of(frame).push(frame);
         released = true;
+        if (!finish(lane_of(frame), frame, ruling)) return;
+        if (sentry_) note_senders(lane_of(frame), {&frame, 1}, false);
+        lane_of(frame).push(frame);
     });
     free_dropped();
     return released;

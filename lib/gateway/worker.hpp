@@ -6,14 +6,16 @@
 #include "datapath/pipeline.hpp"
 #include "gateway/drop_sampler.hpp"
 #include "gateway/lane.hpp"
+#include "gateway/sentry.hpp"
 
 namespace rocegate::gateway {
 
 /// Polls some lanes on one core, and takes each frame from receive to transmit.
 class Worker {
 public:
-    /// With `spins` it never sleeps, for the lowest latency after a pause.
-    Worker(datapath::Shared& shared, unsigned index, bool spins);
+    /// With `spins` it never sleeps, for the lowest latency after a pause. `gate` is null outside a
+    /// group.
+    Worker(datapath::Shared& shared, unsigned index, bool spins, Gate* gate);
 
     Lane& add_lane(Lane::Route route, const drivers::Pool& own_pool);
 
@@ -22,6 +24,8 @@ public:
     void stop() { stopping_.store(true, std::memory_order_relaxed); }
 
     datapath::Handoff& handoff() { return handoff_; }
+    /// Only in a group.
+    Sentry& sentry() { return *sentry_; }
     DropSampler& drops() { return drops_; }
     const datapath::Pipeline& pipeline() const { return pipeline_; }
     const std::deque<Lane>& lanes() const { return lanes_; }
@@ -47,10 +51,16 @@ private:
     void rest();
     void drain();
 
+    // In worker_in_group.cpp.
+    void attend_to_gate();
+    bool turn_away(Lane& lane);
+    void note_senders(Lane& lane, std::span<rte_mbuf* const> frames, bool all_passed);
+
     datapath::Handoff handoff_;
     datapath::Pipeline pipeline_;
     datapath::Policer policer_;
     DropSampler drops_;
+    std::unique_ptr<Sentry> sentry_;
     std::deque<Lane> lanes_;
     std::optional<Time> now_;
     bool spins_;

@@ -102,18 +102,22 @@ Json list(gateway::Gateway& gateway, const Json& request, Connection& client, Co
 
 }  // namespace
 
-Commands::Commands(gateway::Gateway& gateway, Journal& journal,
+Commands::Commands(Appliance& appliance, Journal& journal,
                    std::function<std::shared_ptr<const policy::Policy>()> load)
-    : gateway_(gateway), journal_(journal), load_(std::move(load)) {}
+    : appliance_(appliance),
+      gateway_(appliance.gateway),
+      journal_(journal),
+      load_(std::move(load)) {}
 
 Json Commands::operator()(const Json& request, Connection& client) {
     const std::string command = text_in(request, "command");
-    if (command == "status") return to_json(gateway_.status());
+    if (command == "status") return to_json(appliance_.status());
     if (command == "reload") return reload();
     if (command == "qps") return list_qps(request, client);
     if (command == "connections") return list_connections(request, client);
     if (command == "add-qp") return add_qp(request);
     if (command == "remove-qp") return remove_qp(request);
+    if (command == "drain" || command == "resume") return set_drained(command == "drain");
     if (command == "busiest") return busiest();
     if (command == "drops") return journal_.recent_drops();
     if (command == "events") return follow(Feed::Kind::events, client);
@@ -129,6 +133,7 @@ Json Commands::reload() {
                     {"endpoints", policy->model().endpoints.size()},
                     {"partitions", policy->model().partitions.size()},
                     {"warnings", policy->model().warnings}};
+        appliance_.save();
         spdlog::info("policy reloaded");
         journal_.publish("policy_reloaded", result);
         return result;
@@ -166,6 +171,7 @@ Json Commands::list_connections(const Json& request, Connection& client) {
 }
 
 Json Commands::add_qp(const Json& request) {
+    require_master();
     const qp::Key key = key_in(request);
     const std::lock_guard lock(reload_mutex_);
     const auto policy = gateway_.policy();
@@ -176,11 +182,13 @@ Json Commands::add_qp(const Json& request) {
         return {{"added", true},
                 {"qp", describe(QpRow(gateway_.table()[gateway_.table().find(key)]), *policy)}};
     });
+    appliance_.save();
     if (result.contains("qp")) journal_.publish("qp_added", result["qp"]);
     return result;
 }
 
 Json Commands::remove_qp(const Json& request) {
+    require_master();
     const qp::Key key = key_in(request);
     const auto row = gateway_.control().call([&](Controller& controller) -> std::optional<QpRow> {
         const qp::Slot slot = gateway_.table().find(key);
@@ -190,9 +198,21 @@ Json Commands::remove_qp(const Json& request) {
         return copy;
     });
     if (!row) return {{"removed", false}};
+    appliance_.save();
     const Json removed = describe(*row, *gateway_.policy());
     journal_.publish("qp_removed", removed);
     return {{"removed", true}, {"qp", removed}};
+}
+
+void Commands::require_master() const {
+    if (gateway_.gate() != nullptr && !gateway_.gate()->is_open())
+        throw InputError("this gateway is a standby, and takes its QPs from the master; ask that");
+}
+
+Json Commands::set_drained(bool is_drained) {
+    if (!appliance_.redundancy) throw InputError("this gateway is in no group; see --ha-guid");
+    appliance_.redundancy->set_drained(is_drained);
+    return to_json(appliance_.status())["ha"];
 }
 
 /// Estimates the QPs' rates from the workers' samples over a moment.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/gateway.hpp"
+#include "manage/appliance.hpp"
 #include "manage/connection.hpp"
 #include "manage/journal.hpp"
 
@@ -10,7 +10,7 @@ namespace rocegate::manage {
 class Commands {
 public:
     /// `load` reads the policy afresh, or throws InputError.
-    Commands(gateway::Gateway& gateway, Journal& journal,
+    Commands(Appliance& appliance, Journal& journal,
              std::function<std::shared_ptr<const policy::Policy>()> load);
 
     /// A Server's handler.
@@ -24,9 +24,12 @@ private:
     Json list_connections(const Json& request, Connection& client);
     Json add_qp(const Json& request);
     Json remove_qp(const Json& request);
+    Json set_drained(bool is_drained);
+    void require_master() const;
     Json busiest();
     Json follow(Feed::Kind kind, Connection& client);
 
+    Appliance& appliance_;
     gateway::Gateway& gateway_;
     Journal& journal_;
     std::function<std::shared_ptr<const policy::Policy>()> load_;

@@ -63,8 +63,10 @@ control::Hooks Journal::hooks() {
 
 void Journal::note(const cm::Connection& connection, Change change) {
     if (!is_wanted_.get()) return;
-    if (!buckets_[connection.ends[cm::kRequester].endpoint].take(steady_now(),
-                                                                 kConnectionEventsPerSecond) ||
+    // A restored connection's requester may be in the policy no more.
+    const std::size_t requester =
+        std::min<std::size_t>(connection.ends[cm::kRequester].endpoint, policy::kMaxEndpoints - 1);
+    if (!buckets_[requester].take(steady_now(), kConnectionEventsPerSecond) ||
         !notes_.push({connection, change})) {
         suppressed_.add();
     }

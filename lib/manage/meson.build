@@ -7,7 +7,7 @@ sources = files(
     'server.cpp',
     'telemetry.cpp',
 )
-deps = [gateway, prometheus]
+deps = [group, prometheus]
 manage = declare_dependency(
     link_with: static_library('manage', sources, dependencies: deps),
     dependencies: deps,

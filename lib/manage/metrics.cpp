@@ -5,7 +5,6 @@
 #include <spdlog/spdlog.h>
 
 #include <map>
-#include <span>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -57,7 +56,10 @@ void add_port(Page& page, const Status::Port& port) {
              port.losses.receive_errors + port.losses.send_errors);
     page.add("ecn_marks_total", "Frames from the port that got a congestion mark.", labels,
              port.tally.ecn_marks);
-    for (const VerdictInfo& info : std::span(kVerdicts).subspan(1)) {
+    page.add("consumed_frames_total", "Frames from the port that were for gateways.", labels,
+             port.tally.consumed());
+    for (const VerdictInfo& info : kVerdicts) {
+        if (!is_drop(info.verdict)) continue;
         const Labels by_reason{labels[0], {"reason", std::string(info.name)}};
         page.add("dropped_frames_total", "Frames from the port that were dropped.", by_reason,
                  port.tally.verdicts[index_of(info.verdict)]);
@@ -85,6 +87,24 @@ void add_partition(Page& page, const Status::Partition& partition) {
     page.add("partition_qps", "Table entries charged to the partition.", labels, partition.qps);
 }
 
+void add_redundancy(Page& page, const Status& status) {
+    page.add("master", "Whether this gateway is one that forwards.", {}, status.is_master);
+    page.add("state_failing", "Whether connections cannot be saved, or were found damaged.", {},
+             status.saving && !(status.saving->error + status.saving->damage).empty());
+    const Status::Group group = status.group.value_or(Status::Group{});
+    const auto is_ready = [](const Status::Member& peer) {
+        return peer.state == ha::State::standby && peer.is_in_step;
+    };
+    page.add("ha_members", "Live members of the group, this one included.", {},
+             status.group ? group.peers.size() + 1 : 0);
+    page.add("ha_ready_standbys", "Other members that have the connections and can take over.", {},
+             std::ranges::count_if(group.peers, is_ready));
+    page.add("ha_takeovers_total", "Times that this gateway has become master.", {},
+             group.takeovers);
+    page.add("ha_problems", "Kinds of problem in the group; status names them.", {},
+             group.problems.size());
+}
+
 class Collector : public prometheus::Collectable {
 public:
     explicit Collector(std::function<Status()> read) : read_(std::move(read)) {}
@@ -103,6 +123,7 @@ public:
         page.add("failed_reloads_total", "Policies that were refused.", {}, status.failed_reloads);
         page.add("originated_frames_total", "Refusals and revocations sent.", {},
                  status.originated);
+        add_redundancy(page, status);
         for (const auto& port : status.ports) add_port(page, port);
         for (const auto& partition : status.partitions) add_partition(page, partition);
         for (std::size_t i = 0; i < status.workers.size(); ++i) {

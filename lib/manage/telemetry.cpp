@@ -16,14 +16,16 @@ namespace {
 std::mutex reader_mutex;
 std::function<gateway::Status()> reader;
 
-/// Telemetry has neither fractions nor truth values. A list is given by its length.
-void fill(rte_tel_data* data, const Json& object) {
+/// Telemetry has neither fractions nor truth values, and only two levels. A list is given by its
+/// length.
+void fill(rte_tel_data* data, const Json& object, bool is_inner = false) {
     rte_tel_data_start_dict(data);
     for (const auto& [key, value] : object.items()) {
+        if (value.is_null() || (value.is_object() && is_inner)) continue;
         if (value.is_object()) {
             rte_tel_data* inner = rte_tel_data_alloc();
             if (inner == nullptr) continue;
-            fill(inner, value);
+            fill(inner, value, true);
             rte_tel_data_add_dict_container(data, key.c_str(), inner, 0);
         } else if (value.is_string()) {
             // DPDK 22.11 writes bytes beyond ASCII in a way that is not JSON.

@@ -2,6 +2,7 @@ sources = files(
     'access.cpp',
     'address_map.cpp',
     'difference.cpp',
+    'digest.cpp',
     'lint.cpp',
     'partitions_conf.cpp',
     'policy.cpp',

@@ -27,13 +27,15 @@ void Index::Array::put(std::uint64_t hash, Slot slot) {
 }
 
 void Index::insert(std::uint64_t hash, Slot slot, absl::FunctionRef<std::uint64_t(Slot)> hash_of) {
-    // At half full, one entry in sixty is not in its own bucket.
-    if (++size_ > (array_->mask + 1) * kWays / 2) grow(hash_of);
+    reserve(++size_, hash_of);
     array_->put(hash, slot);
 }
 
-void Index::grow(absl::FunctionRef<std::uint64_t(Slot)> hash_of) {
-    auto next = std::make_unique<Array>(2 * (array_->mask + 1));
+void Index::reserve(std::size_t size, absl::FunctionRef<std::uint64_t(Slot)> hash_of) {
+    // At half full, one entry in sixty is not in its own bucket.
+    const std::size_t buckets = (2 * size + kWays - 1) / kWays;
+    if (buckets <= array_->mask + 1) return;
+    auto next = std::make_unique<Array>(std::bit_ceil(buckets));
     for (std::size_t i = 0; i <= array_->mask; ++i) {
         const Bucket& bucket = array_->buckets[i];
         for (unsigned way = 0; way < kWays; ++way) {

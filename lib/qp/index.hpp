@@ -72,6 +72,7 @@ public:
 
     // For the writer. `hash_of` is needed when the index grows.
     void insert(std::uint64_t hash, Slot slot, absl::FunctionRef<std::uint64_t(Slot)> hash_of);
+    void reserve(std::size_t size, absl::FunctionRef<std::uint64_t(Slot)> hash_of);
     void replace(std::uint64_t hash, Slot slot, Slot replacement);
     void erase(std::uint64_t hash, Slot slot);
     std::size_t memory_bytes() const { return (array_->mask + 1) * sizeof(Bucket); }
@@ -103,7 +104,6 @@ private:
     static unsigned first_of(std::uint64_t ways) { return std::countr_zero(ways) / 8U; }
 
     Position locate(std::uint64_t hash, Slot slot) const;
-    void grow(absl::FunctionRef<std::uint64_t(Slot)> hash_of);
 
     alignas(kCacheLine) std::atomic<const Array*> published_;
     alignas(kCacheLine) Rcu& rcu_;

@@ -34,6 +34,11 @@ void Table::reclaim() {
     }
 }
 
+void Table::reserve(std::size_t size) {
+    by_key_.reserve(size, [&](Slot slot) { return hash(entries_[slot].key()); });
+    by_target_.reserve(size, [&](Slot slot) { return target_hash(entries_[slot].key()); });
+}
+
 Slot Table::insert(const Terms& terms) {
     const Key& key = terms.key;
     const Slot slot = allocate();

@@ -56,6 +56,7 @@ public:
         by_key().prefetch(hash(key));
         by_target_.view().prefetch(target_hash(key));
     }
+    void reserve(std::size_t size);
     /// The table must not be full, nor hold the key.
     Slot insert(const Terms& terms);
     void erase(Slot slot);

@@ -40,11 +40,20 @@ struct BigEndian {
         }
     }
 
+    bool operator==(const BigEndian&) const = default;
+
     void set(T value) {
         const std::uint64_t leading = htobe64(std::uint64_t{value} << (64 - 8 * Bytes));
         std::memcpy(bytes.data(), &leading, Bytes);
     }
 };
+
+template <typename T>
+BigEndian<T> big_endian(T value) {
+    BigEndian<T> field{};
+    field.set(value);
+    return field;
+}
 
 using Be16 = BigEndian<std::uint16_t>;
 using Be24 = BigEndian<std::uint32_t, 3>;

@@ -7,13 +7,12 @@
 // offset has the same effect as a certain change of the seed, and one call of ISA-L over the
 // frame as it lies does the rest.
 
-#include <isa-l/crc.h>
-
 #include <array>
 #include <cstdint>
 #include <span>
 #include <tuple>
 
+#include "wire/crc32.hpp"
 #include "wire/frame.hpp"
 
 namespace rocegate::wire {
@@ -66,8 +65,8 @@ std::uint32_t seed_for(const std::uint8_t* ip) {
 
 inline std::uint32_t crc_over(const Frame& frame, std::size_t length) {
     const std::uint8_t* ip = frame.ip();
-    return crc32_gzip_refl(frame.ipv6 ? seed_for<kIpv6Variants>(ip) : seed_for<kIpv4Variants>(ip),
-                           ip, length);
+    return crc32(frame.ipv6 ? seed_for<kIpv6Variants>(ip) : seed_for<kIpv4Variants>(ip),
+                 {ip, length});
 }
 
 }  // namespace detail
@@ -89,7 +88,7 @@ inline std::uint32_t found_icrc(const Frame& frame) {
 /// Runs the bare CRC register over some bytes, with no inversion at either end. From 0, it gives
 /// what those bytes add to a CRC over zeros.
 inline std::uint32_t crc_register(std::uint32_t value, std::span<const std::uint8_t> bytes) {
-    return ~crc32_gzip_refl(~value, bytes.data(), bytes.size());
+    return ~crc32(~value, bytes);
 }
 
 }  // namespace rocegate::wire

@@ -4,7 +4,7 @@ sources = files(
     'cm_message.cpp',
     'parser.cpp',
     'rewrite.cpp',
-    'short_icrc.cpp',
+    'icrc_check.cpp',
 )
 deps = [base, isal]
 wire = declare_dependency(

@@ -29,6 +29,8 @@ enum class Verdict : std::uint8_t {
     over_rate,
     oversize,
     tx_full,
+    standby,
+    announcement,  // which counts as consumed, not as dropped
 };
 
 struct VerdictInfo {
@@ -60,6 +62,8 @@ inline constexpr auto kVerdicts = std::to_array<VerdictInfo>({
     {Verdict::over_rate, "over_rate", "the partition stays over its rate in spite of ECN marks"},
     {Verdict::oversize, "oversize", "longer than the ports can carry"},
     {Verdict::tx_full, "tx_full", "the outgoing port did not take it in time"},
+    {Verdict::standby, "standby", "this gateway is not its group's master"},
+    {Verdict::announcement, "announcement", "from one gateway of a group to the others"},
 });
 
 constexpr std::size_t index_of(Verdict verdict) {
@@ -70,6 +74,10 @@ constexpr std::string_view name_of(Verdict verdict) {
 }
 constexpr std::string_view meaning_of(Verdict verdict) {
     return kVerdicts[index_of(verdict)].meaning;
+}
+
+constexpr bool is_drop(Verdict verdict) {
+    return verdict != Verdict::forward && verdict != Verdict::announcement;
 }
 
 /// Whether a drop is the policy's doing, and not the frame's or a port's. Monitor mode forwards

@@ -11,8 +11,8 @@
 #include "policy/toml_policy.hpp"
 #include "traffic/source.hpp"
 #include "wire/icrc.hpp"
+#include "wire/icrc_check.hpp"
 #include "wire/parser.hpp"
-#include "wire/short_icrc.hpp"
 
 namespace rocegate::bench {
 namespace {
@@ -38,21 +38,22 @@ void parse(benchmark::State& state) {
 }
 BENCHMARK(parse)->ArgName("ipv6_vlan")->Arg(0)->Arg(1);
 
-void icrc(benchmark::State& state) {
+void icrc_by_isal(benchmark::State& state) {
     const Bytes bytes = frame_with(state.range(0), false);
     wire::Frame frame;
     wire::parse(bytes, frame);
     while (state.KeepRunning()) benchmark::DoNotOptimize(has_good_icrc(frame));
 }
-BENCHMARK(icrc)->ArgName("payload")->Arg(4)->Arg(1024)->Arg(4096);
+BENCHMARK(icrc_by_isal)->ArgName("payload")->Arg(4)->Arg(1024)->Arg(4096);
 
-void short_icrc(benchmark::State& state) {
+void icrc(benchmark::State& state) {
     const Bytes bytes = frame_with(state.range(0), false);
     wire::Frame frame;
     wire::parse(bytes, frame);
-    while (state.KeepRunning()) benchmark::DoNotOptimize(wire::ShortIcrc::is_good(frame));
+    const wire::IcrcCheck check;
+    while (state.KeepRunning()) benchmark::DoNotOptimize(check.is_good(frame));
 }
-BENCHMARK(short_icrc)->ArgName("payload")->Arg(4);
+BENCHMARK(icrc)->ArgName("payload")->Arg(4)->Arg(1024)->Arg(4096);
 
 void crc_by_zlib(benchmark::State& state) {
     const Bytes bytes = frame_with(state.range(0), false);

@@ -3,10 +3,12 @@ import json
 import socket
 import struct
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
 
+from frames import RTU, cm_kind, read_pcap
 from paths import ROCEGATE, ROOT
 from process import Gateway
 
@@ -16,6 +18,8 @@ needs_public = pytest.mark.skipif(not PUBLIC.exists(),
                                   reason="other people's files are not in ../shared/public")
 
 CLIENT, SERVER, RIVAL = "192.0.2.1", "192.0.2.2", "192.0.2.3"
+SERVER_QP = 0x14  # of shake_hands()
+CM = 'qps = "cm"\n'
 
 
 def policy_text(server="full", client="limited", keys="", top=""):
@@ -45,6 +49,20 @@ def policy_text(server="full", client="limited", keys="", top=""):
 def rocegate(*arguments, **options):
     return subprocess.run([ROCEGATE, *map(str, arguments)], capture_output=True, text=True,
                           timeout=120, **options)
+
+
+def ask(gateway, command, *arguments):
+    return rocegate(command, "--control", gateway.control, *arguments)
+
+
+def shake_hands(wires):
+    """Plays both hosts' parts of a recorded handshake."""
+    for frame in filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")):
+        near, far = wires if frame[29] == 1 else wires[::-1]
+        near.send([frame])
+        assert far.receive(1) == [frame]
+        if cm_kind(frame) == RTU:
+            return
 
 
 def json_lines(text):
@@ -112,16 +130,23 @@ class Wire:
         for frame in frames:
             self.socket.send(frame)
 
+    @staticmethod
+    def wants(frame):
+        return True
+
     def receive(self, count):
         """Waits for so many frames, and a moment longer for any beyond them."""
         frames = []
+        latest = time.monotonic()
         with suppress(TimeoutError):
-            while True:
-                self.socket.settimeout(10 if len(frames) < count else 0.1)
+            while (left := latest + (10 if len(frames) < count else 0.1) - time.monotonic()) > 0:
+                self.socket.settimeout(left)
                 frame, control, _, _ = self.socket.recvmsg(65536, 64)
                 # The kernel takes the outer tag out of the frame.
                 status, *_, tag, tpid = struct.unpack("IIIHHHH", control[0][2])
                 if status & self.VLAN_VALID:
                     frame = frame[:12] + struct.pack(">HH", tpid, tag) + frame[12:]
-                frames.append(frame)
+                if self.wants(frame):
+                    frames.append(frame)
+                    latest = time.monotonic()
         return frames

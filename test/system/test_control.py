@@ -14,13 +14,11 @@ import time
 
 import pytest
 
-from frames import REJ, RTU, cm_kind, corrupt, read_pcap, roce
+from frames import REJ, cm_kind, corrupt, read_pcap, roce
 from paths import ROCEGATE
 from process import Gateway, Process, wait_until
-from support import (CLIENT, RIVAL, SERVER, SOFTROCE, gateway_on_memif, gen, json_lines, rocegate,
-                     tshark)
-
-CM = 'qps = "cm"'
+from support import (CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, gateway_on_memif, gen, json_lines,
+                     rocegate, shake_hands, tshark)
 
 
 @pytest.fixture
@@ -28,19 +26,6 @@ def gateway(policy, namespace, wires, tmp_path):
     with Gateway("--policy", policy(keys=CM), "--port", "left", "--port", "right",
                  "--audit-log", tmp_path / "log", prefix=namespace.prefix) as running:
         yield running
-
-
-def ask(gateway, command, *arguments):
-    return rocegate(command, "--control", gateway.control, *arguments)
-
-
-def shake_hands(wires):
-    for frame in filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")):
-        near, far = wires if frame[29] == 1 else wires[::-1]
-        near.send([frame])
-        assert far.receive(1) == [frame]
-        if cm_kind(frame) == RTU:
-            return
 
 
 def test_tables_are_listed_and_filtered(gateway, wires):

@@ -8,9 +8,9 @@ import pytest
 
 import frames
 from process import Gateway, wait_until
-from support import CLIENT, SERVER, Wire, rocegate, tshark
+from segments import Segments, wait_for_master
+from support import CLIENT, CM, SERVER, Wire, rocegate, tshark
 
-CM = 'qps = "cm"\n'
 KILLED = 137
 GROUP = "233.252.0.1"
 
@@ -208,3 +208,44 @@ def test_hosts_talk_through_two_gateways_and_a_trunk(lab, policy, tmp_path):
                   "infiniband.cm.req.pkey")
     assert {tuple(row) for row in rows} == {
         (CLIENT, str(0x0010), "0x0010"), (CLIENT, str(0x0010), ""), (SERVER, str(0x8010), "")}
+
+
+@contextmanager
+def endless_rping(lab):
+    """Yields a check that a gateway carries its pings. It is the only connection that is made."""
+    handshakes = []
+    lab.client.cable.loses = lambda frame: frames.cm_kind(frame) and handshakes.append(frame)
+    server = start_server(lab, f"rping -s -a {SERVER} -V")
+    client = lab.client.start(f"rping -c -a {SERVER} -V")
+
+    def goes_through(gateway):
+        wait_until(lambda: gateway.status()["partitions"][0]["frames"] > 1000, "the pings")
+        assert set(gateway.status()["dropped"]) <= {"standby"}
+
+    try:
+        yield goes_through
+        assert list(map(frames.cm_kind, handshakes)) == [frames.REQ, frames.REP, frames.RTU]
+    finally:
+        results = lab.client.stop(client), lab.server.stop(server)
+    assert results[0].status == KILLED and "mismatch" not in results[0].output
+
+
+def test_rping_outlives_the_killing_of_a_lone_gateway(lab, policy, tmp_path):
+    options = policy(keys=CM), "--state", tmp_path / "state"
+    with gateway_in(lab, *options) as first, endless_rping(lab) as goes_through:
+        goes_through(first)
+        first.child.kill()
+        with gateway_in(lab, *options) as second:
+            goes_through(second)
+
+
+def test_rping_outlives_the_master_of_a_pair(lab, policy):
+    with Segments(lab.namespace) as segments:
+        master = segments.join("a", policy(keys=CM), 9, 1)
+        standby = segments.join("b", policy(keys=CM), 1, 2)
+        wait_for_master(master, standby)
+        with endless_rping(lab) as goes_through:
+            goes_through(master)
+            master.child.kill()
+            goes_through(standby)
+            goes_through(segments.join("a", policy(keys=CM), 9, 1))

@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "fabric.hpp"
 #include "wire/icrc.hpp"
+#include "wire/icrc_check.hpp"
 #include "wire/parser.hpp"
-#include "wire/short_icrc.hpp"
 
 namespace rocegate::test {
 namespace {
@@ -26,9 +26,7 @@ wire::Frame parsed(const Bytes& bytes) {
 bool icrc_holds(const Bytes& bytes) {
     wire::Frame frame;
     if (wire::parse(bytes, frame) != Verdict::forward || !frame.is_roce()) return false;
-    if (wire::ShortIcrc().suits(frame)) {
-        EXPECT_EQ(wire::ShortIcrc::is_good(frame), has_good_icrc(frame));
-    }
+    EXPECT_EQ(wire::IcrcCheck().is_good(frame), has_good_icrc(frame));
     return has_good_icrc(frame);
 }
 
@@ -72,7 +70,7 @@ RC_GTEST_PROP(Icrc, AgreesWithZlibForAnyFrame,
 }
 
 TEST(Icrc, CoversEveryBitThatRoutersLeaveAlone) {
-    for (std::size_t shape = 0; shape < 50; ++shape) {
+    for (std::size_t shape = 0; shape < 84; ++shape) {
         const bool ipv6 = shape % 2 != 0;
         const Bytes payload(shape / 2 * 4, 0x5a);
         const Bytes good = build(ipv6 ? path("2001:db8::1", "2001:db8::2") : path(kAlice, kServer),

@@ -1,0 +1,109 @@
+"""Two Linux bridges with a redundant group of gateways between them."""
+
+import socket
+import struct
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from namespace import Namespace
+from process import Gateway, wait_until
+
+SIDES = ("left", "right")
+_SO_TIMESTAMPNS, _SO_RCVBUFFORCE, _SOL_PACKET, _PACKET_IGNORE_OUTGOING = 35, 33, 263, 23
+
+
+class Segments(ExitStack):
+    """The namespace's interfaces "left" and "right" become ports of one bridge each."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        super().__init__()
+        self.namespace = namespace
+        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self._wired: set[str] = set()
+        for side in SIDES:
+            namespace.ip(f"link add {side}-switch mtu 9000 up type bridge mcast_snooping 0")
+            self.callback(namespace.ip, f"link delete {side}-switch")
+            namespace.ip(f"link set {side} master {side}-switch")
+        namespace.ip("link set lo up")
+
+    def join(self, name: str, policy: Path, priority: int, guid: int, *options: object,
+             key: str = "the key of the tests' group") -> Gateway:
+        """Starts a member. One of the same name gets the same cables."""
+        if name not in self._wired:
+            self._wired.add(name)
+            for side in SIDES:
+                self.namespace.add_veth(f"{name}-{side}", f"{side}-{name}")
+                self.callback(self.namespace.ip, f"link delete {name}-{side}")
+                self.namespace.ip(f"link set {side}-{name} master {side}-switch")
+        key_file = self._folder / name
+        key_file.touch(0o600)
+        key_file.write_text(key)
+        return self.enter_context(Gateway(
+            "--policy", policy, "--port", f"left={name}-left", "--port", f"right={name}-right",
+            "--ha-priority", priority, "--ha-guid", f"{guid:#018x}", "--ha-key", key_file,
+            "--ha-listen", "127.0.0.1:0", *options, prefix=self.namespace.prefix))
+
+
+def wait_for_master(master: Gateway, *standbys: Gateway) -> None:
+    def is_ready(group: Any) -> bool:
+        return bool(group["state"] == "STANDBY" and group["in_step"])
+
+    wait_until(lambda: master.status()["role"] == "master"
+               and all(is_ready(each.status()["ha"]) for each in standbys), "the election")
+
+
+class Stream:
+    """Sends frames, all different, from one interface at a steady rate, and times their arrival."""
+
+    def __init__(self, namespace: Namespace, ends: tuple[str, str], frames: Sequence[bytes],
+                 per_second: float) -> None:
+        with namespace.entered():
+            self._out, self._in = (socket.socket(socket.AF_PACKET, socket.SOCK_RAW) for _ in ends)
+            for level, option, value in [(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1),
+                                         (socket.SOL_SOCKET, _SO_RCVBUFFORCE, 256 << 20),
+                                         (_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)]:
+                self._in.setsockopt(level, option, value)
+            self._out.bind((ends[0], 0))
+            self._in.bind((ends[1], 3))
+        self._frames, self._interval = frames, 1 / per_second
+        self._sent: dict[bytes, float] = {}
+        self._is_over = False
+        self._sender = threading.Thread(target=self._send)
+        self.lost = self.duplicates = 0
+        self.outage = 0.0  # the longest time from the sending of a frame to any next arrival
+
+    def _send(self) -> None:
+        for frame in self._frames:
+            if self._is_over:
+                return
+            self._sent[frame] = time.time()
+            self._out.send(frame)
+            time.sleep(self._interval)
+
+    def __enter__(self) -> Self:
+        self._sender.start()
+        time.sleep(0.1)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        time.sleep(0.1)
+        self._is_over = True
+        self._sender.join()
+        time.sleep(0.1)
+        arrived: dict[bytes, float] = {}
+        with self._out, self._in, suppress(BlockingIOError):
+            while True:
+                frame, control, _flags, _source = self._in.recvmsg(65536, 64, socket.MSG_DONTWAIT)
+                seconds, nanoseconds = struct.unpack("qq", control[0][2])
+                self.duplicates += frame in arrived and frame in self._sent
+                arrived.setdefault(frame, seconds + nanoseconds / 1e9)
+        next_arrival = float("inf")
+        for frame, sent in reversed(self._sent.items()):
+            self.lost += frame not in arrived
+            next_arrival = arrived.get(frame, next_arrival)
+            self.outage = max(self.outage, next_arrival - sent)

@@ -1,0 +1,11 @@
+sources = files(
+    'member.cpp',
+    'redundancy.cpp',
+    'sync_client.cpp',
+    'sync_server.cpp',
+)
+deps = [gateway]
+group = declare_dependency(
+    link_with: static_library('group', sources, dependencies: deps),
+    dependencies: deps,
+)

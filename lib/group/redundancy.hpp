@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "group/member.hpp"
+#include "group/options.hpp"
+
+namespace rocegate::group {
+
+/// The options, checked before any port is opened.
+struct Credentials {
+    /// Throws InputError.
+    explicit Credentials(const Options& options);
+
+    ha::Rank rank;
+    ha::Key key;
+    Descriptor listener;
+    std::uint16_t vlan;
+};
+
+/// A gateway's membership of its group, as the operator sees it.
+class Redundancy {
+public:
+    /// Takes the name of an event, and a line about it.
+    using Report = std::function<void(std::string_view, const std::string&)>;
+
+    Redundancy(gateway::Gateway& gateway, const Credentials& credentials, bool has_saved_state);
+
+    /// Returns once the gateway has acted on it, and any successor has taken over.
+    void set_drained(bool is_drained);
+
+    gateway::Status::Group status() const;
+
+    /// Logs and reports what has changed. To be called several times a second, by one thread.
+    void watch(const Report& report);
+
+private:
+    std::map<std::string, std::string> problems_in(const Member::View& view) const;
+
+    gateway::Gateway& gateway_;
+    ha::Rank rank_;
+    std::shared_ptr<const policy::Policy> digested_;
+    std::atomic<std::uint64_t> policy_digest_;
+    Member member_;
+    std::optional<ha::State> reported_state_;
+    std::map<std::string, Time> reported_problems_;
+};
+
+}  // namespace rocegate::group

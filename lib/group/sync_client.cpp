@@ -1,0 +1,91 @@
+#include "group/sync_client.hpp"
+
+#include <fmt/core.h>
+
+#include "control/mirror.hpp"
+#include "ha/batch.hpp"
+#include "ha/election.hpp"
+
+namespace rocegate::group {
+
+using namespace std::chrono_literals;
+
+SyncClient::SyncClient(const gateway::Gate& gate, ha::Run run, gateway::ControlCore& core,
+                       ha::Stations& stations)
+    : gate_(gate),
+      run_(run),
+      core_(core),
+      stations_(stations),
+      thread_([this](const std::stop_token& stop) { this->run(stop); }) {}
+
+void SyncClient::follow(ha::Run master, const ha::SyncAddress& address) {
+    if (master_ == master) return;
+    const std::lock_guard lock(mutex_);
+    master_ = master;
+    address_ = address;
+    error_.clear();
+    if (channel_ != nullptr) channel_->interrupt();
+    changed_.notify_all();
+}
+
+std::string SyncClient::error() const {
+    const std::lock_guard lock(mutex_);
+    return error_;
+}
+
+void SyncClient::run(const std::stop_token& stop) {
+    pthread_setname_np(pthread_self(), "sync");
+    const std::stop_callback on_stop(stop, [this] { follow(0, {}); });
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, stop, [&] { return master_ != 0; }) && !stop.stop_requested()) {
+        const ha::Run master = master_;
+        const ha::SyncAddress address = address_;
+        std::optional<ha::Channel> channel;
+        std::string error;
+        try {
+            channel_ = &channel.emplace(ha::Channel::for_connecting_to(address));
+            lock.unlock();
+            channel->set_patience(5s);
+            channel->connect(address, gate_.key);
+            stream(*channel, master);
+        } catch (const std::exception& failure) {
+            error = fmt::format("{}: {}", to_string(address), failure.what());
+        }
+        in_step_with_ = 0;
+        if (!lock) lock.lock();
+        channel_ = nullptr;
+        // A master that dies closes its connections first, and that is no fault of the channel.
+        if (!changed_.wait_for(lock, stop, 2 * ha::kDeadTime, [&] { return master_ != master; }))
+            error_ = error;
+    }
+}
+
+/// Returns when it is time to start afresh.
+void SyncClient::stream(ha::Channel& channel, ha::Run master) {
+    control::Mirror mirror;
+    std::optional<std::uint32_t> generation;
+    for (bool is_whole = false;;) {
+        channel.send(wire::big_endian(run_).bytes);
+        const std::vector<std::uint8_t> message = channel.receive();
+        const ha::Batch batch = ha::Batch::decode(message);
+        if (batch.master != master) throw std::runtime_error("another member answers there");
+        const bool goes_on = core_.call([&](control::Controller& controller) {
+            // A reload may have dropped records, or may admit some that were refused.
+            if (!generation) generation = controller.rules().generation;
+            if (gate_.is_open() || master_ != master || generation != controller.rules().generation)
+                return false;
+            mirror.apply(controller.ledger(), batch.updates);
+            if (batch.is_all && !is_whole) mirror.drop_the_rest(controller.ledger());
+            return true;
+        });
+        if (!goes_on) return;
+        for (const ha::Station& station : batch.stations) stations_.note(station, steady_now());
+        refused_ = mirror.refused();
+        if (!batch.is_all || std::exchange(is_whole, true)) continue;
+        in_step_with_ = master;
+        const std::lock_guard lock(mutex_);
+        error_.clear();
+    }
+}
+
+}  // namespace rocegate::group

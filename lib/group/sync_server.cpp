@@ -1,0 +1,117 @@
+#include "group/sync_server.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include "base/periodic.hpp"
+#include "gateway/subscription.hpp"
+#include "ha/batch.hpp"
+
+namespace rocegate::group {
+
+using namespace std::chrono_literals;
+
+namespace {
+
+constexpr Duration kPoll = 5ms;
+constexpr Duration kLongestSilence = 100ms;
+constexpr std::size_t kStationsAtOnce = 4096;
+
+ha::Run await_request(ha::Channel& channel) {
+    const auto request = channel.receive(sizeof(wire::Be64));
+    if (request.size() != sizeof(wire::Be64)) throw std::runtime_error("a request is too short");
+    return wire::view<wire::Be64>(request.data()).get();
+}
+
+}  // namespace
+
+SyncServer::SyncServer(const Descriptor& listener, const ha::Key& key, ha::Run run,
+                       gateway::ControlCore& core, const ha::Stations& stations)
+    : listener_(listener),
+      key_(key),
+      run_(run),
+      core_(core),
+      stations_(stations),
+      acceptor_(periodically("sync-accept", 1ms, [this] {
+          try {
+              admit({accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept"});
+          } catch (const std::system_error& error) {
+              spdlog::debug("--ha-listen: {}", error.what());
+          }
+      })) {}
+
+SyncServer::~SyncServer() {
+    shutdown(listener_.get(), SHUT_RDWR);
+    acceptor_ = {};
+    for (Client& client : clients_) client.channel.interrupt();
+}
+
+void SyncServer::admit(Descriptor socket) {
+    std::list<Client> leaving;  // their threads are joined after the lock has gone
+    const std::lock_guard lock(mutex_);
+    for (auto next = clients_.begin(); next != clients_.end();) {
+        const auto client = next++;
+        // Strangers must not be able to use up the places.
+        if (client->is_done || (client->run == 0 && clients_.size() == kMostClients)) {
+            client->channel.interrupt();
+            leaving.splice(leaving.end(), clients_, client);
+        }
+    }
+    if (clients_.size() == kMostClients) return;
+    Client& client = clients_.emplace_back(std::move(socket));
+    client.thread = std::jthread([this, &client] {
+        try {
+            serve(client);
+        } catch (const std::exception& error) {
+            spdlog::debug("--ha-listen: {}", error.what());
+        }
+        client.channel.interrupt();
+        const std::lock_guard ending(mutex_);
+        client.is_done = true;
+        changed_.notify_all();
+    });
+}
+
+void SyncServer::serve(Client& client) {
+    ha::Channel& channel = client.channel;
+    channel.set_patience(2s);
+    channel.accept(key_);
+    const ha::Run standby = await_request(channel);
+    channel.set_patience(30s);  // it may be busy with a reload
+    gateway::Subscription news(core_, [](control::Controller& controller, auto& subscriber) {
+        controller.ledger().resend_all(subscriber);
+    });
+    std::uint64_t station_position = 0;
+    std::vector<state::Update> updates;
+    std::unique_lock lock(mutex_);
+    client.run = standby;
+    for (Time next_word;;) {
+        const std::uint64_t flushes = flushes_;
+        lock.unlock();
+        const auto stations = stations_.since(station_position, kStationsAtOnce);
+        const bool is_all = news.take(updates) && stations.size() < kStationsAtOnce;
+        if (!updates.empty() || !stations.empty() || steady_now() >= next_word) {
+            channel.send(ha::Batch{run_, is_all, stations, updates}.encode());
+            await_request(channel);
+            next_word = is_all ? steady_now() + kLongestSilence : Time();
+        }
+        lock.lock();
+        if (!is_all) continue;
+        client.flushes_done = flushes;
+        changed_.notify_all();
+        changed_.wait_for(lock, kPoll, [&] { return flushes_ != flushes; });
+    }
+}
+
+void SyncServer::flush(ha::Run standby, Duration longest) {
+    std::unique_lock lock(mutex_);
+    const std::uint64_t wanted = ++flushes_;
+    changed_.notify_all();
+    changed_.wait_for(lock, longest, [&] {
+        return std::ranges::none_of(clients_, [&](const Client& client) {
+            return client.run == standby && !client.is_done && client.flushes_done < wanted;
+        });
+    });
+}
+
+}  // namespace rocegate::group

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+
+#include "gateway/control_core.hpp"
+#include "ha/channel.hpp"
+
+namespace rocegate::group {
+
+/// Streams this member's connections and stations to each standby that asks.
+class SyncServer {
+public:
+    static constexpr std::size_t kMostClients = 32;
+
+    SyncServer(const Descriptor& listener, const ha::Key& key, ha::Run run,
+               gateway::ControlCore& core, const ha::Stations& stations);
+    ~SyncServer();
+    SyncServer(const SyncServer&) = delete;
+    SyncServer& operator=(const SyncServer&) = delete;
+
+    /// Waits until that standby has taken in all that has happened so far, if it is connected.
+    void flush(ha::Run standby, Duration longest);
+
+private:
+    struct Client {
+        explicit Client(Descriptor socket) : channel(std::move(socket)) {}
+
+        ha::Channel channel;
+        ha::Run run = 0;  // once it has shown that it has the key
+        std::uint64_t flushes_done = 0;
+        bool is_done = false;
+        std::jthread thread;
+    };
+
+    void admit(Descriptor socket);
+    void serve(Client& client);
+
+    const Descriptor& listener_;
+    const ha::Key& key_;
+    ha::Run run_;
+    gateway::ControlCore& core_;
+    const ha::Stations& stations_;
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::uint64_t flushes_ = 0;
+    std::list<Client> clients_;
+    std::jthread acceptor_;
+};
+
+}  // namespace rocegate::group

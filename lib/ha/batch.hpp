@@ -1,0 +1,58 @@
+#pragma once
+
+// The sync stream. A standby sends its run to ask for a batch, which also says that it has taken
+// in the one before.
+
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "ha/rank.hpp"
+#include "ha/stations.hpp"
+#include "state/record.hpp"
+#include "wire/builder.hpp"
+
+namespace rocegate::ha {
+
+struct Batch {
+    Run master = 0;
+    bool is_all = false;  // with it, the standby has everything
+    std::span<const Station> stations;
+    std::span<const state::Update> updates;
+
+    struct Header {
+        wire::Be64 master;
+        std::uint8_t is_all;
+        wire::Be16 stations;
+        wire::Be16 updates;
+    };
+
+    std::vector<std::uint8_t> encode() const {
+        const Header header{wire::big_endian(master), static_cast<std::uint8_t>(is_all),
+                            wire::big_endian(static_cast<std::uint16_t>(stations.size())),
+                            wire::big_endian(static_cast<std::uint16_t>(updates.size()))};
+        std::vector<std::uint8_t> bytes;
+        for (const auto part : {std::as_bytes(std::span(&header, 1)).subspan(0),
+                                std::as_bytes(stations), std::as_bytes(updates)}) {
+            const auto* first = reinterpret_cast<const std::uint8_t*>(part.data());
+            bytes.insert(bytes.end(), first, first + part.size());
+        }
+        return bytes;
+    }
+
+    /// The result points into `bytes`. Throws std::runtime_error.
+    static Batch decode(std::span<const std::uint8_t> bytes) {
+        if (bytes.size() < sizeof(Header)) throw std::runtime_error("a batch is too short");
+        const auto& header = wire::view<Header>(bytes.data());
+        const std::size_t middle = sizeof header + header.stations.get() * sizeof(Station);
+        if (bytes.size() != middle + header.updates.get() * sizeof(state::Update))
+            throw std::runtime_error("a batch has the wrong length");
+        return {
+            header.master.get(),
+            header.is_all != 0,
+            {reinterpret_cast<const Station*>(bytes.data() + sizeof header), header.stations.get()},
+            {reinterpret_cast<const state::Update*>(bytes.data() + middle), header.updates.get()}};
+    }
+};
+
+}  // namespace rocegate::ha

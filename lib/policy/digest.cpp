@@ -1,0 +1,68 @@
+#include "policy/digest.hpp"
+
+#include <bit>
+
+#include "wire/crc32.hpp"
+
+namespace rocegate::policy {
+
+namespace {
+
+class Digest {
+public:
+    template <typename... Values>
+    void add(const Values&... values) {
+        (add_one(values), ...);
+    }
+    std::uint64_t value() const { return std::uint64_t{count_ | 1U} << 32U | crc_; }
+
+private:
+    void add_bytes(std::span<const std::uint8_t> bytes) {
+        crc_ = wire::crc32(crc_, bytes);
+        count_ += 2;
+    }
+    void add_one(std::integral auto number) {
+        add_bytes(wire::big_endian(static_cast<std::uint64_t>(number)).bytes);
+    }
+    void add_one(double number) { add(std::bit_cast<std::uint64_t>(number)); }
+    void add_one(const std::string& text) {
+        add_bytes({reinterpret_cast<const std::uint8_t*>(text.c_str()), text.size() + 1});
+    }
+    void add_one(const wire::IpAddress& address) { add_bytes(address.bytes()); }
+    void add_one(const wire::Mac& mac) { add_bytes(mac.bytes); }
+    void add_one(const wire::Guid& guid) { add(guid.value); }
+    void add_one(const wire::Prefix& prefix) { add(prefix.address, prefix.length); }
+    void add_one(const Quota& quota) { add(quota.qps, quota.half_open, quota.cm_rate); }
+    void add_one(const Member& member) { add(member.endpoint, int{member.membership}); }
+    void add_one(const Endpoint& each) {
+        add(each.name, each.addresses, each.port, each.vlan, each.mac, each.guid, each.quota);
+    }
+    void add_one(const Partition& each) {
+        add(each.name, each.number, int{each.everyone}, each.members, each.learns,
+            each.first_in_tables, each.services, each.allowed, each.groups, each.rate, each.quota);
+    }
+    template <typename T>
+    void add_one(const std::optional<T>& value) {
+        add(value.has_value());
+        if (value) add(*value);
+    }
+    template <typename T>
+    void add_one(const std::vector<T>& values) {
+        add(values.size());
+        for (const T& value : values) add(value);
+    }
+
+    std::uint32_t crc_ = 0;
+    std::uint32_t count_ = 0;
+};
+
+}  // namespace
+
+std::uint64_t digest_of(const Model& model) {
+    Digest digest;
+    digest.add(static_cast<int>(model.other), model.monitors, model.idle_time.count(),
+               model.endpoints, model.partitions);
+    return digest.value();
+}
+
+}  // namespace rocegate::policy

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "wire/icrc.hpp"
+
+namespace rocegate::wire {
+
+/// Checks ICRCs by ISA-L, except where that is measurably slow (doc/performance.md):
+/// - For ACKs, CNPs and other short packets a call is mostly overhead. It has a seed to prepare and
+///   a CRC to finish, where a yes or no will do.
+/// - On CPUs that multiply 256 bits at once but lack AVX-512, ISA-L 2.30 uses only 128.
+class IcrcCheck {
+public:
+    static constexpr std::size_t kLongestShort = 124;
+    static constexpr std::size_t kShortestLong = 192;
+
+    /// Asks the CPU what it can do.
+    IcrcCheck();
+
+    bool is_good(const Frame& frame) const {
+        if ((frame.ip_length & unless_short_) == 0) return is_good_if_short(frame);
+        if (frame.ip_length % 4 == 0 && frame.ip_length >= long_from_)
+            return is_good_if_long(frame);
+        return has_good_icrc(frame);
+    }
+
+private:
+    static bool is_good_if_short(const Frame& frame);
+    static bool is_good_if_long(const Frame& frame);
+
+    std::uint16_t unless_short_ = 0xffff;  // bits of a length
+    std::uint32_t long_from_ = UINT32_MAX;
+};
+
+}  // namespace rocegate::wire

@@ -1,0 +1,180 @@
+"""A redundant group between two Linux bridges."""
+
+import signal
+import socket
+import time
+
+import pytest
+
+from frames import roce
+from process import wait_until
+from segments import Segments, Stream, wait_for_master
+from support import CLIENT, CM, RIVAL, SERVER, SERVER_QP, Wire, ask, rocegate, shake_hands
+
+LOW, HIGH = 0x0100000000000002, 0x0200000000000001
+GROUP_MAC = b"\x03roceg"
+
+
+class HostWire(Wire):
+    """Like a host, it takes no notice of the gateways' own frames."""
+
+    @staticmethod
+    def wants(frame):
+        return not frame.startswith(GROUP_MAC)
+
+
+@pytest.fixture
+def hosts(namespace, wires):
+    return HostWire(namespace, "client"), HostWire(namespace, "server")
+
+
+@pytest.fixture
+def segments(namespace, hosts):
+    with Segments(namespace) as made:
+        yield made
+
+
+@pytest.fixture
+def pair(segments, policy, hosts):
+    """The master and its standby, with a connection through them."""
+    path = policy(keys=CM)
+    standby = segments.join("b", path, 3, HIGH)
+    master = segments.join("a", path, 3, LOW)
+    wait_for_master(master, standby)
+    shake_hands(hosts)
+    wait_until(lambda: '"established"' in ask(standby, "connections", "--json").stdout, "the copy")
+    return master, standby
+
+
+def stream(segments):
+    frames = [roce(CLIENT, SERVER, SERVER_QP, psn=psn) for psn in range(10_000)]
+    return Stream(segments.namespace, ("client", "server"), frames, 1000)
+
+
+def assert_connection_works(hosts):
+    frame = roce(CLIENT, SERVER, SERVER_QP, b"once more")
+    hosts[1].receive(0)
+    hosts[0].send([roce(RIVAL, SERVER, SERVER_QP), frame])
+    assert hosts[1].receive(1) == [frame]
+
+
+def test_the_standby_takes_over_a_dead_masters_connections(pair, hosts):
+    master, standby = pair
+    master.child.kill()
+    wait_for_master(standby)
+    # The server has said nothing since, so only the new master can have told the switch.
+    assert_connection_works(hosts)
+    summary = standby.stop()
+    assert summary["consumed"] > 0 and summary["dropped"]["qp_mismatch"] == 1
+
+
+def test_handovers_repeat_no_frame(pair, segments, hosts):
+    master, standby = pair
+    with stream(segments) as traffic:
+        assert "NOTACTIVE" in ask(master, "drain").stdout
+        assert standby.status()["role"] == "master"
+        assert "standby" in ask(master, "add-qp", CLIENT, SERVER, 9).stderr
+        assert ask(standby, "add-qp", CLIENT, SERVER, 9).returncode == 0
+        ask(master, "resume")
+        wait_for_master(master, standby)
+        assert "pinned" in ask(master, "qps").stdout
+        assert master.stop()["role"] == "master"
+        assert standby.status()["role"] == "master"
+    assert traffic.duplicates == 0
+    assert_connection_works(hosts)
+
+
+def test_a_frozen_master_does_not_forward_when_it_wakes(pair, segments, hosts):
+    master, standby = pair
+    with stream(segments) as traffic:
+        segments.namespace.ip("link set left-a type bridge_slave learning off")
+        segments.namespace.ip("link set left-b type bridge_slave learning off")
+        segments.namespace.ip("link set left-switch type bridge fdb_flush")  # so both get all
+        master.child.send_signal(signal.SIGSTOP)
+        wait_for_master(standby)
+        time.sleep(0.1)
+        master.child.send_signal(signal.SIGCONT)
+        wait_for_master(master, standby)
+    assert traffic.duplicates == 0
+    assert_connection_works(hosts)
+
+
+def test_a_master_whose_link_fails_gives_up_and_comes_back(pair, segments, hosts):
+    master, standby = pair
+    segments.namespace.ip("link set right-a down")
+    wait_for_master(standby)
+    assert master.status()["ha"]["reason"] == "a link is down"
+    assert_connection_works(hosts)
+    segments.namespace.ip("link set right-a up")
+    wait_for_master(master, standby)
+    assert_connection_works(hosts)
+
+
+def test_a_better_member_without_the_state_waits_and_says_why(segments, policy):
+    master = segments.join("a", policy(), 1, LOW)
+    wait_for_master(master)
+    segments.namespace.ip("link set lo down")
+    better = segments.join("b", policy(keys=CM), 9, HIGH)
+    better.wait_for("cannot get the master's connections")
+    for member in (master, better):
+        member.wait_for("has a different policy")
+    assert set(better.status()["ha"]["problems"]) == {"no_sync", "policy_differs"}
+    assert master.status()["role"] == "master"
+    segments.namespace.ip("link set lo up")
+    master.ask("reload")
+    wait_for_master(better, master)
+    wait_until(lambda: not better.status()["ha"]["problems"], "the problems to go")
+
+
+@pytest.mark.parametrize("guid, key, words", [(LOW, "the same", "duplicate GUID"),
+                                              (1, "another", "a different key")])
+def test_a_misconfigured_member_is_reported_and_makes_no_loop(guid, key, words, segments, policy):
+    members = [segments.join("a", policy(), 3, LOW, key="the same")]
+    wait_for_master(members[0])
+    with stream(segments) as traffic:
+        members.append(segments.join("b", policy(), 3, guid, key=key))
+        for member in members:
+            member.wait_for(words)
+        time.sleep(1.5)
+    assert sorted(member.status()["role"] for member in members) == ["master", "standby"]
+    assert traffic.duplicates == 0
+
+
+def test_a_tenant_cannot_unseat_the_master(pair, segments, wires, hosts):
+    master, standby = pair
+    master.child.kill()
+    wait_for_master(standby)
+    wires[0].socket.settimeout(1)
+    recording = [wires[0].socket.recv(2000) for _ in range(100)]
+    forged = [frame[:-1] + b"?" for frame in recording]
+    for frame in filter(lambda each: each.startswith(GROUP_MAC), (recording + forged) * 3):
+        for wire in wires:
+            wire.send([frame])
+        time.sleep(0.002)
+    group = standby.status()["ha"]
+    assert (group["state"], group["peers"], list(group["problems"])) == (
+        "MASTER", [], ["foreign_key"])
+
+
+def test_strangers_on_the_sync_port_keep_no_standby_out(segments, policy):
+    master = segments.join("a", policy(), 9, LOW)
+    port = int(master.status()["ha"]["listen"].split(":")[1])
+    with segments.namespace.entered():
+        strangers = [socket.create_connection(("127.0.0.1", port)) for _ in range(50)]
+    strangers[-1].sendall(b"rocegate sync 1\0" + bytes(32) + b"\0\0\0\x08" + bytes(24))
+    assert len(strangers[-1].makefile("rb").read()) == 48  # the greeting, and no more
+    wait_for_master(master, segments.join("b", policy(), 1, HIGH))
+
+
+@pytest.mark.parametrize("change, words", [
+    ({"--ha-key": None}, "needs --ha-guid, --ha-key and --ha-listen"),
+    ({"--ha-key": "/dev/null"}, "the key is empty"),
+    ({"--ha-guid": "12"}, "is not a GUID"),
+    ({"--ha-priority": 16}, "from 0 to 15"),
+    ({"--ha-listen": "127.0.0.1"}, "ADDRESS:PORT"),
+    ({"--ha-listen": "127.0.0.1:70000"}, "ADDRESS:PORT")])
+def test_bad_options_are_named(change, words, policy):
+    options = {"--ha-guid": "0x1", "--ha-key": policy(), "--ha-listen": "127.0.0.1:0"} | change
+    result = rocegate("run", "--policy", policy(), "--port", "net_null0", "--duration", 0,
+                      *(word for option in options.items() if option[1] for word in option))
+    assert result.returncode == 2 and words in result.stderr

@@ -1,0 +1,124 @@
+"""Connections across a restart."""
+
+import struct
+import subprocess
+import zlib
+
+import pytest
+
+from frames import REJ, cm_kind, read_pcap, roce
+from process import Gateway, wait_until
+from support import (CLIENT, CM, RIVAL, SERVER, SERVER_QP, ask, gen, json_lines, rocegate,
+                     shake_hands)
+
+ESTABLISHED = 4
+
+
+def records(folder):
+    """As doc/state.md describes them."""
+    header, *rest = (each for each, in struct.iter_unpack("128s",
+                                                          (folder / "connections").read_bytes()))
+    assert header.startswith(b"rocegate state\n\0\0\0\0\1")
+    return [record for record in rest
+            if record[0] and record[124:] == zlib.crc32(record[:124]).to_bytes(4, "big")]
+
+
+@pytest.fixture
+def start(policy, namespace, wires, tmp_path):
+    return lambda **options: Gateway(
+        "--policy", policy(keys=CM, **options), "--port", "left", "--port", "right",
+        "--state", tmp_path / "state", prefix=namespace.prefix)
+
+
+@pytest.fixture
+def killed(start, wires, tmp_path):
+    """The state of a gateway that was killed with a connection and one of two added QPs left."""
+    with start() as gateway:
+        shake_hands(wires)
+        wait_until(lambda: [each[2] for each in records(tmp_path / "state")] == [ESTABLISHED],
+                   "the record")
+        for command, qpn in [("add-qp", 8), ("add-qp", 9), ("remove-qp", 8)]:
+            assert ask(gateway, command, CLIENT, SERVER, qpn).returncode == 0
+    return tmp_path / "state"
+
+
+def passed_qps(wires, count):
+    probes = {roce(source, SERVER, qpn): qpn
+              for source in (RIVAL, CLIENT) for qpn in (8, 9, SERVER_QP)}
+    wires[0].send(probes)
+    return [probes[frame] for frame in wires[1].receive(count)]
+
+
+def test_connections_and_added_qps_outlive_a_kill(killed, start, wires):
+    for _ in range(2):
+        with start() as gateway:
+            assert passed_qps(wires, 2) == [9, SERVER_QP]
+            assert gateway.status()["saved_state"] == {"restored": 2, "refused": 0, "damage": None,
+                                                       "error": None}
+
+
+def test_what_the_policy_now_forbids_is_revoked_for_good(killed, start, wires):
+    with start(client="none") as gateway:
+        assert gateway.status()["saved_state"]["refused"] == 2
+        assert [cm_kind(frame) for wire in wires for frame in wire.receive(1)] == [REJ, REJ]
+    with start():
+        assert passed_qps(wires, 0) == []
+
+
+def test_a_damaged_file_is_kept_aside_and_the_rest_of_it_used(killed, start, wires):
+    damaged = bytearray((killed / "connections").read_bytes())
+    damaged[128 + 50] ^= 1
+    (killed / "connections").write_bytes(damaged)
+    with start() as gateway:
+        assert "1 of 3 records are damaged, the first at byte 128" in gateway.log
+        assert "kept as connections.damaged-1" in ask(gateway, "status").stdout
+        assert passed_qps(wires, 1) == [9]
+    assert (killed / "connections.damaged-1").read_bytes() == damaged
+    assert len(records(killed)) == 1
+
+
+def test_a_full_disk_stops_nothing_and_brings_nothing_back(start, wires, tmp_path):
+    state = tmp_path / "state"
+    state.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "none", state], check=True)
+    try:
+        with start() as gateway:
+            for qpn in [8, *range(100, 140), 9]:
+                assert ask(gateway, "add-qp", CLIENT, SERVER, qpn).returncode == 0
+            assert "No space left" in gateway.status()["saved_state"]["error"]
+            ask(gateway, "remove-qp", CLIENT, SERVER, 8)
+            assert passed_qps(wires, 1) == [9]
+            assert len(records(state)) == 30
+            subprocess.run(["mount", "-o", "remount,size=1m", state], check=True)
+            gateway.wait_for("being saved again")
+        with start() as gateway:
+            assert gateway.status()["qps"] == 41
+            assert passed_qps(wires, 1) == [9]
+    finally:
+        subprocess.run(["umount", "--lazy", state], check=True)
+
+
+def test_churn_leaves_the_file_as_the_tables_are(policy, tmp_path):
+    path, state = policy(keys=CM), tmp_path / "state"
+    gen("--policy", path, "--write", tmp_path / "in", "--qps", 3000, "--count", 20000, "--churn", 3,
+        "--payload", 4, "--op", "send,ud")
+
+    def connections(port, frames):
+        with Gateway("--policy", path, "--port", port, "--state", state) as gateway:
+            wait_until(lambda: gateway.status()["received"] == frames
+                       and not ask(gateway, "connections", "--state", "timewait").stdout, "the end")
+            rows = json_lines(ask(gateway, "qps", "--json").stdout)
+            gateway.stop()
+        return sorted(tuple(row.items()) for row in rows)
+
+    before = connections(f"net_pcap0,rx_pcap={tmp_path / 'in'}", len(read_pcap(tmp_path / "in")))
+    assert len(before) > 3000
+    assert connections("net_null0,no-rx=1", 0) == before
+
+
+def test_a_directory_serves_one_gateway(policy, tmp_path):
+    arguments = ["--policy", policy(), "--port", "net_null0,no-rx=1", "--state"]
+    with Gateway(*arguments, tmp_path / "state"):
+        assert "another gateway" in rocegate("run", *arguments, tmp_path / "state").stderr
+    result = rocegate("run", *arguments, policy())
+    assert result.returncode == 2 and "Not a directory" in result.stderr

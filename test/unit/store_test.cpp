@@ -1,0 +1,151 @@
+#include "state/store.hpp"
+
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "base/text.hpp"
+
+namespace rocegate::state {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class StateFile : public testing::Test {
+protected:
+    ~StateFile() override { fs::remove_all(folder); }
+
+    static Update pinned(Id id) {
+        Memo memo{Memo::Kind::pinned};
+        memo.connection.ends[1].qpn = wire::Qpn{id};
+        return {wire::big_endian(id), encode(memo)};
+    }
+    static Update removal(Id id) { return {wire::big_endian(id), encode(Memo{})}; }
+
+    void save(const std::vector<Update>& updates) {
+        Store store(folder);
+        store.stage(updates);
+        store.write();
+    }
+
+    /// The responders' QP numbers.
+    std::vector<Id> load() {
+        std::vector<Id> numbers;
+        damage = Store(folder).load([&](std::span<const Memo> some, std::span<Id> ids) {
+            for (std::size_t i = 0; i < some.size(); ++i) {
+                memos.push_back(some[i]);
+                numbers.push_back(ids[i] = number(some[i].connection.ends[1].qpn));
+            }
+        });
+        return numbers;
+    }
+
+    fs::path folder = fs::temp_directory_path() / ("rocegate-" + std::to_string(getpid()));
+    fs::path file = folder / "connections";
+    std::vector<Memo> memos;
+    std::string damage;
+};
+
+TEST_F(StateFile, TheSampleOfFormat1OpensWhole) {
+    fs::create_directory(folder);
+    fs::copy(ROCEGATE_SOURCE_DIR "/test/data/state/1", file);
+    load();
+    EXPECT_EQ(damage, "");
+    ASSERT_EQ(memos.size(), 4U);
+    const auto of = [&](Memo::Kind kind) { return *std::ranges::find(memos, kind, &Memo::kind); };
+    const cm::Connection connection = of(Memo::Kind::connection).connection;
+    EXPECT_EQ(connection.state, cm::State::established);
+    EXPECT_EQ(connection.partition, 0x10);
+    EXPECT_EQ(connection.ends[0].address.to_string(), "192.0.2.1");
+    EXPECT_EQ(connection.ends[1].guid.value, 0x000000fffe000002U);
+    EXPECT_EQ(connection.ends[1].qpn, wire::Qpn{0x14});
+    EXPECT_EQ(wire::port_of_service(connection.service), 7174);
+    EXPECT_EQ(of(Memo::Kind::resolved).qkey, 0x01234567U);
+    EXPECT_EQ(of(Memo::Kind::way_back).claims, (std::array{false, false}));
+    EXPECT_EQ(of(Memo::Kind::pinned).connection.ends[1].address.to_string(), "2001:db8::2");
+    const std::string bytes = read_text_file(file);
+    for (const Memo& memo : memos) {
+        const Record again = encode(memo);
+        EXPECT_NE(bytes.find(std::string(again.begin(), again.end())), std::string::npos);
+    }
+}
+
+TEST_F(StateFile, PlacesAreUsedAgain) {
+    save({pinned(2), pinned(3), removal(2), pinned(4), pinned(3), removal(9)});
+    EXPECT_THAT(load(), ElementsAre(4, 3));
+    EXPECT_EQ(fs::file_size(file), 3 * sizeof(Record));
+}
+
+TEST_F(StateFile, AnyDamageIsReportedAndKeptAndBringsNothingBack) {
+    save({pinned(2), pinned(3), pinned(4), removal(3)});
+    const std::string good = read_text_file(file);
+    for (std::size_t byte = 0; byte < good.size(); byte += 7) {
+        std::string flipped = good;
+        flipped[byte] = static_cast<char>(flipped[byte] ^ 0x10);
+        for (const std::string& bad :
+             {flipped, good.substr(0, byte), good.substr(0, byte / 128 * 128),
+              good.substr(0, byte) + std::string(good.size() - byte, '\0')}) {
+            std::ofstream(file) << bad;
+            const std::vector<Id> left = load();
+            EXPECT_THAT(left, testing::IsSubsetOf({2U, 4U})) << byte;
+            EXPECT_EQ(std::ranges::count(left, 2U), byte < 256 ? 0 : 1) << byte;
+            EXPECT_THAT(damage, HasSubstr("kept as connections.damaged-1")) << byte;
+            EXPECT_EQ(read_text_file(folder / "connections.damaged-1"), bad);
+            fs::remove(folder / "connections.damaged-1");
+        }
+    }
+}
+
+TEST_F(StateFile, ANewerFormatIsKeptAside) {
+    fs::create_directory(folder);
+    const Record header = encode(Header{kFormatVersion + 1});
+    std::ofstream(file) << std::string(header.begin(), header.end());
+    load();
+    EXPECT_THAT(damage, HasSubstr("format 2 is unknown"));
+}
+
+/// Makes writes fail from some byte of any file on.
+class SizeLimit {
+public:
+    explicit SizeLimit(rlim_t bytes) {
+        static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+        getrlimit(RLIMIT_FSIZE, &old_);
+        const rlimit lower{bytes, old_.rlim_max};
+        setrlimit(RLIMIT_FSIZE, &lower);
+    }
+    ~SizeLimit() { setrlimit(RLIMIT_FSIZE, &old_); }
+
+private:
+    rlimit old_{};
+};
+
+TEST_F(StateFile, RemovalsGetThroughWhenTheFileCannotGrow) {
+    {
+        Store store(folder);
+        store.stage(std::array{pinned(2), pinned(3)});
+        store.write();
+        store.stage(std::array{pinned(4), removal(2)});
+        const SizeLimit limit(3 * sizeof(Record) + 50);
+        EXPECT_THROW(store.write(), std::system_error);
+    }
+    EXPECT_THAT(load(), ElementsAre(3));
+    EXPECT_EQ(damage, "");
+}
+
+TEST_F(StateFile, AFileThatHasMissedARemovalGoes) {
+    Store store(folder);
+    store.stage(std::array{pinned(2), pinned(3)});
+    store.write();
+    store.stage(std::array{removal(3)});
+    const SizeLimit limit(2 * sizeof(Record));
+    EXPECT_THROW(store.write(), std::system_error);
+    EXPECT_FALSE(fs::exists(file));
+    EXPECT_TRUE(store.has_started_afresh());
+}
+
+}  // namespace
+}  // namespace rocegate::state
