@@ -5,6 +5,8 @@ project('rocegate', 'cpp',
     default_options: [
         'buildtype=release', 'cpp_std=c++20', 'warning_level=2', 'werror=true', 'b_ndebug=if-release',
         'b_pie=true',
+        # The compiler spends its time in the libraries' headers, so it gets each folder as one file.
+        'unity=on', 'unity_size=100',
     ],
 )
 
@@ -14,35 +16,64 @@ add_project_arguments(
     '-Wno-missing-field-initializers', # designated initialisers leave the rest at their defaults
     cpp.get_supported_arguments('-Wno-restrict'), # GCC 12 sees it in "literal" + std::string
     '-DROCEGATE_VERSION="@0@"'.format(meson.project_version()),
+    get_option('crc') == 'zlib' ? '-DROCEGATE_CRC_BY_ZLIB' : [],
     language: 'cpp',
 )
+
+parts = get_option('parts')
+if parts == 'auto'
+    parts = meson.is_subproject() ? 'api' : 'all'
+endif
+
+# Each library may use only those above it.
+crc_package = get_option('crc') == 'zlib' ? 'zlib' : 'libisal'
+crc = dependency(crc_package, include_type: 'system')
+fmt = dependency('fmt', include_type: 'system')
+subdir('lib/base')
+subdir('lib/wire')
+subdir('lib/api')
+if parts == 'api'
+    subdir_done()
+endif
 
 absl = [
     dependency('absl_flat_hash_map', include_type: 'system'),
     dependency('absl_btree', include_type: 'system'),
     dependency('absl_strings', include_type: 'system'),
 ]
-cli11 = dependency('CLI11', include_type: 'system')
-dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
-fmt = dependency('fmt', include_type: 'system')
-ibverbs = dependency('libibverbs', include_type: 'system')
-isal = dependency('libisal', include_type: 'system')
-json = dependency('nlohmann_json', include_type: 'system')
-ncurses = dependency('ncursesw', include_type: 'system')
-pcap = dependency('libpcap', include_type: 'system')
-prometheus = dependency('prometheus-cpp-pull', include_type: 'system')
-rdmacm = dependency('librdmacm', include_type: 'system')
 sodium = dependency('libsodium', include_type: 'system')
-spdlog = dependency('spdlog', include_type: 'system')
-threads = dependency('threads')
 toml = dependency('tomlplusplus', include_type: 'system')
+subdir('lib/policy')
+subdir('lib/cm')
+subdir('lib/state')
+subdir('lib/ha')
+subdir('lib/traffic')
 
-subdir('lib')
-subdir('drivers')
-# These stand on the drivers.
-subdir('lib/gateway')
-subdir('lib/group')
-subdir('lib/manage')
-subdir('lib/tester')
-subdir('app')
+if parts == 'all'
+    cli11 = dependency('CLI11', include_type: 'system')
+    curl = dependency('libcurl', include_type: 'system')
+    dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+    ibverbs = dependency('libibverbs', include_type: 'system')
+    json = dependency('nlohmann_json', include_type: 'system')
+    ncurses = dependency('ncursesw', include_type: 'system')
+    pcap = dependency('libpcap', include_type: 'system')
+    prometheus = dependency('prometheus-cpp-pull', include_type: 'system')
+    rdmacm = dependency('librdmacm', include_type: 'system')
+    spdlog = dependency('spdlog', include_type: 'system')
+    systemd = dependency('libsystemd', include_type: 'system')
+    threads = dependency('threads')
+    zstd = dependency('libzstd', include_type: 'system')
+    subdir('lib/fleet')
+    subdir('lib/qp')
+    subdir('lib/datapath')
+    subdir('lib/control')
+    subdir('drivers')
+    subdir('lib/gateway')
+    subdir('lib/group')
+    subdir('lib/manage')
+    subdir('lib/tester')
+    subdir('app')
+    subdir('conf')
+    subdir('doc')
+endif
 subdir('test')

@@ -1,13 +1,14 @@
 #pragma once
 
-// Each command takes its options as a plain struct and returns the exit status. Only options.cpp
-// knows the command line, which keeps its slow header out of the other files.
+// Each command takes its options as a plain struct and returns the exit status. Only cli/ knows
+// the command line.
 
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "fleet/location.hpp"
 #include "gateway/options.hpp"
 #include "group/options.hpp"
 #include "traffic/profile.hpp"
@@ -20,6 +21,8 @@ inline constexpr int kBadInput = 2;
 
 struct RunOptions {
     std::string policy;
+    fleet::Tls tls;
+    std::optional<std::string> name;
     gateway::Options gateway;
     group::Options group;
     std::optional<std::string> state;
@@ -72,6 +75,19 @@ struct GenOptions {
     bool json = false;
 };
 int gen(const GenOptions& options);
+
+struct FleetOptions {
+    std::string url;
+    fleet::Tls tls;
+    std::string policy;
+    std::optional<std::int64_t> revision;
+    bool wait = false;
+    std::size_t expected = 1;
+    double timeout = 30;
+    bool json = false;
+};
+int push(const FleetOptions& options);
+int show_fleet(const FleetOptions& options);
 
 struct RemoteOptions {
     std::string control;

@@ -113,7 +113,7 @@ int explain(const ExplainOptions& options) {
     const auto receiver = policy->endpoint_at(path.destination);
     const auto table =
         passed && receiver != kNoEndpoint ? policy->pkey_table(receiver) : std::vector<PKey>{};
-    const auto index = policy::pkey_index(table, ruling.key);
+    const auto index = wire::pkey_index(table, ruling.key);
     if (options.json) {
         fmt::print("{}\n",
                    to_line({{"verdict", passed ? "forward" : "drop"},

@@ -1,15 +1,17 @@
 #include <spdlog/spdlog.h>
+#include <sys/utsname.h>
 
 #include "app/commands.hpp"
 #include "app/summary.hpp"
+#include "app/supervisor.hpp"
 #include "base/error.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
 #include "manage/commands.hpp"
+#include "manage/health.hpp"
 #include "manage/metrics.hpp"
 #include "manage/server.hpp"
 #include "manage/telemetry.hpp"
-#include "policy/toml_policy.hpp"
 
 namespace rocegate::app {
 
@@ -17,25 +19,29 @@ namespace {
 
 constexpr Duration kTick = std::chrono::milliseconds(50);
 
-std::shared_ptr<const policy::Policy> load(const std::string& path) {
-    auto policy = policy::load_policy(path);
-    for (const std::string& warning : policy->model().warnings) spdlog::warn("{}", warning);
-    return policy;
+std::string host_name() {
+    utsname system{};
+    uname(&system);
+    return system.nodename;
+}
+
+void warn_of(const policy::Policy& policy, const RunOptions& options) {
+    for (const std::string& warning : policy.model().warnings) spdlog::warn("{}", warning);
+    if (options.gateway.monitor || policy.model().monitors)
+        spdlog::warn("monitor mode: the policy is not enforced");
 }
 
 void serve_until_the_end(const RunOptions& options, const Signals& signals,
                          manage::Appliance& appliance, manage::Commands& commands,
                          manage::Journal& journal) {
+    Supervisor supervisor;
     const Time end =
         options.duration ? steady_now() + from_seconds(*options.duration) : Time::max();
     while (steady_now() < end && !appliance.gateway.has_replayed_all()) {
         const int signal = signals.wait(std::min(kTick, end - steady_now()));
         if (signal == SIGINT || signal == SIGTERM) return;
-        try {
-            if (signal == SIGHUP) commands.reload();
-        } catch (const InputError&) {
-            // It has been logged, and there is nobody else to tell.
-        }
+        if (signal == SIGHUP) commands.try_reload();
+        supervisor.vouch_for(appliance.gateway);
         appliance.gateway.watch_ports();
         if (!appliance.redundancy) continue;
         appliance.redundancy->watch([&](std::string_view event, const std::string& message) {
@@ -63,9 +69,13 @@ void report(const gateway::Status& status, bool json) {
 int run(const RunOptions& options) {
     // Neither a reader of the log that goes away nor a limit on files may end the gateway.
     const Signals signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
-    const auto policy = load(options.policy);
     std::optional<state::Store> store;
     if (options.state) store.emplace(*options.state);
+    policy::FileSource file(options.policy);
+    std::optional<fleet::Follower> follower;
+    if (fleet::Location::is_url(options.policy))
+        follower.emplace(fleet::Location(options.policy, options.tls), options.state);
+    policy::Source& source = follower ? static_cast<policy::Source&>(*follower) : file;
     std::optional<group::Credentials> credentials;
     if (options.group.are_given()) credentials.emplace(options.group);
     std::optional<manage::Listener> listener;
@@ -75,7 +85,8 @@ int run(const RunOptions& options) {
     if (options.audit_log) audit_log.emplace(*options.audit_log, journal);
 
     manage::Appliance appliance{
-        {options.gateway, policy, journal.hooks(), credentials ? &credentials->key : nullptr}};
+        {options.gateway, source, journal.hooks(), credentials ? &credentials->key : nullptr},
+        follower ? &*follower : nullptr};
     gateway::Gateway& gateway = appliance.gateway;
     if (store) appliance.saver.emplace(gateway.control(), *store);
     if (credentials) {
@@ -83,7 +94,7 @@ int run(const RunOptions& options) {
                                      store && appliance.saver->status().restored > 0);
     }
     const auto read_status = [&] { return appliance.status(); };
-    manage::Commands commands(appliance, journal, [&] { return load(options.policy); });
+    manage::Commands commands(appliance, journal, source);
     const manage::Telemetry telemetry(read_status);
     std::optional<manage::Metrics> metrics;
     if (options.metrics) metrics.emplace(*options.metrics, read_status);
@@ -91,14 +102,23 @@ int run(const RunOptions& options) {
     std::optional<manage::Server> server;
     if (listener) server.emplace(*listener, std::ref(commands));
 
-    if (options.gateway.monitor || policy->model().monitors)
-        spdlog::warn("monitor mode: the policy is not enforced");
+    warn_of(*gateway.policy(), options);
     journal.publish("started", {{"policy", options.policy}});
     gateway.start();
+    std::jthread watcher;
+    std::jthread reporter;
+    if (follower) {
+        watcher = follower->watch([&] { commands.try_reload(); });
+        reporter = keep_reporting(follower->location(), [&] {
+            return manage::report_of(appliance.status(), options.name.value_or(host_name()));
+        });
+    }
     spdlog::info("ready");
     serve_until_the_end(options, signals, appliance, commands, journal);
     const gateway::Status last = appliance.status();
     if (appliance.redundancy) appliance.redundancy->set_drained(true);
+    watcher.request_stop();
+    reporter.request_stop();
     gateway.stop();
     gateway::Status summary = appliance.status();
     std::tie(summary.is_master, summary.group) = std::tie(last.is_master, last.group);

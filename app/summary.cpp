@@ -80,8 +80,20 @@ void print_status(const Json& status) {
     fmt::print("\n{:.2f} s at {:.3f} Mpps. Connections: {}. QP entries: {}. Refusals sent: {}.\n",
                seconds, static_cast<double>(count(status, "received")) / seconds / 1e6,
                count(status, "connections"), count(status, "qps"), count(status, "originated"));
-    for (const Json& each : status.value("saved_state", Json())) {
-        if (each.is_string()) fmt::print("Saved state: {}\n", each.get<std::string>());
+    const std::uint64_t replies = count(status, "replies_without_request");
+    const std::uint64_t rtus = count(status, "rtus_without_reply");
+    if (replies + rtus > 0) {
+        fmt::print(
+            "Replies without a request: {}. RTUs without a reply: {}. Do both directions "
+            "pass this gateway?\n",
+            replies, rtus);
+    }
+    if (status.contains("etcd"))
+        fmt::print("The policy is revision {} in etcd.\n", field(status["etcd"], "revision"));
+    for (const char* part : {"saved_state", "etcd"}) {
+        for (const Json& each : status.value(part, Json())) {
+            if (each.is_string()) fmt::print("Problem: {}\n", each.get<std::string>());
+        }
     }
     if (!status.contains("ha")) return;
     fmt::print("\n");

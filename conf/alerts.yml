@@ -67,3 +67,14 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Nobody is ready to take over from {{ $labels.instance }}."}
+      - alert: RocegateEtcdFailing
+        expr: rocegate_etcd_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} may not have the fleet's policy; see rocegate status."}
+      - alert: RocegateAsymmetricPath
+        expr: >-
+          increase(rocegate_replies_without_request_total[15m]) > 10
+          or increase(rocegate_rtus_without_reply_total[15m]) > 10
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} sees only one direction of handshakes."}

@@ -23,11 +23,20 @@ constexpr std::uint32_t kJumboMtu = 9216;
 // The UDP source port is what spreads one pair's QPs, here as in the switches.
 constexpr std::uint64_t kRssFields = RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP;
 
-std::uint64_t mbufs_for(const PortSpec& spec, const Port::Needs& needs, unsigned queues) {
+std::uint64_t mbufs_for(const PortSpec& spec, const Port::Needs& needs, unsigned queues,
+                        unsigned descriptors = kDescriptors) {
     // A receive ring, and the transmit ring of the port that the frames go to.
-    const std::uint64_t in_rings = std::uint64_t{2} * kDescriptors * queues;
+    const std::uint64_t in_rings = std::uint64_t{2} * descriptors * queues;
     return spec.mbufs_kept + in_rings +
            std::uint64_t{needs.workers} * (needs.mbufs_held + 2 * Pool::kCacheSize);
+}
+
+bool has_worker_outside(int socket) {
+    unsigned lcore = 0;
+    RTE_LCORE_FOREACH_WORKER(lcore) {
+        if (static_cast<int>(rte_lcore_to_socket_id(lcore)) != socket) return true;
+    }
+    return false;
 }
 
 /// Asks or tells the kernel something about an interface.
@@ -49,6 +58,9 @@ Port::Port(PortSpec spec, const Needs& needs) : spec_(std::move(spec)) {
     attach();
     rte_eth_dev_info info{};
     try {
+        // A bond takes in its members when it is first configured, and only then has their limits.
+        if (const rte_eth_conf plain{}; spec_.device.starts_with("net_bonding"))
+            check(rte_eth_dev_configure(id_, 1, 1, &plain), "adding its members");
         check(rte_eth_dev_info_get(id_, &info), "reading its capabilities");
         configure(info, needs);
         start(needs);
@@ -117,7 +129,19 @@ void Port::configure(const rte_eth_dev_info& info, const Needs& needs) {
         conf.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
     if (needs.sends_chains)
         conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+    if (needs.sends_chains && spec_.is_pci) require_chains(info);
     check(rte_eth_dev_configure(id_, rx_queues_, tx_queues_, &conf), "configuring it");
+}
+
+/// A NIC that cannot follow a chain sends its first mbuf alone, or hangs its queue.
+void Port::require_chains(const rte_eth_dev_info& info) const {
+    const bool has_chains = (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0;
+    const std::uint32_t longest_chain =
+        has_chains ? std::max<std::uint32_t>(1, info.tx_desc_lim.nb_mtu_seg_max) : 1;
+    const std::uint32_t least_room = (spec_.max_frame + longest_chain - 1) / longest_chain;
+    if (spec_.mbuf_room >= least_room) return;
+    throw InputError("port {} sends a frame from at most {} mbufs; --mbuf-size must be {} or more",
+                     quote(spec_.given), longest_chain, least_room + RTE_PKTMBUF_HEADROOM);
 }
 
 void Port::start(const Needs& needs) {
@@ -126,8 +150,9 @@ void Port::start(const Needs& needs) {
     std::uint16_t tx_descriptors = kDescriptors;
     check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_descriptors_, &tx_descriptors),
           "sizing its rings");
-    pool_.emplace(mbufs_for(spec_, needs, rx_queues_), spec_.mbuf_room, socket,
-                  needs.all_ports_copy);
+    pool_.emplace(mbufs_for(spec_, needs, rx_queues_,
+                            std::max({kDescriptors, rx_descriptors_, tx_descriptors})),
+                  spec_.mbuf_room, socket, needs.all_ports_copy);
     for (std::uint16_t queue = 0; queue < rx_queues_; ++queue) {
         check(rte_eth_rx_queue_setup(id_, queue, rx_descriptors_, socket, nullptr, pool_->get()),
               "setting up a receive queue");
@@ -141,6 +166,12 @@ void Port::start(const Needs& needs) {
     if (rte_eth_promiscuous_enable(id_) != 0 && spec_.is_pci) {
         spdlog::warn("port {} cannot be promiscuous, so it may see only its own frames",
                      quote(spec_.name));
+    }
+    // Some drivers filter multicast even then, and neighbour discovery and the election need it.
+    rte_eth_allmulticast_enable(id_);
+    if (socket != SOCKET_ID_ANY && has_worker_outside(socket)) {
+        spdlog::warn("port {} is on NUMA node {}, and a worker is not; choose cores with -- -l",
+                     quote(spec_.name), socket);
     }
 }
 

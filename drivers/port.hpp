@@ -57,6 +57,7 @@ public:
 private:
     void attach();
     void configure(const rte_eth_dev_info& info, const Needs& needs);
+    void require_chains(const rte_eth_dev_info& info) const;
     void start(const Needs& needs);
     void enable_pfc(unsigned priority);
     void check(int result, std::string_view doing) const;

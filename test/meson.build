@@ -3,29 +3,54 @@ gmock = dependency('gmock', include_type: 'system', required: false, disabler: t
 rapidcheck = cpp.find_library('rapidcheck', required: false, disabler: true)
 zlib = dependency('zlib', required: false, disabler: true)
 
-unit_tests = executable('unit_tests',
-    files(
+sources = files(
+    'unit/api_test.cpp',
+    'unit/election_test.cpp',
+    'unit/policy_test.cpp',
+    'unit/store_test.cpp',
+    'unit/wire_test.cpp',
+)
+deps = [policy, ha, rocegate_dep, gtest, gmock, rapidcheck, zlib]
+if parts == 'all'
+    sources += files(
         'unit/ageing_test.cpp',
         'unit/connection_test.cpp',
-        'unit/election_test.cpp',
         'unit/handoff_test.cpp',
         'unit/handshake_test.cpp',
         'unit/mirror_test.cpp',
-        'unit/policy_test.cpp',
-        'unit/store_test.cpp',
         'unit/table_test.cpp',
         'unit/verdict_test.cpp',
-        'unit/wire_test.cpp',
-    ),
-    dependencies: [control, ha, gtest, gmock, rapidcheck, zlib],
+    )
+    deps += control
+endif
+unit_tests = executable('unit_tests', sources,
+    dependencies: deps,
     cpp_args: '-DROCEGATE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
     override_options: ['optimization=0'], # they take longer to compile than to run
     build_by_default: false,
 )
-test('unit', unit_tests, env: {'RC_PARAMS': 'seed=1'})
+test('unit', unit_tests, env: {'RC_PARAMS': 'seed=1'}, timeout: 600)
+if parts != 'all'
+    subdir_done()
+endif
 
 google_benchmark = dependency('benchmark', include_type: 'system', required: false, disabler: true)
 executable('micro_bench', 'bench/micro.cpp',
     dependencies: [control, drivers, traffic, google_benchmark, zlib],
+    build_by_default: false,
+)
+
+# Only Clang links it, but any compiler's build describes it to the linter.
+executable('fuzzer',
+    files(
+        'fuzz/frames.cpp',
+        'fuzz/handshakes.cpp',
+        'fuzz/main.cpp',
+        'fuzz/peers.cpp',
+        'fuzz/policies.cpp',
+        'fuzz/requests.cpp',
+    ),
+    dependencies: manage,
+    link_args: '-fsanitize=fuzzer',
     build_by_default: false,
 )

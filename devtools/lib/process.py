@@ -49,6 +49,11 @@ class Process:
     def log(self) -> str:
         return _text_of(self._stderr)
 
+    def mebibytes(self, field: str) -> float:
+        """Of memory, by its name in /proc/PID/status."""
+        with open(f"/proc/{self.child.pid}/status") as status:
+            return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
+
     def type_line(self, line: str) -> None:
         assert self.child.stdin
         self.child.stdin.write(line.encode() + b"\n")

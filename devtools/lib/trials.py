@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -54,14 +53,30 @@ def through_memif(policy: Path, forwarder: str, options: str) -> Any:
 
 def bytes_per_entry(policy: Path, capture: Path, entries: int) -> float:
     """What the process's resident memory grows by, against the same run with nothing to learn."""
-    def resident(port: str, wanted: int) -> int:
+    def resident(port: str, wanted: int) -> float:
         with Gateway("--policy", policy, "--port", port) as gateway:
             wait_until(lambda: gateway.status()["qps"] >= wanted, "the entries", 120)
-            status = Path(f"/proc/{gateway.child.pid}/status").read_text()
-            return 1024 * int(re.findall(r"RssAnon:\s+(\d+)", status)[0])
+            return gateway.mebibytes("RssAnon") * 2**20
 
     full = resident(f"net_pcap0,rx_pcap={capture}", entries)
     return (full - resident("net_null0,no-rx=1", 0)) / entries
+
+
+def start_up(policy: Path, port: object) -> tuple[float, float]:
+    """Seconds until a gateway is ready, and the most MiB that it has had by then."""
+    start = time.monotonic()
+    with Gateway("--policy", policy, "--port", port) as gateway:
+        return time.monotonic() - start, gateway.mebibytes("VmHWM")
+
+
+def cost_of(*arguments: object) -> tuple[float, float]:
+    """The seconds that a command takes, and its most MiB."""
+    start = time.monotonic()
+    child = subprocess.Popen([ROCEGATE, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        raise ChildProcessError(f"{arguments} failed")
+    return time.monotonic() - start, usage.ru_maxrss / 1024
 
 
 def restart(policy: Path, handshakes: Path, connections: int) -> float:

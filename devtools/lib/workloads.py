@@ -19,9 +19,10 @@ class Workloads:
         path = self._folder / f"{endpoints}-{members}-{qps}.toml"
         with open(path, "w") as file:
             for host in range(endpoints):
-                high, low = divmod(host, 256)
-                print(f'[[endpoint]]\nname = "h{host}"\nmac = "02:00:00:00:{high:02x}:{low:02x}"\n'
-                      f'addresses = ["10.0.{high}.{low}", "2001:db8::1:{host:x}"]', file=file)
+                number = host.to_bytes(3)
+                print(f'[[endpoint]]\nname = "h{host}"\nmac = "02:00:00:{number.hex(":")}"\n'
+                      f'addresses = ["10.{".".join(map(str, number))}", '
+                      f'"2001:db8::{1 + (host >> 16)}:{host & 0xffff:x}"]', file=file)
             for first in range(0, endpoints, 10):
                 print(f'[[partition]]\nname = "p{first}"\npkey = {first // 10 + 1}\nqps = "{qps}"\n'
                       f'{members} = {[f"h{host}" for host in range(first, first + 10)]}', file=file)

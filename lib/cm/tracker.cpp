@@ -62,8 +62,11 @@ Outcome Tracker::on_message(const Envelope& envelope, const CmMessage& message, 
     }
     const std::optional<EndRef> own = find_own(envelope, message);
     if (names_foreign_id(envelope, message, own)) return {Verdict::cm_invalid};
+    if (own) return on_answer(*own, envelope, message, now);
+    if (message.kind == CmKind::rep || message.kind == CmKind::sidr_rep) ++strays_.replies;
+    if (message.kind == CmKind::rtu) ++strays_.confirmations;
     // Late retries, and connections older than the gateway, must be able to finish.
-    return own ? on_answer(*own, envelope, message, now) : Outcome{};
+    return {};
 }
 
 /// Linux ends a connection when a REQ or a REP repeats its GUID and QP number, or a cancellation

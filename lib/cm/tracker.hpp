@@ -7,6 +7,7 @@
 
 #include "cm/connection.hpp"
 #include "cm/directory.hpp"
+#include "cm/strays.hpp"
 #include "wire/verdict.hpp"
 
 namespace rocegate::cm {
@@ -73,6 +74,7 @@ public:
     /// Lets `update` renumber each connection's endpoints, as after a change of policy.
     void renumber(absl::FunctionRef<void(Connection&)> update);
 
+    const Strays& strays() const { return strays_; }
     std::size_t size() const { return used_ - free_.size(); }
     /// All connections have lower IDs than this. An ID that is not in use is in State::free.
     ConnectionId end_id() const { return used_; }
@@ -98,6 +100,7 @@ private:
     std::size_t capacity_;
     Observer& observer_;
     PagedArray<Connection> connections_;
+    Strays strays_;
     ConnectionId used_ = 0;
     std::vector<ConnectionId> free_;
     Directory directory_{connections_};

@@ -11,24 +11,37 @@ namespace rocegate::gateway {
 
 using datapath::PortIndex;
 
-Gateway::Gateway(const Options& options, std::shared_ptr<const policy::Policy> policy,
-                 control::Hooks hooks, const ha::Key* group_key)
-    : shared_(options.table_capacity), policy_(policy) {
-    const auto specs = drivers::parse_ports(options.ports);
-    if (specs.size() > datapath::kMaxPorts) {
-        throw InputError("{} ports are more than the limit of {}", specs.size(),
+namespace {
+
+datapath::Site site_of(const std::vector<drivers::PortSpec>& specs, const Options& options) {
+    datapath::Site site{.monitors = options.monitor};
+    for (const auto& spec : specs) site.port_names.push_back(spec.name);
+    if (site.port_names.size() > datapath::kMaxPorts) {
+        throw InputError("{} ports are more than the limit of {}", site.port_names.size(),
                          datapath::kMaxPorts);
     }
-    for (const auto& spec : specs) site_.port_names.push_back(spec.name);
-    site_.monitors = options.monitor;
     for (const std::string& trunk : options.trunks) {
-        const auto port = std::find(site_.port_names.begin(), site_.port_names.end(), trunk);
-        if (port == site_.port_names.end())
+        const auto port = std::ranges::find(site.port_names, trunk);
+        if (port == site.port_names.end())
             throw InputError("--trunk: there is no port named {}", quote(trunk));
-        site_.trunks.set(port - site_.port_names.begin());
+        site.trunks.set(port - site.port_names.begin());
     }
+    return site;
+}
+
+}  // namespace
+
+Gateway::Gateway(const Options& options, policy::Source& source, control::Hooks hooks,
+                 const ha::Key* group_key)
+    : shared_(options.table_capacity) {
+    const auto specs = drivers::parse_ports(options.ports);
+    site_ = site_of(specs, options);
     // Before any port is opened, since opening one may already overwrite a file.
-    auto rules = std::make_unique<datapath::Ruleset>(std::move(policy), site_);
+    std::unique_ptr<datapath::Ruleset> rules;
+    source.load_first([&](std::shared_ptr<const policy::Policy> policy) {
+        rules = std::make_unique<datapath::Ruleset>(std::move(policy), site_);
+    });
+    policy_ = rules->shared_policy();
 
     drivers::EalOptions eal = options.eal;
     eal.pin_workers = options.spin;
@@ -103,6 +116,13 @@ std::uint32_t Gateway::reload(std::shared_ptr<const policy::Policy> policy) {
     return old_rules->generation + 1;
 }
 
+void Gateway::await_progress() {
+    const qp::Rcu::Token token = shared_.rcu.start();
+    while (!shared_.rcu.has_passed(token))
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    control_->call([](const control::Controller&) {});
+}
+
 void Gateway::watch_ports() {
     const std::lock_guard lock(ports_mutex_);
     links_->poll();
@@ -144,6 +164,7 @@ Status Gateway::status() {
         status.qps = shared_.table.size();
         status.qp_capacity = shared_.table.capacity();
         status.connections = ledger.tracker().size();
+        status.strays = ledger.tracker().strays();
         status.half_open = ledger.accounts().half_open();
         for (const auto& partition : policy->model().partitions) {
             status.partitions.push_back(

@@ -6,6 +6,7 @@
 #include "gateway/options.hpp"
 #include "gateway/status.hpp"
 #include "gateway/worker.hpp"
+#include "policy/source.hpp"
 
 namespace rocegate::gateway {
 
@@ -14,8 +15,8 @@ namespace rocegate::gateway {
 class Gateway {
 public:
     /// With a group's key it forwards only while its gate is open. Throws InputError.
-    Gateway(const Options& options, std::shared_ptr<const policy::Policy> policy,
-            control::Hooks hooks, const ha::Key* group_key);
+    Gateway(const Options& options, policy::Source& source, control::Hooks hooks,
+            const ha::Key* group_key);
     ~Gateway();
     Gateway(const Gateway&) = delete;
     Gateway& operator=(const Gateway&) = delete;
@@ -28,6 +29,9 @@ public:
     std::uint32_t reload(std::shared_ptr<const policy::Policy> policy);
     void count_failed_reload() { ++failed_reloads_; }
     std::shared_ptr<const policy::Policy> policy() const { return policy_; }
+
+    /// Returns once each worker and the control core have shown that they do not hang.
+    void await_progress();
 
     /// Keeps up with the ports. To be called several times a second.
     void watch_ports();

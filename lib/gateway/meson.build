@@ -10,7 +10,7 @@ sources = files(
     'worker.cpp',
     'worker_in_group.cpp',
 )
-deps = [control, drivers, ha, json]
+deps = [control, drivers, fleet, ha, json]
 gateway = declare_dependency(
     link_with: static_library('gateway', sources, dependencies: deps),
     dependencies: deps,

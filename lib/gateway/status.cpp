@@ -19,6 +19,13 @@ Json json_of(const Status::Saving& saving) {
             {"error", text_or_null(saving.error)}};
 }
 
+Json json_of(const fleet::Standing& standing) {
+    return {{"revision", standing.revision},
+            {"outage", text_or_null(standing.outage)},
+            {"refusal", text_or_null(standing.refusal)},
+            {"cache_error", text_or_null(standing.cache_error)}};
+}
+
 Json json_of(const Status::Member& member) {
     return {{"guid", member.rank.guid.to_string()},
             {"priority", member.rank.priority},
@@ -43,8 +50,8 @@ Json json_of(const Status::Group& group) {
 Json to_json(const Status& status) {
     Json json{{"seconds", status.seconds}};
     json.update(to_json(status.tally));
-    json.update({{"role", status.is_master ? "master" : "standby"},
-                 {"mode", status.monitors ? "monitor" : "enforce"},
+    json.update({{"role", status.role()},
+                 {"mode", status.mode()},
                  {"originated", status.originated},
                  {"policy_generation", status.policy_generation},
                  {"failed_reloads", status.failed_reloads},
@@ -52,7 +59,10 @@ Json to_json(const Status& status) {
                  {"qp_capacity", status.qp_capacity},
                  {"connections", status.connections},
                  {"half_open", status.half_open},
-                 {"mbufs_in_use", status.mbufs_in_use}});
+                 {"mbufs_in_use", status.mbufs_in_use},
+                 {"replies_without_request", status.strays.replies},
+                 {"rtus_without_reply", status.strays.confirmations}});
+    if (status.etcd) json["etcd"] = json_of(*status.etcd);
     if (status.saving) json["saved_state"] = json_of(*status.saving);
     if (status.group) json["ha"] = json_of(*status.group);
     Json& ports = json["ports"] = Json::array();

@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "cm/strays.hpp"
 #include "datapath/tally.hpp"
 #include "drivers/port.hpp"
+#include "fleet/standing.hpp"
 #include "ha/announcement.hpp"
 
 namespace rocegate::gateway {
@@ -52,10 +54,15 @@ struct Status {
         std::map<std::string, std::string> problems;  // by name
     };
 
+    std::string_view role() const { return is_master ? "master" : "standby"; }
+    std::string_view mode() const { return monitors ? "monitor" : "enforce"; }
+
     double seconds = 0;
     bool is_master = true;
     std::optional<Saving> saving;
     std::optional<Group> group;
+    std::optional<fleet::Standing> etcd;
+    cm::Strays strays;
     datapath::Tally tally;
     std::uint64_t originated = 0;
     std::vector<Port> ports;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fleet/follower.hpp"
 #include "gateway/gateway.hpp"
 #include "gateway/saver.hpp"
 #include "group/redundancy.hpp"
@@ -12,6 +13,7 @@ struct Appliance {
         gateway::Status status = gateway.status();
         if (saver) status.saving = saver->status();
         if (redundancy) status.group = redundancy->status();
+        if (follower != nullptr) status.etcd = follower->standing();
         return status;
     }
 
@@ -21,6 +23,7 @@ struct Appliance {
     }
 
     gateway::Gateway gateway;
+    const fleet::Follower* follower = nullptr;
     std::optional<gateway::Saver> saver;
     std::optional<group::Redundancy> redundancy;
 };

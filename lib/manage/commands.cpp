@@ -102,12 +102,8 @@ Json list(gateway::Gateway& gateway, const Json& request, Connection& client, Co
 
 }  // namespace
 
-Commands::Commands(Appliance& appliance, Journal& journal,
-                   std::function<std::shared_ptr<const policy::Policy>()> load)
-    : appliance_(appliance),
-      gateway_(appliance.gateway),
-      journal_(journal),
-      load_(std::move(load)) {}
+Commands::Commands(Appliance& appliance, Journal& journal, policy::Source& source)
+    : appliance_(appliance), gateway_(appliance.gateway), journal_(journal), source_(source) {}
 
 Json Commands::operator()(const Json& request, Connection& client) {
     const std::string command = text_in(request, "command");
@@ -128,11 +124,16 @@ Json Commands::operator()(const Json& request, Connection& client) {
 Json Commands::reload() {
     const std::lock_guard lock(reload_mutex_);
     try {
-        const auto policy = load_();
-        Json result{{"policy_generation", gateway_.reload(policy)},
-                    {"endpoints", policy->model().endpoints.size()},
-                    {"partitions", policy->model().partitions.size()},
-                    {"warnings", policy->model().warnings}};
+        Json result;
+        source_.load([&](const std::shared_ptr<const policy::Policy>& policy) {
+            const policy::Model& model = policy->model();
+            const std::uint32_t generation = gateway_.reload(policy);
+            for (const std::string& warning : model.warnings) spdlog::warn("{}", warning);
+            result = {{"policy_generation", generation},
+                      {"endpoints", model.endpoints.size()},
+                      {"partitions", model.partitions.size()},
+                      {"warnings", model.warnings}};
+        });
         appliance_.save();
         spdlog::info("policy reloaded");
         journal_.publish("policy_reloaded", result);
@@ -142,6 +143,14 @@ Json Commands::reload() {
         spdlog::error("reload failed, and the old policy stays in force: {}", error.what());
         journal_.publish("policy_refused", {{"error", error.what()}});
         throw InputError("{}; the old policy stays in force", error.what());
+    }
+}
+
+void Commands::try_reload() {
+    try {
+        reload();
+    } catch (const InputError&) {
+        // It has been logged.
     }
 }
 

@@ -3,21 +3,22 @@
 #include "manage/appliance.hpp"
 #include "manage/connection.hpp"
 #include "manage/journal.hpp"
+#include "policy/source.hpp"
 
 namespace rocegate::manage {
 
 /// What an operator can ask of a running gateway. Several threads may ask at once.
 class Commands {
 public:
-    /// `load` reads the policy afresh, or throws InputError.
-    Commands(Appliance& appliance, Journal& journal,
-             std::function<std::shared_ptr<const policy::Policy>()> load);
+    Commands(Appliance& appliance, Journal& journal, policy::Source& source);
 
     /// A Server's handler.
     Json operator()(const Json& request, Connection& client);
 
     /// Logs the outcome. Throws InputError, and then the old policy stays in force.
     Json reload();
+    /// For callers that have nobody to tell.
+    void try_reload();
 
 private:
     Json list_qps(const Json& request, Connection& client);
@@ -32,7 +33,7 @@ private:
     Appliance& appliance_;
     gateway::Gateway& gateway_;
     Journal& journal_;
-    std::function<std::shared_ptr<const policy::Policy>()> load_;
+    policy::Source& source_;
     std::mutex reload_mutex_;  // or an older file could win
 };
 

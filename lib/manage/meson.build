@@ -2,6 +2,7 @@ sources = files(
     'commands.cpp',
     'connection.cpp',
     'describe.cpp',
+    'health.cpp',
     'journal.cpp',
     'metrics.cpp',
     'server.cpp',

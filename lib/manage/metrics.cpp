@@ -105,6 +105,18 @@ void add_redundancy(Page& page, const Status& status) {
              group.problems.size());
 }
 
+void add_fleet(Page& page, const Status& status) {
+    const fleet::Standing standing = status.etcd.value_or(fleet::Standing{});
+    page.add("etcd_revision", "The revision of the policy in force, if it is from etcd.", {},
+             standing.revision);
+    page.add("etcd_failing", "Whether etcd is away, or its policy is refused or not cached.", {},
+             standing.is_failing());
+    page.add("replies_without_request_total", "REPs and SIDR_REPs whose request did not pass here.",
+             {}, status.strays.replies);
+    page.add("rtus_without_reply_total", "RTUs whose REP did not pass here.", {},
+             status.strays.confirmations);
+}
+
 class Collector : public prometheus::Collectable {
 public:
     explicit Collector(std::function<Status()> read) : read_(std::move(read)) {}
@@ -124,6 +136,7 @@ public:
         page.add("originated_frames_total", "Refusals and revocations sent.", {},
                  status.originated);
         add_redundancy(page, status);
+        add_fleet(page, status);
         for (const auto& port : status.ports) add_port(page, port);
         for (const auto& partition : status.partitions) add_partition(page, partition);
         for (std::size_t i = 0; i < status.workers.size(); ++i) {

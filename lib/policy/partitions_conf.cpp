@@ -218,10 +218,19 @@ private:
                 rule_->partition.everyone = membership;
                 rule_->members.clear();
             } else if (!is("ALL_SWITCHES") && !is("ALL_ROUTERS") && !is("SELF")) {
-                for (const EndpointId id : endpoints_named(item.name))
-                    rule_->members[id] = membership;
+                enrol(endpoints_named(item.name), membership);
             }
         }
+    }
+
+    /// Many endpoints may share a GUID, so the file's size is no limit on this.
+    void enrol(const std::vector<EndpointId>& endpoints, Membership membership) {
+        constexpr std::size_t kMostMemberships = 10'000'000;
+        memberships_ += endpoints.size();
+        if (memberships_ > kMostMemberships)
+            throw InputError("{}: more than the limit of {} memberships", place(),
+                             kMostMemberships);
+        for (const EndpointId id : endpoints) rule_->members[id] = membership;
     }
 
     const std::vector<EndpointId>& endpoints_named(Text word) {
@@ -265,6 +274,7 @@ private:
     absl::flat_hash_map<std::string, Draft*> by_name_;
     std::uint16_t next_free_ = 1;
     std::size_t line_ = 0;
+    std::size_t memberships_ = 0;
     bool has_rules_ = false;
     Draft* rule_ = nullptr;
     Membership usual_ = kLimited;  // the rule's defmember

@@ -99,12 +99,4 @@ std::vector<PKey> Policy::pkey_table(EndpointId endpoint) const {
     return table;
 }
 
-std::optional<std::size_t> pkey_index(std::span<const PKey> table, PKey key) {
-    const auto matches = [&](PKey held) { return held.matches(key); };
-    const auto matching = std::find_if(table.begin(), table.end(), matches);
-    if (matching == table.end()) return std::nullopt;
-    const auto exact = std::find(table.begin(), table.end(), key);
-    return (exact != table.end() ? exact : matching) - table.begin();
-}
-
 }  // namespace rocegate::policy

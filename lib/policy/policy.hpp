@@ -92,8 +92,4 @@ private:
     absl::flat_hash_map<wire::IpAddress, std::vector<const Partition*>> groups_;
 };
 
-/// Where a key that arrives is found in a P_Key table: the exact key before a matching one, so
-/// that the index tells which key was on the wire.
-std::optional<std::size_t> pkey_index(std::span<const wire::PKey> table, wire::PKey key);
-
 }  // namespace rocegate::policy

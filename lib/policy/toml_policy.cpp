@@ -174,8 +174,14 @@ Partition read_partition(const TomlValue& table, const Names& endpoints, Names& 
 
 }  // namespace
 
-std::shared_ptr<const Policy> parse_policy(std::string_view text,
-                                           const std::filesystem::path& file) {
+std::optional<std::string> read_if_present(const std::filesystem::path& file) {
+    std::error_code unreadable;
+    return exists(file, unreadable) || unreadable ? std::optional(read_text_file(file))
+                                                  : std::nullopt;
+}
+
+std::shared_ptr<const Policy> parse_policy(std::string_view text, const std::filesystem::path& file,
+                                           const ReadConf& read_conf) {
     const toml::table document = parse_toml(text, file.string());
     const TomlValue root(document, "the policy");
     root.allow_keys({"other", "mode", "partitions_conf", "limits", "endpoint", "partition"});
@@ -205,9 +211,10 @@ std::shared_ptr<const Policy> parse_policy(std::string_view text,
     }
     if (const auto name = root.find("partitions_conf")) {
         const std::filesystem::path path = file.parent_path() / name->text();
-        if (!exists(path))
+        const auto conf = read_conf(path);
+        if (!conf)
             name->fail(fmt::format("partitions_conf: there is no file {}", quote(path.string())));
-        add_partitions_conf(read_text_file(path), path.string(), model);
+        add_partitions_conf(*conf, path.string(), model);
     }
     return std::make_shared<const Policy>(std::move(model));
 }

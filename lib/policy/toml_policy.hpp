@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -8,9 +9,13 @@
 
 namespace rocegate::policy {
 
+/// Gives the text of the partitions.conf that a policy names, if there is one.
+using ReadConf = std::function<std::optional<std::string>(const std::filesystem::path&)>;
+std::optional<std::string> read_if_present(const std::filesystem::path& file);
+
 /// Reads a policy, or throws InputError. `file` names it in messages.
-std::shared_ptr<const Policy> parse_policy(std::string_view text,
-                                           const std::filesystem::path& file);
+std::shared_ptr<const Policy> parse_policy(std::string_view text, const std::filesystem::path& file,
+                                           const ReadConf& read_conf = read_if_present);
 
 std::shared_ptr<const Policy> load_policy(const std::filesystem::path& file);
 

@@ -16,30 +16,44 @@ std::string place_of(const toml::source_region& source) {
     return fmt::format("{}:{}", source.path ? *source.path : "", source.begin.line);
 }
 
-/// toml++ limits the nesting of values but not of dotted keys, and frees tables recursively.
-void refuse_deep_keys(std::string_view text, const std::string& file_name) {
-    constexpr std::size_t kMostDots = 256;
-    std::size_t line = 1;
+/// The position of a string's last character. toml++ reports one that is not closed.
+std::size_t end_of_string(std::string_view text, std::size_t start) {
+    const char mark = text[start];
+    const bool is_multiline = text.substr(start, 3) == std::string(3, mark);
+    const std::string_view closing = text.substr(start, is_multiline ? 3 : 1);
+    std::size_t i = start + closing.size();
+    while (i < text.size() && !text.substr(i).starts_with(closing))
+        i += mark == '"' && text[i] == '\\' ? 2 : 1;
+    // A multi-line string may end in quotes of its own.
+    return is_multiline ? std::min(text.find_first_not_of(mark, i), text.size()) - 1 : i;
+}
+
+/// toml++ limits the nesting of values but not of dotted keys, and frees tables recursively. It
+/// takes some hundred bytes for each value, and time by the square of the dotted keys.
+void refuse_excess(std::string_view text, const std::string& file_name) {
+    constexpr std::size_t kDeepestKey = 8;
+    constexpr std::size_t kMostDots = 50'000;
+    constexpr std::size_t kMostValues = 10'000'000;
+    std::size_t depth = 1;
     std::size_t dots = 0;
-    char open_quote = 0;
-    bool in_comment = false;
+    std::size_t values = 0;
     for (std::size_t i = 0; i < text.size(); ++i) {
+        const auto limit = [&](std::size_t count, std::size_t most, std::string_view what) {
+            if (count <= most) return;
+            throw InputError("{}:{}: more than the limit of {} {}", file_name,
+                             1 + std::count(text.begin(), text.begin() + i, '\n'), most, what);
+        };
         const char c = text[i];
-        if (c == '\n') {
-            ++line;
-            dots = 0;
-            open_quote = 0;
-            in_comment = false;
-        } else if (open_quote != 0) {
-            if (c == '\\' && open_quote == '"') ++i;
-            if (c == open_quote) open_quote = 0;
-        } else if (c == '#' || in_comment) {
-            in_comment = true;
-        } else if (c == '"' || c == '\'') {
-            open_quote = c;
-        } else if (c == '.' && ++dots > kMostDots) {
-            throw InputError("{}:{}: keys nest deeper than the limit of {}", file_name, line,
-                             kMostDots);
+        if (c == '"' || c == '\'') {
+            i = end_of_string(text, i);
+        } else if (c == '#') {
+            i = std::min(text.find('\n', i), text.size());
+        } else if (c == '.') {
+            limit(++depth, kDeepestKey, "nested keys");
+            limit(++dots, kMostDots, "dots outside strings");
+        } else if (c == ',' || c == '=' || c == '[' || c == '{') {
+            depth = 1;
+            limit(++values, kMostValues, "values");
         }
     }
 }
@@ -47,7 +61,7 @@ void refuse_deep_keys(std::string_view text, const std::string& file_name) {
 }  // namespace
 
 toml::table parse_toml(std::string_view text, const std::string& file_name) {
-    refuse_deep_keys(text, file_name);
+    refuse_excess(text, file_name);
     try {
         return toml::parse(text, file_name);
     } catch (const toml::parse_error& error) {

@@ -2,12 +2,10 @@ sources = files(
     'address.cpp',
     'builder.cpp',
     'cm_message.cpp',
+    'icrc_check.cpp',
     'parser.cpp',
     'rewrite.cpp',
-    'icrc_check.cpp',
 )
-deps = [base, isal]
-wire = declare_dependency(
-    link_with: static_library('wire', sources, dependencies: deps),
-    dependencies: deps,
-)
+deps = [base, crc]
+libwire = static_library('wire', sources, dependencies: deps)
+wire = declare_dependency(link_with: libwire, dependencies: deps)

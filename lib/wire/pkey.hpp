@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace rocegate::wire {
 
@@ -38,5 +39,18 @@ private:
 };
 
 inline constexpr PKey kDefaultPKey{0xffff};
+
+/// Where a key that arrives is found in a P_Key table: the exact key before a matching one, so
+/// that the index tells which key was on the wire.
+template <typename Table>
+std::optional<std::size_t> pkey_index(const Table& table, PKey key) {
+    std::optional<std::size_t> exact;
+    std::optional<std::size_t> matching;
+    for (std::size_t i = table.size(); i-- > 0;) {
+        if (PKey(table[i]) == key) exact = i;
+        if (PKey(table[i]).matches(key)) matching = i;
+    }
+    return matching && exact ? exact : matching;
+}
 
 }  // namespace rocegate::wire

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.hpp"
-#include "fabric.hpp"
+#include "hosts.hpp"
 #include "policy/lint.hpp"
 
 namespace rocegate::test {
@@ -39,11 +39,11 @@ TEST(PKeyTable, TheIndexTellsWhichKeyWasOnTheWire) {
         full = ["a"])");
     const auto table = policy->pkey_table(0);
     EXPECT_THAT(table, ElementsAre(PKey(0xffff), PKey(0x8001), PKey(0x0001)));
-    EXPECT_EQ(policy::pkey_index(table, PKey(0x8001)), 1U);
-    EXPECT_EQ(policy::pkey_index(table, PKey(0x0001)), 2U);
-    EXPECT_EQ(policy::pkey_index(table, PKey(0x7fff)), 0U);
-    EXPECT_EQ(policy::pkey_index(table, PKey(0x8002)), std::nullopt);
-    EXPECT_EQ(policy::pkey_index(std::vector{PKey(1)}, PKey(1)), std::nullopt);
+    EXPECT_EQ(wire::pkey_index(table, PKey(0x8001)), 1U);
+    EXPECT_EQ(wire::pkey_index(table, PKey(0x0001)), 2U);
+    EXPECT_EQ(wire::pkey_index(table, PKey(0x7fff)), 0U);
+    EXPECT_EQ(wire::pkey_index(table, PKey(0x8002)), std::nullopt);
+    EXPECT_EQ(wire::pkey_index(std::vector{PKey(1)}, PKey(1)), std::nullopt);
 }
 
 TEST(PKeyTable, AnIndx0PartitionComesFirst) {
@@ -97,7 +97,8 @@ TEST(BadPolicy, GetsItsLineAndCause) {
          "p.toml:7: groups: \"192.0.2.9\" is not a multicast"},
         {partition + "pkey = 1\n[[partition]]\nname = 'q'\npkey = 0x8001",
          "p.toml:7: partition \"q\" has P_Key 0x0001"},
-        {deep + "a = 1", "p.toml:1: keys nest deeper than the limit"},
+        {deep + "a = 1", "p.toml:1: more than the limit of 8 nested keys"},
+        {"a = {b = '''\n#'''', " + deep + "a = 1}", "p.toml:2: more than the limit of 8 nested"},
     };
     for (const auto& [text, expected] : cases)
         EXPECT_THAT(complaint_about(text), HasSubstr(expected));

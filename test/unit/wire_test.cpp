@@ -4,7 +4,7 @@
 #include <zlib.h>
 
 #include "base/text.hpp"
-#include "fabric.hpp"
+#include "hosts.hpp"
 #include "wire/icrc.hpp"
 #include "wire/icrc_check.hpp"
 #include "wire/parser.hpp"
@@ -53,6 +53,27 @@ TEST(Icrc, MatchesAConnectX4CnpLeastSignificantByteFirst) {
     Bytes swapped = cnp;
     std::reverse(swapped.end() - 4, swapped.end());
     EXPECT_FALSE(icrc_holds(swapped));
+}
+
+TEST(CmMessage, ReadsARequestOfLinuxAsTsharkDoes) {
+    const std::string capture =
+        read_text_file(ROCEGATE_SOURCE_DIR "/test/data/softroce/rping-v4.pcap");
+    // From the UDP port, which stands 36 bytes into the first RoCE frame.
+    const std::string start = capture.substr(capture.find("\x12\xb7\x01\x20") - 36, 322);
+    const Bytes bytes(start.begin(), start.end());
+    EXPECT_TRUE(icrc_holds(bytes));
+    const CmMessage request = parse_cm(parsed(bytes)).value();
+    EXPECT_EQ(request.kind, CmKind::req);
+    EXPECT_EQ(request.transaction, 0x2c759f813U);
+    EXPECT_EQ(request.sender_id, 0x13f859c7U);
+    EXPECT_EQ(wire::port_of_service(request.service), 7174);
+    EXPECT_EQ(request.guid.value, 0x000000fffe000001U);
+    EXPECT_EQ(request.qpn, Qpn{0x11});
+    EXPECT_EQ(request.psn, 0xfd5b15U);
+    EXPECT_EQ(request.remote_timeout, 0x14);
+    EXPECT_EQ(request.ack_timeout, 0x13);
+    EXPECT_EQ(request.retries, 15);
+    EXPECT_TRUE(agrees_with_frame(request, parsed(bytes)));
 }
 
 RC_GTEST_PROP(Icrc, AgreesWithZlibForAnyFrame,

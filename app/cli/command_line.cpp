@@ -1,0 +1,47 @@
+#include "app/cli/command_line.hpp"
+
+#include <algorithm>
+
+namespace rocegate::app {
+
+CommandLine::CommandLine() {
+    root_.set_version_flag("--version", "rocegate " ROCEGATE_VERSION);
+    root_.require_subcommand(0, 1);
+    add_run();
+    add_audit();
+    add_check();
+    add_explain();
+    add_gen();
+    add_fleet_commands();
+    add_remote_commands();
+}
+
+int CommandLine::execute(std::vector<std::string> arguments) {
+    const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+    if (dashes != arguments.end() && (arguments.front() == "run" || arguments.front() == "gen")) {
+        eal_arguments_.assign(dashes + 1, arguments.end());
+        arguments.erase(dashes, arguments.end());
+    }
+    std::reverse(arguments.begin(), arguments.end());  // as CLI11 wants them
+    try {
+        root_.parse(arguments);
+    } catch (const CLI::ParseError& error) {
+        return root_.exit(error) == 0 ? kSuccess : kBadInput;
+    }
+    if (action_) return action_();
+    std::cerr << root_.help();
+    return kBadInput;
+}
+
+CLI::App& CommandLine::add(const std::string& name, const std::string& description,
+                           std::function<int()> action) {
+    return *root_.add_subcommand(name, description)->callback([this, action = std::move(action)] {
+        action_ = action;
+    });
+}
+
+int dispatch(std::vector<std::string> arguments) {
+    return CommandLine().execute(std::move(arguments));
+}
+
+}  // namespace rocegate::app

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "app/commands.hpp"
+
+namespace rocegate::app {
+
+/// The commands and their options.
+class CommandLine {
+public:
+    CommandLine();
+    int execute(std::vector<std::string> arguments);
+
+private:
+    CLI::App& add(const std::string& name, const std::string& description,
+                  std::function<int()> action);
+    void add_run();
+    void add_audit();
+    void add_check();
+    void add_explain();
+    void add_gen();
+    void add_fleet_commands();
+    void add_remote_commands();
+    CLI::App& add_remote(const std::string& name, const std::string& description,
+                         int (*action)(const RemoteOptions&));
+    /// An option that goes into the request under its own name.
+    CLI::Option* add_field(CLI::App& command, const std::string& name,
+                           const std::string& description);
+
+    CLI::App root_{"A RoCEv2 gateway that keeps tenants in their partitions.", "rocegate"};
+    std::function<int()> action_;
+    std::vector<std::string> eal_arguments_;
+    std::optional<std::string> config_;
+    RunOptions run_;
+    AuditOptions audit_;
+    CheckOptions check_;
+    ExplainOptions explain_;
+    GenOptions gen_;
+    FleetOptions fleet_;
+    RemoteOptions remote_;
+};
+
+}  // namespace rocegate::app

@@ -1,0 +1,34 @@
+#include "app/cli/command_line.hpp"
+#include "app/cli/shared_options.hpp"
+
+namespace rocegate::app {
+
+void CommandLine::add_fleet_commands() {
+    CLI::App& pushing =
+        add("push", "Validate a policy and publish it in etcd", [this] { return push(fleet_); });
+    pushing.add_option("policy", fleet_.policy, "The policy")->required();
+    pushing
+        .add_option("--if-revision", fleet_.revision,
+                    "Only if the key is still at this revision; 0 if it must be new")
+        ->check(between(0, 1e18));
+    CLI::App& showing = add("fleet", "Show the gateways that follow a policy in etcd",
+                            [this] { return show_fleet(fleet_); });
+    CLI::Option* wait =
+        showing.add_flag("--wait", fleet_.wait, "Wait until all have applied the revision");
+    showing.add_option("--revision", fleet_.revision, "That or a later one (default: the latest)")
+        ->check(between(1, 1e18));
+    showing.add_option("--expect", fleet_.expected, "There must be at least so many gateways")
+        ->check(between(0, 1e9))
+        ->capture_default_str();
+    showing.add_option("--timeout", fleet_.timeout, "Seconds to wait")
+        ->check(between(0, kLongestDuration))
+        ->needs(wait)
+        ->capture_default_str();
+    for (CLI::App* command : {&pushing, &showing}) {
+        command->add_option("url", fleet_.url, "etcd://HOST:PORT[,HOST:PORT...]/KEY")->required();
+        add_json_flag(*command, fleet_.json);
+        add_tls_options(*command, fleet_.tls);
+    }
+}
+
+}  // namespace rocegate::app

@@ -1,0 +1,66 @@
+#include "app/cli/command_line.hpp"
+#include "app/cli/shared_options.hpp"
+
+namespace rocegate::app {
+
+CLI::App& CommandLine::add_remote(const std::string& name, const std::string& description,
+                                  int (*action)(const RemoteOptions&)) {
+    CLI::App& command = add(name, description, [this, action] { return action(remote_); });
+    command.group("For a running gateway");
+    command.add_option("--control", remote_.control, "The gateway's control socket")
+        ->type_name("SOCKET")
+        ->envname("ROCEGATE_CONTROL")
+        ->required();
+    if (action != top && action != capture) add_json_flag(command, remote_.json);
+    return command;
+}
+
+CLI::Option* CommandLine::add_field(CLI::App& command, const std::string& name,
+                                    const std::string& description) {
+    const std::string key = name.substr(name.find_first_not_of('-'));
+    return command.add_option_function<std::string>(
+        name, [this, key](const std::string& value) { remote_.fields[key] = value; }, description);
+}
+
+void CommandLine::add_remote_commands() {
+    add_remote("status", "Show the counters so far", status);
+    add_remote("top", "Watch ports, partitions, busy QPs and drops", top);
+    add_remote("reload", "Read the policy again", reload);
+    add_remote("drain", "Hand over, and stay out of the group's elections", drain);
+    add_remote("resume", "Take part in them again", resume);
+    CLI::App& qps = add_remote("qps", "List the QP table", list_qps);
+    add_field(qps, "--kind", "Only this kind")
+        ->check(CLI::IsMember({"learned", "connection", "resolved", "way_back", "pinned"}));
+    CLI::App& connections =
+        add_remote("connections", "List the tracked connections", list_connections);
+    add_field(connections, "--state", "Only this state")
+        ->check(CLI::IsMember(
+            {"resolving", "requested", "replied", "established", "closing", "timewait"}));
+    for (CLI::App* command : {&qps, &connections}) {
+        add_field(*command, "--partition", "Only in this partition");
+        add_field(*command, "--endpoint", "Only from or to this endpoint");
+        add_field(*command, "--address", "Only from or to this address");
+        command->add_option("--qpn", remote_.qpn, "Only this QP number");
+    }
+    CLI::App& adding = add_remote("add-qp", "Open a QP to one sender, with no handshake", add_qp);
+    add_field(adding, "--partition", "(default: the first that the two share)");
+    for (CLI::App* command :
+         {&adding, &add_remote("remove-qp", "Close a QP, or end its connection", remove_qp)}) {
+        add_field(*command, "source", "The sender's address")->required();
+        add_field(*command, "destination", "The address of the QP's host")->required();
+        command->add_option("qpn", remote_.qpn, "The QP number")->required();
+    }
+    CLI::App& capturing =
+        add_remote("capture", "Write dropped frames, with their reasons, as pcapng", capture);
+    capturing.add_option("file", remote_.file, "The file, or - for standard output")->required();
+    for (CLI::App* command :
+         {&capturing,
+          &add_remote("events", "Follow connections, drops and policy changes", follow_events)}) {
+        command->add_option("--count", remote_.count, "Stop after so many")
+            ->check(between(1, 1e18));
+        command->add_option("--duration", remote_.duration, "Stop after so many seconds")
+            ->check(between(0, kLongestDuration));
+    }
+}
+
+}  // namespace rocegate::app

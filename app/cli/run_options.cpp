@@ -1,0 +1,106 @@
+#include "app/cli/command_line.hpp"
+#include "app/cli/shared_options.hpp"
+#include "app/config_file.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "ha/rank.hpp"
+
+namespace rocegate::app {
+
+namespace {
+
+/// Fills in what the command line has left unset.
+void apply_config(CLI::App& command, const std::string& path) {
+    for (const Setting& setting : read_config(path)) {
+        CLI::Option* option = command.get_option_no_throw("--" + setting.option);
+        if (option == nullptr || setting.option == "config" || setting.option == "help") {
+            std::vector<std::string_view> known;
+            for (const CLI::Option* each : command.get_options())
+                known.emplace_back(each->get_lnames().front());
+            throw InputError("{}: unknown key {}{}", setting.place, quote(setting.option),
+                             suggestion(setting.option, known));
+        }
+        if (option->count() > 0 || setting.values.empty()) continue;
+        try {
+            option->add_result(setting.values)->run_callback();
+        } catch (const CLI::Error& error) {
+            throw InputError("{}: {}", setting.place, error.what());
+        }
+    }
+}
+
+void add_group_options(CLI::App& command, group::Options& options) {
+    const char* const heading = "One of a redundant group";
+    command.add_option("--ha-guid", options.guid, "This member's name; the lowest wins a tie")
+        ->type_name("GUID")
+        ->group(heading);
+    command.add_option("--ha-priority", options.priority, "0 to 15; the highest wins (default: 0)")
+        ->check(between(0, ha::kHighestPriority))
+        ->group(heading);
+    command.add_option("--ha-key", options.key_file, "The group's secret")
+        ->type_name("FILE")
+        ->group(heading);
+    command.add_option("--ha-listen", options.listen, "Where the standbys fetch the connections")
+        ->type_name("ADDR:PORT")
+        ->group(heading);
+    command.add_option("--ha-vlan", options.vlan, "Tag the announcements with this VLAN")
+        ->check(between(1, 4094))
+        ->group(heading);
+}
+
+}  // namespace
+
+void CommandLine::add_run() {
+    CLI::App& command = add("run", "Run the gateway", [this] {
+        if (config_) apply_config(*root_.get_subcommand("run"), *config_);
+        if (!eal_arguments_.empty()) run_.gateway.eal.arguments = eal_arguments_;
+        if (run_.policy.empty()) throw InputError("run needs --policy FILE");
+        if (run_.gateway.ports.ports.empty()) throw InputError("run needs at least one --port");
+        return run(run_);
+    });
+    command.footer(
+        "Ports pair up in order, and a lone port sends back to itself.\nArguments after -- go "
+        "to DPDK's EAL.");
+    command.add_option("--config", config_, "Read options from a TOML file")->type_name("FILE");
+    command.add_option("--policy", run_.policy, "The policy, or etcd://HOST:PORT/KEY to follow")
+        ->type_name("FILE");
+    command.add_option("--name", run_.name,
+                       "This gateway's name in the fleet (default: the host's)");
+    add_tls_options(command, run_.tls);
+    add_port_options(command, run_.gateway.ports, run_.gateway.eal);
+    command
+        .add_option("--workers", run_.gateway.eal.workers,
+                    "Worker cores, without EAL arguments (default: 1)")
+        ->check(between(1, 127));
+    command
+        .add_option("--trunk", run_.gateway.trunks,
+                    "Carry the partitions' real keys on this port; repeat it")
+        ->type_name("NAME");
+    command
+        .add_option("--pfc", run_.gateway.ports.pfc_priorities, "Enable PFC for these priorities")
+        ->delimiter(',')
+        ->check(between(0, 7));
+    command.add_flag("--link-propagation,!--no-link-propagation", run_.gateway.propagates_links,
+                     "Take a port down while its pair's link is down (the default)");
+    command.add_flag("--monitor", run_.gateway.monitor,
+                     "Count what the policy would drop, and forward it");
+    command.add_option("--state", run_.state, "Keep connections here across restarts")
+        ->type_name("DIR");
+    add_group_options(command, run_.group);
+    command.add_option("--control", run_.control, "Listen for commands on this socket")
+        ->type_name("SOCKET");
+    command
+        .add_option("--metrics", run_.metrics, "Serve /metrics; on loopback if no address is given")
+        ->type_name("[ADDR:]PORT");
+    command.add_option("--audit-log", run_.audit_log, "Append events to this file as JSON")
+        ->type_name("FILE");
+    command.add_flag("--spin", run_.gateway.spin, "Never let idle workers sleep");
+    command.add_option("--max-qps", run_.gateway.table_capacity, "Entries in the QP table")
+        ->check(between(2, qp::kMaxCapacity))
+        ->capture_default_str();
+    command.add_option("--duration", run_.duration, "Stop after so many seconds")
+        ->check(between(0, kLongestDuration));
+    add_json_flag(command, run_.json);
+}
+
+}  // namespace rocegate::app

@@ -1,0 +1,53 @@
+#include "app/cli/shared_options.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "base/text.hpp"
+
+namespace rocegate::app {
+
+CLI::Validator between(double least, double most) {
+    const auto check = [=](const std::string& text) -> std::string {
+        double value = 0;
+        if (CLI::detail::lexical_cast(text, value) && value >= least && value <= most) return {};
+        return fmt::format("{} is not a number from {} to {}", quote(text), least, most);
+    };
+    return {check, ""};
+}
+
+void add_json_flag(CLI::App& command, bool& json) {
+    command.add_flag("--json", json, "Write JSON");
+}
+
+void add_port_options(CLI::App& command, drivers::PortOptions& ports, drivers::EalOptions& eal) {
+    command
+        .add_option("--port", ports.ports,
+                    "A PCI address, DPDK vdev string, kernel interface or capture file; repeat it")
+        ->type_name("[NAME=]DEV");
+    command.add_flag("--af-xdp", ports.af_xdp, "Open kernel interfaces with AF_XDP, not AF_PACKET");
+    command
+        .add_option("--queues", ports.queues,
+                    "Queues per port (default: one per worker with RSS, else 1)")
+        ->check(between(1, 128));
+    command
+        .add_option("--mbuf-size", ports.mbuf_size,
+                    "Bytes per mbuf (default: enough for any frame)")
+        ->check(between(256, 65535));
+    command
+        .add_option("--eal", eal.arguments, "An argument for DPDK's EAL; usually given after --")
+        ->type_name("ARG");
+    command.add_flag_callback(
+        "--verbose", [] { spdlog::set_level(spdlog::level::debug); }, "Log DPDK's messages too");
+}
+
+void add_tls_options(CLI::App& command, fleet::Tls& tls) {
+    const char* const heading = "TLS to etcd";
+    for (const auto& [name, file, description] :
+         {std::tuple{"--etcd-ca", &tls.ca, "Trust only this authority"},
+          {"--etcd-cert", &tls.certificate, "The client certificate"},
+          {"--etcd-key", &tls.key, "Its private key"}}) {
+        command.add_option(name, *file, description)->type_name("FILE")->group(heading);
+    }
+}
+
+}  // namespace rocegate::app

@@ -1,0 +1,29 @@
+install_subdir('.', install_dir: get_option('datadir') / 'doc/rocegate/manual',
+    strip_directory: true, exclude_files: 'meson.build', exclude_directories: 'man')
+
+# The options' descriptions come from --help, so they stand in one place.
+help2man = find_program('help2man', required: false, disabler: true)
+pages = {
+    'rocegate': [rocegate, '', 'keep RoCEv2 tenants in their partitions'],
+    'rocegate-probe': [probe, '', 'describe an RDMA host, and test its way through a gateway'],
+    'rocegate-run': [rocegate, 'run', 'run the gateway'],
+    'rocegate-audit': [rocegate, 'audit', 'judge the frames of a capture'],
+    'rocegate-check': [rocegate, 'check', 'validate a policy'],
+    'rocegate-explain': [rocegate, 'explain', 'say whether two addresses may talk'],
+    'rocegate-gen': [rocegate, 'gen', 'generate RoCEv2 traffic'],
+    'rocegate-push': [rocegate, 'push', 'publish a policy in etcd'],
+    'rocegate-fleet': [rocegate, 'fleet', 'show the gateways that follow a policy in etcd'],
+}
+foreach page, about : pages
+    custom_target(
+        output: page + '.1',
+        input: page == 'rocegate' ? 'man/rocegate.h2m' : 'man/command.h2m',
+        command: [
+            help2man, '--no-info', '--include', '@INPUT@', '--name', about[2], '--output', '@OUTPUT@',
+            '--version-string', meson.project_version(), '--source', 'rocegate',
+            '--help-option', about[1] + ' --help', about[0],
+        ],
+        install: true,
+        install_dir: get_option('mandir') / 'man1',
+    )
+endforeach

@@ -1,0 +1,80 @@
+#include "fleet/bundle.hpp"
+
+#include <zstd.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "policy/toml_policy.hpp"
+
+namespace rocegate::fleet {
+
+using namespace std::string_view_literals;
+
+namespace {
+
+// TOML can neither hold the one nor begin with the other.
+constexpr auto kSeparator = "\0partitions.conf\n"sv;
+constexpr auto kZstdMagic = "\x28\xb5\x2f\xfd"sv;
+/// Up to here a value stays readable with etcdctl. etcd takes 1.5 MiB by default.
+constexpr std::size_t kLongestPlain = std::size_t{256} << 10U;
+constexpr std::size_t kLongestText = 2 * kMaxTextFileBytes + kSeparator.size();
+
+std::string compress(const std::string& text) {
+    constexpr int kLevel = 12;
+    std::string packed(ZSTD_compressBound(text.size()), '\0');
+    const std::size_t size =
+        ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), kLevel);
+    if (ZSTD_isError(size) != 0) throw std::runtime_error(ZSTD_getErrorName(size));
+    packed.resize(size);
+    return packed;
+}
+
+std::string decompress(std::string_view packed, const std::string& name) {
+    // Its codes for "unknown" and "error" are over the limit too.
+    const auto declared = ZSTD_getFrameContentSize(packed.data(), packed.size());
+    if (declared > kLongestText) {
+        throw InputError("{}: the compressed value is damaged, or holds more than {} MiB", name,
+                         kLongestText >> 20U);
+    }
+    std::string text(declared, '\0');
+    const std::size_t size =
+        ZSTD_decompress(text.data(), text.size(), packed.data(), packed.size());
+    if (ZSTD_isError(size) != 0)
+        throw InputError("{}: the compressed value is damaged: {}", name, ZSTD_getErrorName(size));
+    return text;
+}
+
+/// An empty policy is valid and cuts everybody off. Here it is far likelier to be an accident.
+void refuse_blank(std::string_view text, const std::string& name) {
+    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos)
+        throw InputError("{} is empty", name);
+}
+
+}  // namespace
+
+Bundle pack(const std::filesystem::path& file) {
+    const std::string text = read_text_file(file);
+    refuse_blank(text, file.string());
+    Bundle bundle{text};
+    bundle.policy = policy::parse_policy(text, file, [&](const std::filesystem::path& path) {
+        auto conf = policy::read_if_present(path);
+        if (conf) bundle.value.append(kSeparator).append(*conf);
+        return conf;
+    });
+    if (bundle.value.size() > kLongestPlain) bundle.value = compress(bundle.value);
+    return bundle;
+}
+
+std::shared_ptr<const policy::Policy> unpack(std::string_view value, const std::string& name) {
+    std::string plain;
+    if (value.starts_with(kZstdMagic)) value = plain = decompress(value, name);
+    const std::size_t end = value.find(kSeparator);
+    refuse_blank(value.substr(0, end), name);
+    return policy::parse_policy(value.substr(0, end), name, [&](const std::filesystem::path&) {
+        if (end == std::string_view::npos)
+            throw InputError("{} lacks its partitions_conf; publish it with rocegate push", name);
+        return std::string(value.substr(end + kSeparator.size()));
+    });
+}
+
+}  // namespace rocegate::fleet

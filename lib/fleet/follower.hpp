@@ -1,0 +1,41 @@
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "fleet/cache.hpp"
+#include "fleet/standing.hpp"
+#include "policy/source.hpp"
+
+namespace rocegate::fleet {
+
+/// The policy under a key in etcd.
+class Follower : public policy::Source {
+public:
+    Follower(const Location& location, const std::optional<std::string>& state_directory);
+
+    /// Makes do with the cached copy if etcd is away or has nothing good.
+    void load_first(const Apply& apply) override;
+    void load(const Apply& apply) override;
+
+    /// A thread that calls `reload` whenever the key differs from what load() has last seen.
+    std::jthread watch(std::function<void()> reload);
+
+    Standing standing() const;
+    const Location& location() const { return location_; }
+
+private:
+    void take(const Etcd::Item& item, const Apply& apply);
+    void keep_copy(const Etcd::Item& item);
+    bool is_news(Revision revision) const;
+    void note_outage(const std::string& outage);
+
+    Location location_;
+    Etcd etcd_;
+    std::optional<Cache> cache_;
+    mutable std::mutex mutex_;
+    Standing standing_;
+    std::optional<Revision> seen_;
+};
+
+}  // namespace rocegate::fleet

@@ -1,0 +1,50 @@
+#include "fleet/location.hpp"
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace rocegate::fleet {
+
+namespace {
+
+bool is_host_and_port(const std::string& member) {
+    const std::size_t colon = member.rfind(':');
+    unsigned port = 0;
+    return colon != 0 && colon != std::string::npos &&
+           member.find_first_of("@?# ") == std::string::npos &&
+           absl::SimpleAtoi(member.substr(colon + 1), &port) && port > 0 && port <= UINT16_MAX;
+}
+
+}  // namespace
+
+bool Location::is_url(std::string_view name) {
+    const absl::string_view text(name.data(), name.size());
+    return absl::StartsWithIgnoreCase(text, "etcd://") ||
+           absl::StartsWithIgnoreCase(text, "etcds://");
+}
+
+Location::Location(const std::string& url, Tls files) : tls(std::move(files)) {
+    const std::size_t start = url.find("//") + 2;
+    const std::size_t slash = url.find('/', start);
+    if (!is_url(url) || slash == std::string::npos || slash + 1 == url.size())
+        throw InputError("{} is not of the form etcd://HOST:PORT/KEY", quote(url));
+    key = url.substr(slash + 1);
+    const bool is_secure = absl::StartsWithIgnoreCase(url, "etcds") || tls.is_given();
+    members = absl::StrSplit(url.substr(start, slash - start), ',');
+    for (std::string& member : members) {
+        if (!is_host_and_port(member))
+            throw InputError("{}: {} is not HOST:PORT", quote(url), quote(member));
+        member.insert(0, is_secure ? "https://" : "http://");
+    }
+    if (tls.key && !tls.certificate) throw InputError("--etcd-key needs --etcd-cert");
+    // A wrong path must not pass for an outage, which a gateway would ride out.
+    for (const auto& file : {tls.ca, tls.certificate, tls.key}) {
+        if (file) read_text_file(*file);
+    }
+}
+
+}  // namespace rocegate::fleet

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rocegate::fleet {
+
+/// PEM files.
+struct Tls {
+    std::optional<std::string> ca;
+    std::optional<std::string> certificate;
+    std::optional<std::string> key;
+
+    bool is_given() const { return ca || certificate || key; }
+};
+
+/// A key in an etcd cluster.
+struct Location {
+    /// Whether a policy's name is meant as such a URL, and not as a file's.
+    static bool is_url(std::string_view name);
+
+    /// Takes etcd://HOST:PORT[,HOST:PORT...]/KEY. Throws InputError.
+    Location(const std::string& url, Tls files);
+
+    std::vector<std::string> members;  // as HTTP URLs
+    std::string key;
+    Tls tls;
+};
+
+}  // namespace rocegate::fleet

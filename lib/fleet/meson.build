@@ -1,0 +1,13 @@
+sources = files(
+    'bundle.cpp',
+    'cache.cpp',
+    'etcd.cpp',
+    'follower.cpp',
+    'location.cpp',
+    'roster.cpp',
+)
+deps = [policy, curl, json, spdlog, threads, zstd]
+fleet = declare_dependency(
+    link_with: static_library('fleet', sources, dependencies: deps),
+    dependencies: deps,
+)

@@ -1,0 +1,76 @@
+#include <spdlog/spdlog.h>
+
+#include <map>
+
+#include "targets.hpp"
+
+namespace rocegate::test {
+
+const std::filesystem::path& scratch() {
+    struct Folder {
+        ~Folder() {
+            std::error_code nothing_else_to_try;
+            remove_all(path, nothing_else_to_try);
+        }
+        std::filesystem::path path;
+    };
+    std::string name = std::filesystem::temp_directory_path() / "rocegate-fuzz-XXXXXX";
+    static const Folder folder{mkdtemp(name.data())};
+    return folder.path;
+}
+
+const std::shared_ptr<const policy::Policy>& star(bool learns) {
+    static const std::array policies{policy::parse_policy(star_policy("qps = 'cm'"), "cm"),
+                                     policy::parse_policy(star_policy(""), "learn")};
+    return policies[learns ? 1 : 0];
+}
+
+void require_sound_tables(control::Offline& gateway) {
+    const qp::Table& table = gateway.table();
+    const auto is_server = [&](const wire::IpAddress& address) {
+        return address == ip(kServer) || address == ip(kServerAlias);
+    };
+    for (qp::Slot slot = 0; slot < table.end_slot(); ++slot) {
+        if (!table.is_live(slot)) continue;
+        require(is_server(table[slot].source) || is_server(table[slot].destination),
+                "each entry has the server at one end");
+        require(table.find(table[slot].key()) == slot, "each entry is found by its key");
+    }
+    const control::Ledger& ledger = gateway.controller().ledger();
+    require(ledger.accounts().of_partition(0x10).qps >= table.size(), "each entry is paid for");
+    static const auto nothing = policy::parse_policy("", "empty");
+    gateway.reload(nothing);
+    require(table.size() == 0 && ledger.tracker().size() == 0, "an empty policy empties all");
+}
+
+namespace {
+
+void (*target)(Input) = nullptr;
+
+}  // namespace
+
+/// libFuzzer leaves options with two dashes to the program.
+extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+    spdlog::set_level(spdlog::level::off);
+    const std::map<std::string_view, void (*)(Input)> targets{
+        {"--frames", fuzz_frames},
+        {"--handshakes", fuzz_handshakes},
+        {"--partitions", fuzz_partitions},
+        {"--policy", fuzz_policy},
+        {"--state", fuzz_state},
+        {"--announcements", fuzz_announcements},
+        {"--sync", fuzz_sync},
+        {"--requests", fuzz_requests}};
+    for (const char* argument : std::span(*argv, *argc)) {
+        if (targets.contains(argument)) target = targets.at(argument);
+    }
+    require(target != nullptr, "a target is named, as in --frames");
+    return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    target({data, size});
+    return 0;
+}
+
+}  // namespace rocegate::test

@@ -1,0 +1,117 @@
+// What comes from another gateway, or from an earlier run of this one.
+
+#include <sys/socket.h>
+
+#include <fstream>
+
+#include "base/error.hpp"
+#include "control/mirror.hpp"
+#include "ha/batch.hpp"
+#include "ha/channel.hpp"
+#include "ha/election.hpp"
+#include "ha/sieve.hpp"
+#include "state/store.hpp"
+#include "targets.hpp"
+#include "wire/crc32.hpp"
+
+namespace rocegate::test {
+
+namespace {
+
+const ha::Key& group_key() {
+    static const ha::Key key("a key that is known to the fuzzer");
+    return key;
+}
+
+/// Mends checksums, which no fuzzer would get past. A record whose last byte is 0xff stays.
+void seal(Bytes& bytes, std::size_t first, std::size_t stride) {
+    constexpr std::size_t kChecked = sizeof(state::Record) - sizeof(wire::Be32);
+    for (std::size_t at = first; at + sizeof(state::Record) <= bytes.size(); at += stride) {
+        if (bytes[at + sizeof(state::Record) - 1] == 0xff) continue;
+        wire::edit<wire::Be32>(&bytes[at + kChecked]).set(wire::crc32(0, {&bytes[at], kChecked}));
+    }
+}
+
+void let_time_pass(control::Offline& gateway) {
+    for (const int minutes : {0, 1, 4, 30})
+        gateway.controller().advance(Time(std::chrono::minutes(minutes)));
+    require_sound_tables(gateway);
+}
+
+void refuse_stranger(Input input) {
+    std::array<int, 2> ends{};
+    require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "there are sockets");
+    const Descriptor stranger(ends[0], "socketpair");
+    ha::Channel channel(Descriptor(ends[1], "socketpair"));
+    send(stranger.get(), input.data(), input.size(), MSG_DONTWAIT);
+    shutdown(stranger.get(), SHUT_WR);
+    try {
+        channel.accept(group_key());
+        channel.receive();
+    } catch (const std::runtime_error&) {
+        return;
+    }
+    require(false, "the channel takes nothing from a stranger");
+}
+
+}  // namespace
+
+void fuzz_state(Input input) {
+    Bytes bytes(input.begin(), input.end());
+    seal(bytes, 0, sizeof(state::Record));
+    state::Store store(scratch() / "state");
+    std::ofstream(store.path()) << as_text(bytes);
+    control::Offline gateway(star(false), {}, {.send = [](auto...) {}}, 16);
+    store.load([&](auto memos, auto ids) { gateway.controller().restore(memos, ids); });
+    remove_all(scratch() / "state");
+    let_time_pass(gateway);
+}
+
+/// The raw stream, and then the same bytes as a batch that a holder of the key has sent twice.
+void fuzz_sync(Input input) {
+    refuse_stranger(input);
+    Bytes bytes(input.begin(), input.end());
+    ha::Batch batch;
+    try {
+        batch = ha::Batch::decode(bytes);
+    } catch (const std::runtime_error&) {
+        return;
+    }
+    seal(bytes, bytes.size() - batch.updates.size_bytes() + sizeof(wire::Be32),
+         sizeof(state::Update));
+    ha::Stations stations;
+    for (const ha::Station& station : batch.stations) stations.note(station, {});
+    control::Offline gateway(star(false), {}, {}, 16);
+    control::Mirror mirror;
+    try {
+        for (int turn = 0; turn < 2; ++turn)
+            mirror.apply(gateway.controller().ledger(), batch.updates);
+        mirror.drop_the_rest(gateway.controller().ledger());
+    } catch (const InputError&) {
+        // A record is not valid, and the standby starts afresh.
+    }
+    let_time_pass(gateway);
+}
+
+/// Frames, each behind half its length, its port and the milliseconds until the next.
+void fuzz_announcements(Input input) {
+    Time now{std::chrono::hours(1)};
+    ha::Election election({5, {5}, 5}, ha::Knowledge::none, 2, now);
+    ha::Sieve sieve;
+    while (input.size() > 3) {
+        const auto frame = input.subspan(3, std::min<std::size_t>(2U * input[0], input.size() - 3));
+        const Bytes alone(frame.begin(), frame.end());  // so that reading past it is seen
+        auto heard = parse_announcement(alone, group_key(), input[1] % 2);
+        if (heard && input[1] >= 2) {
+            heard = parse_announcement(build(heard->announcement, group_key(), 0), group_key(),
+                                       heard->port);
+            require(heard && heard->is_authentic, "an announcement can be built again");
+        }
+        if (heard && sieve.admits(*heard, now)) election.hear(*heard, now);
+        election.advance({}, now += std::chrono::milliseconds(input[2]));
+        if (const auto own = election.announce(now)) build(*own, group_key(), 0);
+        input = input.subspan(3 + frame.size());
+    }
+}
+
+}  // namespace rocegate::test

@@ -1,0 +1,47 @@
+#include <sys/socket.h>
+
+#include "manage/commands.hpp"
+#include "manage/server.hpp"
+#include "targets.hpp"
+
+namespace rocegate::test {
+
+namespace {
+
+struct StarSource : policy::Source {
+    void load(const Apply& apply) override { apply(star(false)); }
+};
+
+struct Served {
+    std::string path = scratch() / "control";
+    StarSource source;
+    manage::Listener listener{path};
+    manage::Journal journal;
+    manage::Appliance appliance{{{.ports = {{"net_null0,no-rx=1"}}, .table_capacity = 16},
+                                 source,
+                                 journal.hooks(),
+                                 nullptr}};
+    manage::Commands commands{appliance, journal, source};
+    manage::Server server{listener, std::ref(commands)};
+};
+
+}  // namespace
+
+/// What a client writes to a real gateway's socket.
+void fuzz_requests(Input input) {
+    // These take no fields, and only wait.
+    for (const char* slow : {"busiest", "events", "capture"}) {
+        if (as_text(input).find(slow) != std::string_view::npos) return;
+    }
+    static Served served;
+    auto client = manage::Connection::to(served.path);
+    send(client.descriptor(), input.data(), input.size(), MSG_NOSIGNAL);
+    shutdown(client.descriptor(), SHUT_WR);
+    while (const auto line = client.read_line(1U << 20U)) {
+        const Json answer = Json::parse(*line);
+        require(answer.contains("item") || answer.contains("result") || answer.contains("error"),
+                "each answer has the protocol's form");
+    }
+}
+
+}  // namespace rocegate::test
