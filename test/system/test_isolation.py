@@ -1,0 +1,193 @@
+"""A gateway with four workers against the reference model, on seeded random stories."""
+
+import copy
+import itertools
+import json
+import os
+import random
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import pytest
+
+from frames import DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corrupt, roce
+from model import Drop, Frame, Model
+from process import Gateway, wait_until
+
+STORIES = int(os.environ.get("ROCEGATE_STORIES", 4))
+HOSTS = range(1, 8)  # the last has no endpoint of its own
+FAMILIES = ("192.0.2.{}", "2001:db8::{}")
+NUMBERS = (0x10, 0x20, 0x30, 0x7fff)
+OPCODES = {"send": 0x04, "write": 0x0a, "read": 0x0c, "ack": 0x11, "cnp": 0x81}
+SERVICES = (4420, 7174)
+QPNS = range(2, 6)
+PORTS = ("left", "right")
+
+
+def home_of(host):
+    return {"port": PORTS[host % 2], "vlan": host % 3 * 100, "mac": f"02:00:00:00:00:{host:02x}"}
+
+
+def any_policy(chance):
+    endpoints = [{"name": f"h{host}", "addresses": [form.format(host) for form in FAMILIES],
+                  **dict(chance.sample(sorted(home_of(host).items()), chance.randint(0, 3)))}
+                 for host in HOSTS[:-1] if chance.random() < 0.9]
+    endpoints.append({"name": "rest", "addresses": chance.sample(["192.0.2.4/30", "::/0"], 1)})
+    chance.shuffle(endpoints)
+    return {"endpoint": endpoints,
+            "partition": [any_partition(chance, number, endpoints)
+                          for number in chance.sample(NUMBERS, chance.randint(2, 4))]}
+
+
+def any_partition(chance, number, endpoints):
+    partition = {"name": f"p{number}", "pkey": number, "qps": chance.choice(["cm", "learn"])}
+    for membership in ("full", "limited"):
+        partition[membership] = [each["name"] for each in endpoints if chance.random() < 0.45]
+    if chance.random() < 0.3:
+        partition["services"] = chance.sample(SERVICES, 1)
+    if chance.random() < 0.3:
+        partition["allow"] = chance.sample(["send", "write", "read"], 2)
+    return partition
+
+
+def changed(chance, policy):
+    """Mostly a small change, which leaves most entries in place."""
+    if chance.random() < 0.2:
+        return any_policy(chance)
+    policy = copy.deepcopy(policy)
+    partition = chance.choice(policy["partition"])
+    other = any_partition(chance, partition["pkey"], policy["endpoint"])
+    for key in chance.sample(["qps", "full", "limited", "services", "allow"], 2):
+        partition.pop(key, None)
+        partition.update({key: other[key]} if key in other else {})
+    endpoint = chance.choice(policy["endpoint"])
+    if endpoint.pop("vlan", None) is None:
+        endpoint["vlan"] = chance.choice([0, 100, 200])
+    chance.shuffle(policy["endpoint"])
+    return policy
+
+
+def write_policy(path, policy):
+    path.write_text("".join(
+        f"[[{kind}]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+        for kind, tables in policy.items() for table in tables))
+
+
+def by_flow(frames):
+    flows = defaultdict(list)
+    for frame in frames:
+        bth = bth_offset(frame)
+        flows[frame[:12], frame[bth - 16:bth - 8], frame[bth + 5:bth + 8]].append(frame)
+    return flows
+
+
+class Story:
+    def __init__(self, chance, model, gateway, wires):
+        self.chance, self.model, self.gateway = chance, model, gateway
+        self.wires = dict(zip(PORTS, wires))
+        self.passed = {port: [] for port in PORTS}
+        self.verdicts = Counter()
+        self.numbers = itertools.count(1)
+
+    def frame_of(self, source, destination, qpn):
+        home = home_of(int(source[-1]))
+        return Frame(source, destination, home["port"], home["vlan"], qpn)
+
+    def any_frame(self):
+        chance = self.chance
+        form = chance.choice(FAMILIES)
+        flow = (*map(form.format, chance.sample(HOSTS, 2)), chance.choice(QPNS))
+        if self.model.entries and chance.random() < 0.5:
+            flow = chance.choice(list(self.model.entries))
+        frame = self.frame_of(*flow)
+        frame.operation = chance.choice(list(OPCODES))
+        for field, values in [("key", [0, *NUMBERS]), ("key", [0x8000 | n for n in (0, *NUMBERS)]),
+                              ("port", PORTS), ("vlan", [0, 100]), ("is_corrupt", [True, False])]:
+            if chance.random() < 0.1:
+                setattr(frame, field, chance.choice(values))
+        return frame
+
+    def send(self, frame, data, rule, *arguments):
+        """Returns what the model's rule does, or None if it drops the frame."""
+        data = corrupt(data) if frame.is_corrupt else data
+        self.wires[frame.port].send([data])
+        try:
+            result = rule(frame, *arguments)
+        except Drop as drop:
+            self.verdicts[drop.args[0]] += 1
+            return None
+        self.verdicts["forward"] += 1
+        self.passed[frame.port].append(data)
+        return result
+
+    def send_cm(self, kind, frame, rule, *arguments, **fields):
+        data = cm_frame(kind, frame.source, frame.destination, pkey=frame.key,
+                        tags=[frame.vlan] * bool(frame.vlan), **fields)
+        result = self.send(frame, data, rule, *arguments)
+        self.compare_counters()
+        return result
+
+    def compare_counters(self):
+        def verdicts():
+            status = self.gateway.status()
+            return Counter(status["dropped"], forward=status["forwarded"])
+
+        wait_until(lambda: verdicts().total() >= self.verdicts.total(), "the verdicts")
+        assert +verdicts() == self.verdicts
+
+    def compare_tables(self):
+        """New QPs are entered a moment after their first frames have gone."""
+        wait_until(lambda: self.gateway.status()["qps"] == len(self.model.entries),
+                   f"{len(self.model.entries)} entries", 5)
+
+    def traffic(self):
+        """No two differ but in their flow, since the order among workers is anybody's."""
+        frames = {frame.flow: frame for frame in (self.any_frame() for _ in range(60))}
+        for frame in [*frames.values()] * 2:
+            data = roce(*frame.flow, bytes(16), OPCODES[frame.operation], frame.key,
+                        next(self.numbers), [frame.vlan] * bool(frame.vlan))
+            self.send(frame, data, self.model.data)
+        self.compare_counters()
+        self.compare_tables()
+
+    def handshake(self):
+        chance, eligible = self.chance, self.model.eligible
+        forth, service = self.any_frame(), chance.choice(SERVICES)
+        back = self.frame_of(forth.destination, forth.source, chance.choice(QPNS))
+        own, theirs = next(self.numbers), next(self.numbers)
+        number = None
+        if chance.random() < 0.9:  # or else a REP that nobody has asked for
+            number = self.send_cm(REQ, forth, self.model.request, service, sender_id=own,
+                                  qpn=back.qpn, service=service)
+        replied = self.send_cm(REP, back, eligible, sender_id=theirs, receiver_id=own, qpn=forth.qpn)
+        if not (number and replied):
+            return
+        self.model.connect(own, [forth.flow, back.flow], number, service)
+        forth = replace(forth, key=0xffff)
+        self.send_cm(RTU, forth, eligible, sender_id=own, receiver_id=theirs)
+        if chance.random() < 0.3:
+            self.send_cm(DREQ, forth, eligible, sender_id=own, receiver_id=theirs, qpn=forth.qpn)
+            self.model.disconnect(own)
+        self.compare_tables()
+
+
+@pytest.mark.parametrize("seed", range(STORIES))
+def test_the_gateway_does_as_the_model(seed, namespace, wires, tmp_path):
+    chance = random.Random(seed)
+    model, path = Model(any_policy(chance)), tmp_path / "policy.toml"
+    write_policy(path, model.policy)
+    with Gateway("--policy", path, "--port", "left", "--port", "right", "--queues", 2,
+                 "--workers", 4, prefix=namespace.prefix) as gateway:
+        story = Story(chance, model, gateway, wires)
+        for _ in range(15):
+            for step in chance.choices([story.traffic, story.handshake], [1, 2], k=12):
+                step()
+            model.reload(changed(chance, model.policy))
+            write_policy(path, model.policy)
+            gateway.ask("reload")
+            story.compare_tables()
+        assert len(gateway.stop()["workers"]) == 4
+    assert len(story.verdicts) >= 9, "the story is too dull to show anything"
+    for port, far_end in zip(PORTS, wires[::-1]):
+        far_end.wants = lambda frame: cm_kind(frame) != REJ  # the gateway's own
+        assert by_flow(far_end.receive(len(story.passed[port]))) == by_flow(story.passed[port])
