@@ -171,6 +171,10 @@ Crew::Crew(std::vector<std::function<void()>> jobs) : jobs_(std::move(jobs)) {
     };
     unsigned lcore = -1U;
     for (auto& job : jobs_) {
+        job = [this, work = std::move(job)] {
+            work();
+            finished_.fetch_add(1, std::memory_order_release);
+        };
         lcore = rte_get_next_lcore(lcore, 1, 0);
         rte_eal_remote_launch(run, &job, lcore);
     }
@@ -178,6 +182,7 @@ Crew::Crew(std::vector<std::function<void()>> jobs) : jobs_(std::move(jobs)) {
 
 Crew::~Crew() {
     rte_eal_mp_wait_lcore();
+    static_cast<void>(finished_.load(std::memory_order_acquire));
 }
 
 }  // namespace rocegate::drivers

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 #include <thread>
@@ -45,6 +46,8 @@ public:
 
 private:
     std::vector<std::function<void()>> jobs_;
+    /// The EAL orders the same, but where ThreadSanitizer cannot see it.
+    std::atomic<unsigned> finished_{0};
     std::jthread stand_in_;
 };
 

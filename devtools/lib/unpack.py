@@ -5,11 +5,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from paths import BUILD
+from paths import ROOT
 
 
 def unpacked(*packages: str) -> Path:
-    root = BUILD / "unpacked" / packages[0]
+    root = ROOT / "build" / "unpacked" / packages[0]
     if not root.exists():
         root.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root.parent) as name:

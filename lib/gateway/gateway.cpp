@@ -112,8 +112,14 @@ std::uint32_t Gateway::reload(std::shared_ptr<const policy::Policy> policy) {
     auto rules = std::make_unique<datapath::Ruleset>(policy, site_);
     const auto old_rules = control_->call(
         [&](control::Controller& controller) { return controller.reload(std::move(rules)); });
-    policy_ = std::move(policy);
+    const std::lock_guard lock(policy_mutex_);
+    policy_.swap(policy);
     return old_rules->generation + 1;
+}
+
+std::shared_ptr<const policy::Policy> Gateway::policy() const {
+    const std::lock_guard lock(policy_mutex_);
+    return policy_;
 }
 
 void Gateway::await_progress() {

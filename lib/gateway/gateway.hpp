@@ -28,7 +28,7 @@ public:
     /// Returns the new generation. Throws InputError, and then the old policy stays in force.
     std::uint32_t reload(std::shared_ptr<const policy::Policy> policy);
     void count_failed_reload() { ++failed_reloads_; }
-    std::shared_ptr<const policy::Policy> policy() const { return policy_; }
+    std::shared_ptr<const policy::Policy> policy() const;
 
     /// Returns once each worker and the control core have shown that they do not hang.
     void await_progress();
@@ -65,7 +65,8 @@ private:
     std::vector<datapath::Ring<Notice>*> notices_;
     std::optional<ControlCore> control_;
     std::optional<drivers::Crew> crew_;
-    std::atomic<std::shared_ptr<const policy::Policy>> policy_;
+    mutable std::mutex policy_mutex_;  // GCC 12's atomic shared_ptr unlocks with too weak an order
+    std::shared_ptr<const policy::Policy> policy_;
     std::atomic<std::uint64_t> failed_reloads_{0};
     std::atomic<Time> started_{steady_now()};
     std::atomic<Time> stopped_{Time::max()};

@@ -40,31 +40,33 @@ Bytes any_frame(FuzzedDataProvider& input) {
 /// Any sequence of messages, data, waits and reloads, on a small table, beside one connection of
 /// Alice's that must come to no harm.
 void fuzz_handshakes(Input input) {
-    control::Offline gateway(star(false), {}, {.send = [](auto...) {}}, 32);
-    Time now{std::chrono::hours(1)};
+    control::Offline& gateway = shared_gateway();
+    Time& now = shared_clock();
     const auto passes = [&](const Bytes& frame) {
         return gateway.process(frame, now).verdict == Verdict::forward;
     };
     passes(cm_frame(CmKind::req, kClient, kListener));
     passes(cm_frame(CmKind::rep, kListener, kClient));
     passes(cm_frame(CmKind::rtu, kClient, kListener));
+    const cm::Connection& hers = *gateway.controller().ledger().connection_of(
+        gateway.table().find({ip(kAlice), ip(kServer), Qpn{kListener.qpn}}));
     FuzzedDataProvider choices(input.data(), input.size());
-    while (choices.remaining_bytes() > 0) {
+    for (int reloads = 0; choices.remaining_bytes() > 0;) {
         const auto step = choices.ConsumeIntegral<std::uint8_t>();
-        if (step < 2) {
-            gateway.reload(star(step == 1));
+        if (step == 1 && reloads++ < 2) {
+            gateway.reload(star(reloads == 1));
         } else if (step < 40) {
             now += std::chrono::seconds(step);
         } else {
             passes(any_frame(choices));
         }
-        require(gateway.controller().ledger().tracker()[0].state == cm::State::established &&
+        require(hers.state == cm::State::established &&
                     passes(data(kAlice, kServer, kListener.qpn)) &&
                     passes(data(kServer, kAlice, kClient.qpn)),
                 "Alice's connection works");
         require(!passes(data(kBob, kServer, kListener.qpn)), "Bob cannot reach her QP");
     }
-    require_sound_tables(gateway);
+    check_and_clear(gateway);
 }
 
 }  // namespace rocegate::test

@@ -25,7 +25,17 @@ const std::shared_ptr<const policy::Policy>& star(bool learns) {
     return policies[learns ? 1 : 0];
 }
 
-void require_sound_tables(control::Offline& gateway) {
+control::Offline& shared_gateway() {
+    static control::Offline gateway(star(false), {}, {.send = [](auto...) {}}, 32);
+    return gateway;
+}
+
+Time& shared_clock() {
+    static Time now{std::chrono::hours(1)};
+    return now;
+}
+
+void check_and_clear(control::Offline& gateway) {
     const qp::Table& table = gateway.table();
     const auto is_server = [&](const wire::IpAddress& address) {
         return address == ip(kServer) || address == ip(kServerAlias);
@@ -36,11 +46,17 @@ void require_sound_tables(control::Offline& gateway) {
                 "each entry has the server at one end");
         require(table.find(table[slot].key()) == slot, "each entry is found by its key");
     }
-    const control::Ledger& ledger = gateway.controller().ledger();
+    control::Ledger& ledger = gateway.controller().ledger();
     require(ledger.accounts().of_partition(0x10).qps >= table.size(), "each entry is paid for");
-    static const auto nothing = policy::parse_policy("", "empty");
-    gateway.reload(nothing);
-    require(table.size() == 0 && ledger.tracker().size() == 0, "an empty policy empties all");
+    for (cm::ConnectionId id = 0; id < ledger.tracker().end_id(); ++id) {
+        if (ledger.tracker()[id].state != cm::State::free) ledger.tracker().forget(id);
+    }
+    for (qp::Slot slot = 0; slot < table.end_slot(); ++slot) {
+        if (table.is_live(slot)) ledger.remove(slot);
+    }
+    require(ledger.accounts().of_partition(0x10).qps == 0 && ledger.accounts().half_open() == 0,
+            "the accounts end at zero");
+    if (gateway.controller().rules().shared_policy() != star(false)) gateway.reload(star(false));
 }
 
 namespace {

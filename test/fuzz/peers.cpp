@@ -33,9 +33,9 @@ void seal(Bytes& bytes, std::size_t first, std::size_t stride) {
 }
 
 void let_time_pass(control::Offline& gateway) {
-    for (const int minutes : {0, 1, 4, 30})
-        gateway.controller().advance(Time(std::chrono::minutes(minutes)));
-    require_sound_tables(gateway);
+    for (const int minutes : {0, 1, 3})
+        gateway.controller().advance(shared_clock() += std::chrono::minutes(minutes));
+    check_and_clear(gateway);
 }
 
 void refuse_stranger(Input input) {
@@ -61,7 +61,7 @@ void fuzz_state(Input input) {
     seal(bytes, 0, sizeof(state::Record));
     state::Store store(scratch() / "state");
     std::ofstream(store.path()) << as_text(bytes);
-    control::Offline gateway(star(false), {}, {.send = [](auto...) {}}, 16);
+    control::Offline& gateway = shared_gateway();
     store.load([&](auto memos, auto ids) { gateway.controller().restore(memos, ids); });
     remove_all(scratch() / "state");
     let_time_pass(gateway);
@@ -81,7 +81,7 @@ void fuzz_sync(Input input) {
          sizeof(state::Update));
     ha::Stations stations;
     for (const ha::Station& station : batch.stations) stations.note(station, {});
-    control::Offline gateway(star(false), {}, {}, 16);
+    control::Offline& gateway = shared_gateway();
     control::Mirror mirror;
     try {
         for (int turn = 0; turn < 2; ++turn)

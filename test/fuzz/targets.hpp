@@ -42,7 +42,12 @@ const std::filesystem::path& scratch();
 /// The star, with partitions that shake hands or that learn.
 const std::shared_ptr<const policy::Policy>& star(bool learns);
 
-/// The clients share no entry, and a policy that allows nothing leaves nothing behind.
-void require_sound_tables(control::Offline& gateway);
+/// A gateway on the star with a small table. Making one takes a hundred times as long as most runs,
+/// so all runs share it, and each ends with check_and_clear().
+control::Offline& shared_gateway();
+Time& shared_clock();
+
+/// The clients share no entry, and removing everything leaves nothing on the accounts.
+void check_and_clear(control::Offline& gateway);
 
 }  // namespace rocegate::test

@@ -46,10 +46,6 @@ def policy_text(server="full", client="limited", keys="", top=""):
         """
 
 
-def is_sanitized():
-    return b"__sanitizer_" in ROCEGATE.read_bytes()
-
-
 def rocegate(*arguments, **options):
     return subprocess.run([ROCEGATE, *map(str, arguments)], capture_output=True, text=True,
                           timeout=120, **options)

@@ -90,6 +90,7 @@ def test_a_config_file_sets_what_the_command_line_does_not(policy, tmp_path):
     assert summary["qp_capacity"] == 64
 
 
+@pytest.mark.plain_build
 def test_the_probe_needs_no_dpdk_and_says_when_there_is_no_device():
     assert "librte" not in subprocess.check_output(["ldd", PROBE], text=True)
     result = subprocess.run([PROBE], capture_output=True, text=True)

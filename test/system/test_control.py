@@ -20,6 +20,8 @@ from process import Gateway, Process, wait_until
 from support import (CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, gateway_on_memif, gen, json_lines,
                      rocegate, shake_hands, tshark)
 
+pytestmark = pytest.mark.threads
+
 
 @pytest.fixture
 def gateway(policy, namespace, wires, tmp_path):

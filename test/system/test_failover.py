@@ -11,6 +11,7 @@ from process import wait_until
 from segments import Segments, Stream, wait_for_master
 from support import CLIENT, CM, RIVAL, SERVER, SERVER_QP, Wire, ask, rocegate, shake_hands
 
+pytestmark = pytest.mark.threads
 LOW, HIGH = 0x0100000000000002, 0x0200000000000001
 GROUP_MAC = b"\x03roceg"
 

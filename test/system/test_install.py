@@ -14,6 +14,8 @@ from paths import BUILD, ROCEGATE, ROOT
 from process import Process
 from support import CLIENT, SERVER, SOFTROCE, rocegate
 
+pytestmark = pytest.mark.plain_build
+
 
 def run(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)

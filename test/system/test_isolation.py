@@ -14,6 +14,7 @@ from frames import DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corr
 from model import Drop, Frame, Model
 from process import Gateway, wait_until
 
+pytestmark = pytest.mark.threads
 STORIES = int(os.environ.get("ROCEGATE_STORIES", 4))
 HOSTS = range(1, 8)  # the last has no endpoint of its own
 FAMILIES = ("192.0.2.{}", "2001:db8::{}")

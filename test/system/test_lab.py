@@ -11,6 +11,7 @@ from process import Gateway, wait_until
 from segments import Segments, wait_for_master
 from support import CLIENT, CM, SERVER, Wire, rocegate, tshark
 
+pytestmark = pytest.mark.plain_build
 KILLED = 137
 GROUP = "233.252.0.1"
 

@@ -7,9 +7,8 @@ import pytest
 
 from frames import write_pcap
 from paths import ROCEGATE
-from support import is_sanitized
 
-pytestmark = pytest.mark.skipif(is_sanitized(), reason="sanitizers reserve more than any cap")
+pytestmark = pytest.mark.plain_build
 IDLE = ["--port", "net_null0,no-rx=1"]
 MIB = 1 << 20
 

@@ -15,6 +15,7 @@ from process import Gateway, Process, wait_until
 from support import (CLIENT, RIVAL, SERVER, SOFTROCE, Wire, gateway_on_memif, pump_between,
                      read_index, rocegate)
 
+pytestmark = pytest.mark.threads
 each_crew = pytest.mark.parametrize("workers", [1, 3])
 
 
@@ -25,6 +26,7 @@ def mixed_traffic(count, seed=1, sizes=(0, 3, 64, 1024, 4096, 8800)):
     for psn in range(count):
         ends = chance.choice([(CLIENT, SERVER), (SERVER, CLIENT), ("2001:db8::1", "2001:db8::2")])
         options = {"qpn": chance.randint(2, 40), "payload": chance.randbytes(chance.choice(sizes)),
+                   "tos": 0,  # or a port that is slow to start would earn ECN marks
                    "psn": psn, "tags": chance.choice([(), (0x6064,), (0xa000,), (0x2007, 9)])}
         good = roce(*ends, **options)
         reason, frame = chance.choice([(None, good)] * 5 + [

@@ -11,6 +11,7 @@ from process import Gateway, wait_until
 from support import (CLIENT, CM, RIVAL, SERVER, SERVER_QP, ask, gen, json_lines, rocegate,
                      shake_hands)
 
+pytestmark = pytest.mark.threads
 ESTABLISHED = 4
 
 
