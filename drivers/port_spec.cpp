@@ -25,6 +25,7 @@ constexpr std::uint32_t kAfPacketOverhead = 66;  // in front of each frame in th
 constexpr std::uint32_t kAfXdpRoom = 3584;
 constexpr std::uint32_t kAfXdpHeadroom = 256;
 constexpr std::uint32_t kAfXdpMbufs = 32768;
+constexpr std::uint32_t kMemifSlot = RTE_CACHE_LINE_ROUNDUP(wire::kMaxFrameBytes);
 
 std::vector<std::string> values_of(const PortSpec& spec, const std::string& key) {
     std::vector<std::string> values;
@@ -78,6 +79,15 @@ void complete_af_xdp(PortSpec& spec) {
     spec.mbuf_room = kAfXdpRoom;
     spec.max_frame = kAfXdpRoom - kAfXdpHeadroom;
     spec.mbufs_kept = kAfXdpMbufs;
+}
+
+/// The driver overruns a nearly full ring if a frame needs several slots, so none may. The client
+/// chooses their size, and the server cannot find it out.
+void complete_memif(PortSpec& spec) {
+    if (!values_of(spec, "zero-copy").empty()) return;
+    spec.copies = true;
+    if (!number_of(spec, "bsize")) spec.arguments += fmt::format(",bsize={}", kMemifSlot);
+    spec.max_frame = std::min(spec.max_frame, *number_of(spec, "bsize"));
 }
 
 void complete_pcap(PortSpec& spec) {
@@ -144,9 +154,9 @@ PortSpec parse_port(const std::string& text, std::size_t index, const PortOption
     if (uses_driver(spec, "af_packet")) complete_af_packet(spec);
     if (uses_driver(spec, "af_xdp")) complete_af_xdp(spec);
     if (uses_driver(spec, "pcap")) complete_pcap(spec);
-    spec.copies = uses_driver(spec, "pcap") || uses_driver(spec, "af_packet") ||
-                  uses_driver(spec, "null") ||
-                  (uses_driver(spec, "memif") && values_of(spec, "zero-copy").empty());
+    if (uses_driver(spec, "memif")) complete_memif(spec);
+    spec.copies |=
+        uses_driver(spec, "pcap") || uses_driver(spec, "af_packet") || uses_driver(spec, "null");
     spec.is_sink |= uses_driver(spec, "null");
     if (options.mbuf_size) spec.mbuf_room = *options.mbuf_size - RTE_PKTMBUF_HEADROOM;
     return spec;

@@ -103,6 +103,14 @@ def test_it_counts_the_leaks_of_a_plain_forwarder(policy, tmp_path):
     assert result["leaked"] == sum(result["faults"].values()) > 0
 
 
+def test_long_frames_survive_a_full_memif_ring(policy, tmp_path):
+    path = policy()
+    with gateway_on_memif(path, tmp_path) as (_, ports):
+        result = gen("--policy", path, "--port", ports[1] + ",rsize=3", "--count", 5000,
+                     "--payload", "4,4096")
+    assert (result["received"], result["damaged"], result["reordered"]) == (5000, 0, 0)
+
+
 def test_it_counts_loss_and_refusals(policy, tmp_path):
     with gateway_on_memif(policy(keys='allow = ["send"]\nmax_qps = 8'),
                           tmp_path) as (gateway, ports):

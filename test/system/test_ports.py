@@ -98,7 +98,7 @@ def test_memif_with_testpmd(workers, policy, tmp_path):
     frames, permitted, reasons = mixed_traffic(300)
     files = f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)},tx_pcap={tmp_path}/out"
     with gateway_on_memif(policy(), tmp_path, "--workers", workers) as (gateway, ports), \
-            Process(pump_between(files, ports[1] + ",rsize=12")) as testpmd:
+            Process(pump_between(files, ports[1] + ",rsize=12,bsize=9280")) as testpmd:
         testpmd.wait_for("Connected.")
         testpmd.type_line("start")
         wait_until(lambda: len(read_pcap(tmp_path / "out")) >= len(permitted), "the frames")
