@@ -99,7 +99,7 @@ struct Guid {
     /// The modified EUI-64 that rxe, bnxt_re, irdma and hns derive.
     static Guid from_mac(const Mac& mac);
 
-    auto operator<=>(const Guid&) const = default;
+    auto operator<=>(const Guid&) const = default;  // NOLINT(*-nullptr): clang-tidy 14's mistake
     std::string to_string() const;
 };
 

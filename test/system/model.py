@@ -65,7 +65,8 @@ class Model:
 
     def endpoint_at(self, address):
         covering = [(ip_network(prefix).prefixlen, endpoint) for endpoint in self.policy["endpoint"]
-                    for prefix in endpoint["addresses"] if ip_address(address) in ip_network(prefix)]
+                    for prefix in endpoint["addresses"]
+                    if ip_address(address) in ip_network(prefix)]
         return max(covering, key=lambda each: each[0])[1] if covering else None
 
     def partition(self, number):

@@ -149,7 +149,8 @@ def test_a_large_policy_is_compressed_and_a_larger_one_refused(etcd, policy):
     with Gateway("--policy", etcd.url, *IDLE) as gateway:
         assert gateway.ask("reload")["endpoints"] == 50_003
     for size in (1_700_000, 3_000_000):  # etcd has two limits, with different words
-        result = rocegate("push", policy(top="#" + random.Random(1).randbytes(size).hex()), etcd.url)
+        noise = random.Random(1).randbytes(size).hex()
+        result = rocegate("push", policy(top="#" + noise), etcd.url)
         assert result.returncode == 2 and "--max-request-bytes" in result.stderr
 
 

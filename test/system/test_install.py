@@ -76,7 +76,8 @@ def test_it_notifies_systemd_and_feeds_the_watchdog(policy, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(tmp_path / "notify"))
         systemd.settimeout(20)
-        environment = os.environ | {"NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "9000000"}
+        environment = os.environ | {"NOTIFY_SOCKET": systemd.getsockname(),
+                                    "WATCHDOG_USEC": "9000000"}
         with Process([ROCEGATE, "run", "--policy", policy(), "--port", "net_null0,no-rx=1"],
                      env=environment) as gateway:
             assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", *[b"WATCHDOG=1"] * 2]

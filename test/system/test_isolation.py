@@ -160,7 +160,8 @@ class Story:
         if chance.random() < 0.9:  # or else a REP that nobody has asked for
             number = self.send_cm(REQ, forth, self.model.request, service, sender_id=own,
                                   qpn=back.qpn, service=service)
-        replied = self.send_cm(REP, back, eligible, sender_id=theirs, receiver_id=own, qpn=forth.qpn)
+        replied = self.send_cm(REP, back, eligible, sender_id=theirs, receiver_id=own,
+                               qpn=forth.qpn)
         if not (number and replied):
             return
         self.model.connect(own, [forth.flow, back.flow], number, service)

@@ -45,7 +45,8 @@ def test_a_policy(text, words, tmp_path):
 
 def test_too_many_endpoints(tmp_path):
     (tmp_path / "p.toml").write_text("endpoint = [" + "".join(
-        f'{{name="{n}",addresses=["::{n >> 16:x}:{n & 0xffff:x}"]}},' for n in range(1_000_001)) + "]")
+        f'{{name="{n}",addresses=["::{n >> 16:x}:{n & 0xffff:x}"]}},'
+        for n in range(1_000_001)) + "]")
     assert "limit of 1000000 endpoints" in refusal("check", tmp_path / "p.toml", mebibytes=2048)
 
 
