@@ -14,7 +14,7 @@ using U16 = std::uint16_t;
 using U32 = std::uint32_t;
 
 // Both formats are written in host byte order, which their magic numbers announce.
-constexpr U32 kPcapNanosecondMagic = 0xa1b23c4d;
+constexpr U32 kPcapMagic = 0xa1b2c3d4;  // with microseconds, which is all that Pktgen reads
 constexpr U32 kSectionBlock = 0x0a0d0d0a;
 constexpr U32 kByteOrderMagic = 0x1a2b3c4d;
 constexpr U32 kInterfaceBlock = 1;
@@ -35,7 +35,7 @@ U32 u32(std::uint64_t value) {
 CaptureWriter::CaptureWriter(const std::string& path, Format format)
     : path_(path), format_(format), file_(path == "-" ? "/dev/stdout" : path, std::ios::binary) {
     if (format_ == Format::pcap) {
-        put(kPcapNanosecondMagic, U16{2}, U16{4}, U32{0}, U32{0}, kSnapLength, U32{DLT_EN10MB});
+        put(kPcapMagic, U16{2}, U16{4}, U32{0}, U32{0}, kSnapLength, U32{DLT_EN10MB});
     } else {
         put(kSectionBlock, U32{28}, kByteOrderMagic, U16{1}, U16{0}, std::int64_t{-1}, U32{28});
         put(kInterfaceBlock, U32{20}, U16{DLT_EN10MB}, U16{0}, kSnapLength, U32{20});
@@ -45,13 +45,12 @@ CaptureWriter::CaptureWriter(const std::string& path, Format format)
 
 void CaptureWriter::write(std::span<const std::uint8_t> frame, std::size_t wire_size, Time time,
                           std::string_view comment) {
-    const std::uint64_t nanoseconds = time.time_since_epoch().count();
+    const std::uint64_t microseconds = time.time_since_epoch() / std::chrono::microseconds(1);
     if (format_ == Format::pcap) {
-        put(u32(nanoseconds / std::nano::den), u32(nanoseconds % std::nano::den), u32(frame.size()),
-            u32(wire_size));
+        put(u32(microseconds / std::micro::den), u32(microseconds % std::micro::den),
+            u32(frame.size()), u32(wire_size));
         put_bytes(frame.data(), frame.size(), frame.size());
     } else {
-        const std::uint64_t microseconds = nanoseconds / 1000;
         const U32 length = u32(40 + padded(frame.size()) + padded(comment.size()));
         put(kPacketBlock, length, U32{0}, u32(microseconds >> 32U), u32(microseconds),
             u32(frame.size()), u32(wire_size));

@@ -139,6 +139,7 @@ def test_it_says_when_it_is_the_limit(policy):
 def test_testpmd_can_loop_its_file_through_the_gateway(policy, tmp_path):
     path, capture = policy(keys=CM), tmp_path / "loop"
     write(path, capture, "--qps 16 --count 1000 --payload 64")
+    assert capture.read_bytes()[:4] == bytes.fromhex("d4c3b2a1")  # Pktgen takes no other kind
     loop = f"net_pcap0,rx_pcap={capture},infinite_rx=1"
     with gateway_on_memif(path, tmp_path) as (gateway, ports), \
             Process(pump_between(loop, ports[1])) as testpmd:
