@@ -1,3 +1,4 @@
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include "app/commands.hpp"
@@ -116,7 +117,7 @@ private:
 
 /// An OpenSM file by itself has no endpoints, so each GUID in it stands for one.
 std::shared_ptr<const Policy> load_either_format(const std::string& path) {
-    if (!path.ends_with(".conf")) return policy::load_policy(path);
+    if (!absl::EndsWithIgnoreCase(path, ".conf")) return policy::load_policy(path);
     policy::Model model;
     add_partitions_conf(read_text_file(path), path, model, policy::UnknownGuids::invent_endpoints);
     return std::make_shared<const Policy>(std::move(model));

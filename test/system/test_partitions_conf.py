@@ -51,6 +51,13 @@ def test_a_syntax_error_refuses_the_file(conf, complaint, tmp_path):
     assert "partitions.conf" + complaint in result.stderr
 
 
+@pytest.mark.parametrize("name", ["partitions.conf", "PARTITIONS.CONF"])
+def test_the_file_is_shown_by_itself(name, tmp_path):
+    (tmp_path / name).write_text("p=5 : 0x10=full;")
+    assert tables(rocegate("check", "--json", tmp_path / name)) == {
+        "0x0000000000000010": "7fff 8005"}
+
+
 def test_doubtful_words_warn(tmp_path):
     result = check(tmp_path, "Default=0x7fff, shiny : ALL=full;\np=1 : 0x10=most, 0x99;")
     warnings = "\n".join(json.loads(result.stdout)["warnings"])
