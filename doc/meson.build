@@ -15,11 +15,16 @@ pages = {
     'rocegate-fleet': [rocegate, 'fleet', 'show the gateways that follow a policy in etcd'],
 }
 foreach page, about : pages
+    sections = configure_file(
+        input: page == 'rocegate' ? 'man/rocegate.h2m' : 'man/command.h2m',
+        output: page + '.h2m',
+        configuration: {'page': page, 'purpose': about[2]},
+    )
     custom_target(
         output: page + '.1',
-        input: page == 'rocegate' ? 'man/rocegate.h2m' : 'man/command.h2m',
+        input: sections,
         command: [
-            help2man, '--no-info', '--include', '@INPUT@', '--name', about[2], '--output', '@OUTPUT@',
+            help2man, '--no-info', '--include', '@INPUT@', '--output', '@OUTPUT@',
             '--version-string', meson.project_version(), '--source', 'rocegate',
             '--help-option', about[1] + ' --help', about[0],
         ],
