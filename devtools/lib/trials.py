@@ -71,12 +71,11 @@ def start_up(policy: Path, port: object) -> tuple[float, float]:
 
 def cost_of(*arguments: object) -> tuple[float, float]:
     """The seconds that a command takes, and its most MiB."""
-    start = time.monotonic()
-    child = subprocess.Popen([ROCEGATE, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status != 0:
-        raise ChildProcessError(f"{arguments} failed")
-    return time.monotonic() - start, usage.ru_maxrss / 1024
+    # Through GNU time, since a child of ours would start out with our own peak.
+    result = subprocess.run(["/usr/bin/time", "-f", "%e %M", ROCEGATE, *map(str, arguments)],
+                            stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    seconds, kibibytes = map(float, result.stderr.split()[-2:])
+    return seconds, kibibytes / 1024
 
 
 def restart(policy: Path, handshakes: Path, connections: int) -> float:
