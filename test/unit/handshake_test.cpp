@@ -1,5 +1,7 @@
 // Handshakes between tenants who do not trust each other.
 
+#include <thread>
+
 #include "fabric.hpp"
 #include "wire/icrc.hpp"
 #include "wire/parser.hpp"
@@ -232,6 +234,34 @@ TEST(Reload, RevokesWhatTheNewPolicyForbidsAndTellsBothHosts) {
               cm_invalid);
     fabric.reload(star_policy("qps = 'cm'\nservices = [1]"));
     EXPECT_TRUE(fabric.is_empty());
+}
+
+TEST(Reload, AnOldPassIsVoidFromTheMomentThatThePolicyIsPublished) {
+    const auto rules = [](const std::string& keys) {
+        return std::make_unique<datapath::Ruleset>(policy::parse_policy(star_policy(keys), ""),
+                                                   datapath::Site{});
+    };
+    datapath::Shared shared(16);
+    datapath::Handoff handoff;
+    control::Controller controller(shared, rules(""), {});
+    datapath::Pipeline pipeline(shared, handoff, 0, [&] { controller.serve(handoff); });
+    const Bytes frame = data(kAlice, kServer, 9);
+    const auto send = [&] {
+        const datapath::Buffer buffer{frame.data(), static_cast<std::uint32_t>(frame.size())};
+        datapath::Ruling ruling;
+        pipeline.process({&buffer, 1}, {.is_replay = true}, &ruling);
+        return ruling.verdict;
+    };
+    pipeline.reader().online();
+    ASSERT_EQ(send(), Verdict::forward);
+    ASSERT_EQ(shared.table.size(), 1);
+
+    // While this worker is online, the control core cannot go on to renew the pass.
+    const datapath::Ruleset* old = shared.rules;
+    const std::jthread control([&] { controller.reload(rules("allow = ['read']")); });
+    while (shared.rules == old) std::this_thread::yield();
+    EXPECT_EQ(send(), Verdict::denied);
+    pipeline.reader().offline();
 }
 
 TEST(Reload, ForgetsLearnedQpsWhenThePartitionStopsLearning) {
