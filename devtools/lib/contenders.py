@@ -1,17 +1,20 @@
 """rocegate and its peers, each measured on one core on a capture that the pcap driver loops."""
 
+import ctypes
 import os
 import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from process import Gateway, Process, wait_until
 from unpack import unpacked
+
+PR_SET_THP_DISABLE = 41
 
 
 @dataclass
@@ -69,6 +72,20 @@ def measure_rocegate(load: Workload, seconds: float, workers: int = 1,
     if after[unwanted] != before[unwanted]:
         raise ChildProcessError(f"the workload was not judged as intended: {after[unwanted]}")
     return float((after["received"] - before["received"]) / (after["seconds"] - before["seconds"]))
+
+
+@contextmanager
+def small_pages() -> Iterator[None]:
+    """Processes that start meanwhile get no transparent hugepages."""
+    def disable(value: int) -> None:
+        if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_THP_DISABLE, value, 0, 0, 0) != 0:
+            raise OSError(ctypes.get_errno(), "prctl")
+
+    disable(1)
+    try:
+        yield
+    finally:
+        disable(0)
 
 
 def address_rules(pairs: Sequence[tuple[str, str]]) -> list[str]:
