@@ -92,6 +92,12 @@ template <typename OnRoce>
     std::uint16_t type = view<Ethernet>(data).type.get();
     // Apart, so that the commonest frames have all their offsets as constants.
     if (type == kEtherIpv4) return detail::parse_ipv4(bytes, sizeof(Ethernet), frame, on_roce);
+    if (type == kEtherVlan) {
+        constexpr std::size_t kOffset = sizeof(Ethernet) + sizeof(VlanTag);
+        const std::uint16_t inner = view<VlanTag>(data + sizeof(Ethernet)).type.get();
+        if (inner == kEtherIpv4) return detail::parse_ipv4(bytes, kOffset, frame, on_roce);
+        if (inner == kEtherIpv6) return detail::parse_ipv6(bytes, kOffset, frame, on_roce);
+    }
 
     std::size_t offset = sizeof(Ethernet);
     for (; type != kEtherIpv4 && type != kEtherIpv6; offset += sizeof(VlanTag)) {
