@@ -32,6 +32,8 @@ void Checker::receive(std::span<const std::uint8_t> bytes, Time now) {
         ++arrivals_.damaged;
     } else if (frame.qpn() == wire::Qpn::cm) {
         receive_cm(frame);
+    } else if (meant_as == kLearningPort) {
+        handshakes_.on_learning_frame(frame.qpn());
     } else {
         receive_data(frame, now);
     }

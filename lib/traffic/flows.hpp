@@ -10,6 +10,7 @@ inline constexpr std::uint32_t kPsnMask = 0xffffff;
 // The UDP source port tells the receiver what a frame was meant to be.
 inline constexpr std::uint16_t kFaultPort = 0xbad0;
 inline constexpr std::uint16_t kFloodPort = 0xbad1;
+inline constexpr std::uint16_t kLearningPort = 0xbad2;
 inline constexpr std::uint16_t kFirstFlowPort = 0xc000;
 
 /// A frame that has been written.

@@ -12,7 +12,7 @@ constexpr std::size_t kWindow = 128;
 constexpr unsigned kMostTries = 8;
 constexpr Duration kPatience = std::chrono::milliseconds(250);
 
-Side sender_of(CmKind kind) {
+Side sender_of(std::optional<CmKind> kind) {
     return kind == CmKind::rep || kind == CmKind::drep || kind == CmKind::sidr_rep ? kServer
                                                                                    : kClient;
 }
@@ -64,6 +64,16 @@ wire::CmMessage Handshakes::message_for(std::uint32_t index, CmKind kind) const 
     return message;
 }
 
+std::vector<std::uint8_t> Handshakes::frame_for(std::uint32_t index, Step step) const {
+    const Flow& flow = flows_[index];
+    wire::Path path = flows_.hosts_of(flow).pair.paths[sender_of(step)];
+    path.udp_source_port = step ? kFirstFlowPort : kLearningPort;
+    if (step) return build_cm(path, message_for(index, *step));
+    return build(path, {.opcode = IBV_OPCODE_UD_SEND_ONLY,
+                        .qpn = flow.labels[kClient].qpn,
+                        .extension = bytes_of(usual_deth())});
+}
+
 std::optional<Emitted> Handshakes::next(std::uint8_t* out, Time now) {
     if (now >= next_check_) repeat_overdue(now);
     while (due_.empty() && !queued_.empty() && under_way_.size() < kWindow) {
@@ -75,15 +85,13 @@ std::optional<Emitted> Handshakes::next(std::uint8_t* out, Time now) {
         const auto exchange = under_way_.find(index);
         if (exchange == under_way_.end()) continue;
         due_.pop_front();
-        const CmKind kind = exchange->second.sent;
+        const Step step = exchange->second.sent;
         exchange->second.repeat_at = now + kPatience;
         const Pair& pair = flows_.hosts_of(flows_[index]).pair;
-        wire::Path path = pair.paths[sender_of(kind)];
-        path.udp_source_port = kFirstFlowPort;
-        const auto frame = build_cm(path, message_for(index, kind));
+        const auto frame = frame_for(index, step);
         std::copy(frame.begin(), frame.end(), out);
-        if (!comes_back_) advance(index, kind);
-        return Emitted{static_cast<std::uint32_t>(frame.size()), pair.ports[sender_of(kind)],
+        if (!comes_back_) advance(index, step);
+        return Emitted{static_cast<std::uint32_t>(frame.size()), pair.ports[sender_of(step)],
                        Emitted::Kind::cm};
     }
     return std::nullopt;
@@ -121,17 +129,18 @@ void Handshakes::on_arrival(const wire::CmMessage& message) {
     }
 }
 
-void Handshakes::advance(std::uint32_t index, CmKind arrived) {
+void Handshakes::advance(std::uint32_t index, Step arrived) {
     const auto exchange = under_way_.find(index);
     if (exchange == under_way_.end() || exchange->second.sent != arrived) return;
-    const auto send = [&](CmKind kind) {
-        exchange->second = {kind, exchange->second.reconnects};
+    const auto send = [&](Step step) {
+        exchange->second = {step, exchange->second.reconnects};
         due_.push_back(index);
     };
     if (arrived == CmKind::req) return send(CmKind::rep);
     if (arrived == CmKind::rep) return send(CmKind::rtu);
     if (arrived == CmKind::dreq) return send(CmKind::drep);
     if (arrived == CmKind::sidr_req) return send(CmKind::sidr_rep);
+    if (arrived == CmKind::sidr_rep && comes_back_) return send(kLearningFrame);
     if (arrived == CmKind::drep && exchange->second.reconnects) {
         flows_.renew(index);
         return send(CmKind::req);

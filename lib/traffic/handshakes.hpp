@@ -11,6 +11,8 @@
 namespace rocegate::traffic {
 
 /// Plays both hosts' connection managers: each message is sent when the one before it has arrived.
+/// A SIDR exchange ends with a learning frame, as in RFC 2544: a gateway holds a QP's first
+/// datagram while it opens the way back, and has room for only so many behind it.
 class Handshakes {
 public:
     struct Counts {
@@ -30,6 +32,7 @@ public:
     /// Writes the next message that is due, if any.
     std::optional<Emitted> next(std::uint8_t* out, Time now);
     void on_arrival(const wire::CmMessage& message);
+    void on_learning_frame(wire::Qpn qpn) { advance(flows_.owner_of(qpn).first, kLearningFrame); }
 
     const Counts& counts() const { return counts_; }
     /// What the last rejection said.
@@ -37,8 +40,11 @@ public:
     const std::string& cause() const { return cause_; }
 
 private:
+    using Step = std::optional<wire::CmKind>;
+    static constexpr Step kLearningFrame = std::nullopt;
+
     struct Exchange {
-        wire::CmKind sent;
+        Step sent;
         bool reconnects = false;
         unsigned tries = 0;
         Time repeat_at = Time::max();
@@ -47,7 +53,8 @@ private:
     void begin(std::uint32_t index, bool reconnects);
     void repeat_overdue(Time now);
     wire::CmMessage message_for(std::uint32_t index, wire::CmKind kind) const;
-    void advance(std::uint32_t index, wire::CmKind arrived);
+    std::vector<std::uint8_t> frame_for(std::uint32_t index, Step step) const;
+    void advance(std::uint32_t index, Step arrived);
 
     Flows& flows_;
     std::uint64_t seed_;

@@ -6,6 +6,13 @@
 
 namespace rocegate::traffic {
 
+wire::Deth usual_deth() {
+    wire::Deth deth{};
+    deth.qkey.set(kQkey);
+    deth.source_qp.set(0x20);
+    return deth;
+}
+
 Messages::Messages(const Profile& profile) : profile_(profile) {
     for (const Verb verb : profile.verbs) {
         for (const std::uint32_t size : profile.sizes) all_.push_back(make(verb, size));
@@ -30,8 +37,7 @@ const Body* Messages::body(std::uint8_t opcode, std::uint32_t payload_bytes,
     std::array<std::uint8_t, sizeof(wire::Reth)> extension{};
     const wire::Operation operation = wire::kOpcodes[opcode].operation;
     if (wire::is_datagram(opcode)) {
-        wire::edit<wire::Deth>(extension.data()).qkey.set(kQkey);
-        wire::edit<wire::Deth>(extension.data()).source_qp.set(kDatagramSourceQp);
+        wire::edit<wire::Deth>(extension.data()) = usual_deth();
     } else if (operation == wire::kResponse) {
         wire::edit<wire::Aeth>(extension.data()).syndrome = kNoCreditLimit;
     } else if (operation != wire::kCongestion) {

@@ -9,8 +9,9 @@
 namespace rocegate::traffic {
 
 inline constexpr std::uint32_t kQkey = 0x01234567;  // RDMA-CM's
-/// Where every client's datagrams come from.
-inline constexpr std::uint32_t kDatagramSourceQp = 0x20;
+
+/// Every client's datagrams come from the same QP number.
+wire::Deth usual_deth();
 
 /// The frames of one message, its responses included.
 struct Message {

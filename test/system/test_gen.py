@@ -96,6 +96,16 @@ def plain_forwarder(folder):
         yield ["--port", f"{memif},rsize=14"]
 
 
+def test_a_learning_frame_keeps_the_set_up_of_datagrams_out_of_the_result(policy, tmp_path):
+    path = policy(keys=CM)
+    with gateway_on_memif(path, tmp_path) as (gateway, ports):
+        result = gen("--policy", path, *ports, "--op", "ud", "--qps", 500, "--count", 20000)
+        # For each QP a SIDR_REQ, a SIDR_REP and the learning frame.
+        assert gateway.stop()["forwarded"] == \
+            20000 + 3 * 500 + result["handshakes"]["repeated_messages"]
+    assert (result["sent_data"], result["received"]) == (20000, 20000)
+
+
 def test_it_counts_the_leaks_of_a_plain_forwarder(policy, tmp_path):
     with plain_forwarder(tmp_path) as ports:
         result = gen("--policy", policy(), *ports, "--count", 2000, "--faults", 0.2)
