@@ -74,26 +74,55 @@ __m128i load(const void* bytes) {
     return _mm_clmulepi64_si128(block, factors, 0x00) ^ _mm_clmulepi64_si128(block, factors, 0x11);
 }
 
-[[gnu::target("avx2,vpclmulqdq")]] inline __m256i fold(__m256i pair, std::size_t distance) {
-    const __m256i factors = _mm256_broadcastsi128_si256(load(&kFolds[distance]));
+[[gnu::target("avx2,vpclmulqdq")]] inline __m256i fold(__m256i pair, std::size_t first_distance,
+                                                       std::size_t second_distance) {
+    const __m256i factors =
+        _mm256_set_m128i(load(&kFolds[second_distance]), load(&kFolds[first_distance]));
     return _mm256_clmulepi64_epi128(pair, factors, 0x00) ^
            _mm256_clmulepi64_epi128(pair, factors, 0x11);
 }
 
-/// The packet's first `length` bytes, masked and carried to their last block.
-template <std::size_t Blocks>
-[[gnu::target("pclmul")]] inline __m128i fold_head(const Frame& frame, std::size_t length) {
-    const std::size_t lead = Blocks * kBlock - length;
-    const std::uint8_t* bytes = frame.ip() - lead;
-    const std::uint8_t* keep = &kMasks[frame.ipv6 ? 1 : 0].keep[kBlock - lead];
-    const std::uint8_t* flip = &kMasks[frame.ipv6 ? 1 : 0].flip[kBlock - lead];
-    const auto block = [&](std::size_t i) {
-        return (load(bytes + i * kBlock) & load(keep + i * kBlock)) ^ load(flip + i * kBlock);
-    };
-    __m128i sum = block(Blocks - 1);
-    for (std::size_t i = 0; i + 1 < Blocks; ++i) sum ^= fold(block(i), Blocks - 1 - i);
-    return sum;
+[[gnu::target("avx2,vpclmulqdq")]] inline __m256i fold(__m256i pair, std::size_t distance) {
+    return fold(pair, distance, distance);
 }
+
+/// The packet's first `length` bytes, masked. Its sums are carried to its last block.
+template <std::size_t Blocks>
+class Head {
+public:
+    Head(const Frame& frame, std::size_t length)
+        : bytes_(frame.ip() - lead(length)),
+          keep_(&kMasks[frame.ipv6 ? 1 : 0].keep[kBlock - lead(length)]),
+          flip_(&kMasks[frame.ipv6 ? 1 : 0].flip[kBlock - lead(length)]) {}
+
+    [[gnu::target("pclmul")]] __m128i sum_from(std::size_t first) const {
+        __m128i sum = block(Blocks - 1);
+        for (std::size_t i = first; i + 1 < Blocks; ++i) sum ^= fold(block(i), Blocks - 1 - i);
+        return sum;
+    }
+
+    [[gnu::target("avx2,pclmul,vpclmulqdq")]] __m128i sum_in_pairs() const {
+        constexpr std::size_t kPairs = (Blocks - 1) / 2;
+        __m256i sums{};
+        for (std::size_t i = 0; i < kPairs; ++i) {
+            const std::size_t distance = Blocks - 1 - 2 * i;
+            sums ^= fold((load_pair(bytes_, i) & load_pair(keep_, i)) ^ load_pair(flip_, i),
+                         distance, distance - 1);
+        }
+        return _mm256_castsi256_si128(sums) ^ _mm256_extracti128_si256(sums, 1) ^
+               sum_from(2 * kPairs);
+    }
+
+private:
+    static std::size_t lead(std::size_t length) { return Blocks * kBlock - length; }
+    __m128i block(std::size_t i) const {
+        return (load(bytes_ + i * kBlock) & load(keep_ + i * kBlock)) ^ load(flip_ + i * kBlock);
+    }
+
+    const std::uint8_t* bytes_;
+    const std::uint8_t* keep_;
+    const std::uint8_t* flip_;
+};
 
 [[gnu::target("pclmul")]] inline bool is_multiple(__m128i sum) {
     sum ^= _mm_set_epi32(-1, 0, 0, 0);  // the ICRC travels inverted
@@ -105,26 +134,39 @@ template <std::size_t Blocks>
     return static_cast<std::uint64_t>(_mm_cvtsi128_si64(upper)) >> 32U == 0;
 }
 
-}  // namespace
-
-IcrcCheck::IcrcCheck() {
-    // Whole words, so that the first block begins within the Ethernet header.
-    if (__builtin_cpu_supports("pclmul"))
-        unless_short_ = static_cast<std::uint16_t>(~kLongestShort);
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq") &&
-        !__builtin_cpu_supports("avx512vbmi2")) {
-        long_from_ = kShortestLong;
-    }
+[[gnu::target("pclmul")]] bool is_good_by_blocks(const Frame& frame) {
+    const std::size_t length = frame.ip_length;
+    if (length <= 3 * kBlock) return is_multiple(Head<3>(frame, length).sum_from(0));
+    if (length <= 4 * kBlock) return is_multiple(Head<4>(frame, length).sum_from(0));
+    if (length <= 5 * kBlock) return is_multiple(Head<5>(frame, length).sum_from(0));
+    if (length <= 6 * kBlock) return is_multiple(Head<6>(frame, length).sum_from(0));
+    if (length <= 7 * kBlock) return is_multiple(Head<7>(frame, length).sum_from(0));
+    return is_multiple(Head<8>(frame, length).sum_from(0));
 }
 
-[[gnu::target("pclmul")]] bool IcrcCheck::is_good_if_short(const Frame& frame) {
+// A function's instructions are no template argument, so this cannot be one with the above.
+[[gnu::target("avx2,pclmul,vpclmulqdq")]] bool is_good_by_pairs(const Frame& frame) {
     const std::size_t length = frame.ip_length;
-    if (length <= 3 * kBlock) return is_multiple(fold_head<3>(frame, length));
-    if (length <= 4 * kBlock) return is_multiple(fold_head<4>(frame, length));
-    if (length <= 5 * kBlock) return is_multiple(fold_head<5>(frame, length));
-    if (length <= 6 * kBlock) return is_multiple(fold_head<6>(frame, length));
-    if (length <= 7 * kBlock) return is_multiple(fold_head<7>(frame, length));
-    return is_multiple(fold_head<8>(frame, length));
+    if (length <= 3 * kBlock) return is_multiple(Head<3>(frame, length).sum_in_pairs());
+    if (length <= 4 * kBlock) return is_multiple(Head<4>(frame, length).sum_in_pairs());
+    if (length <= 5 * kBlock) return is_multiple(Head<5>(frame, length).sum_in_pairs());
+    if (length <= 6 * kBlock) return is_multiple(Head<6>(frame, length).sum_in_pairs());
+    if (length <= 7 * kBlock) return is_multiple(Head<7>(frame, length).sum_in_pairs());
+    return is_multiple(Head<8>(frame, length).sum_in_pairs());
+}
+
+}  // namespace
+
+IcrcCheck::IcrcCheck(Width width) {
+    if (!__builtin_cpu_supports("pclmul")) return;
+    // Whole words, so that the first block begins within the Ethernet header.
+    unless_short_ = static_cast<std::uint16_t>(~kLongestShort);
+    is_good_if_short_ = is_good_by_blocks;
+    if (width == Width::narrow || !__builtin_cpu_supports("avx2") ||
+        !__builtin_cpu_supports("vpclmulqdq"))
+        return;
+    is_good_if_short_ = is_good_by_pairs;
+    if (!__builtin_cpu_supports("avx512vbmi2")) long_from_ = kShortestLong;  // else ISA-L is wider
 }
 
 [[gnu::target("avx2,pclmul,vpclmulqdq")]] bool IcrcCheck::is_good_if_long(const Frame& frame) {
@@ -133,9 +175,9 @@ IcrcCheck::IcrcCheck() {
     const std::size_t head = kShortestHead + (frame.ip_length - kShortestHead) % sizeof(__m256i);
     const std::uint8_t* rest = frame.ip() + head;
     const std::uint8_t* const end = frame.ip() + frame.ip_length;
-    __m256i a = _mm256_set_m128i(head <= 4 * kBlock   ? fold_head<4>(frame, head)
-                                 : head <= 5 * kBlock ? fold_head<5>(frame, head)
-                                                      : fold_head<6>(frame, head),
+    __m256i a = _mm256_set_m128i(head <= 4 * kBlock   ? Head<4>(frame, head).sum_in_pairs()
+                                 : head <= 5 * kBlock ? Head<5>(frame, head).sum_in_pairs()
+                                                      : Head<6>(frame, head).sum_in_pairs(),
                                  _mm_setzero_si128());
     for (; (end - rest) / sizeof a % 4 != 3; rest += sizeof a) a = fold(a, 2) ^ load_pair(rest, 0);
     // Four sums keep the multiplier busy.
@@ -154,11 +196,7 @@ IcrcCheck::IcrcCheck() {
 
 #else
 
-IcrcCheck::IcrcCheck() = default;
-
-bool IcrcCheck::is_good_if_short(const Frame& frame) {
-    return has_good_icrc(frame);
-}
+IcrcCheck::IcrcCheck(Width /*width*/) {}
 
 bool IcrcCheck::is_good_if_long(const Frame& frame) {
     return has_good_icrc(frame);

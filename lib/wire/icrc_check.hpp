@@ -13,20 +13,23 @@ public:
     static constexpr std::size_t kLongestShort = 124;
     static constexpr std::size_t kShortestLong = 192;
 
+    /// `narrow` is what a CPU that multiplies only 128 bits gets.
+    enum class Width { narrow, best };
+
     /// Asks the CPU what it can do.
-    IcrcCheck();
+    explicit IcrcCheck(Width width = Width::best);
 
     bool is_good(const Frame& frame) const {
-        if ((frame.ip_length & unless_short_) == 0) return is_good_if_short(frame);
+        if ((frame.ip_length & unless_short_) == 0) return is_good_if_short_(frame);
         if (frame.ip_length % 4 == 0 && frame.ip_length >= long_from_)
             return is_good_if_long(frame);
         return has_good_icrc(frame);
     }
 
 private:
-    static bool is_good_if_short(const Frame& frame);
     static bool is_good_if_long(const Frame& frame);
 
+    bool (*is_good_if_short_)(const Frame&) = has_good_icrc;
     std::uint16_t unless_short_ = 0xffff;  // bits of a length
     std::uint32_t long_from_ = UINT32_MAX;
 };

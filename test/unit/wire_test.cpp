@@ -26,7 +26,8 @@ wire::Frame parsed(const Bytes& bytes) {
 bool icrc_holds(const Bytes& bytes) {
     wire::Frame frame;
     if (wire::parse(bytes, frame) != Verdict::forward || !frame.is_roce()) return false;
-    EXPECT_EQ(wire::IcrcCheck().is_good(frame), has_good_icrc(frame));
+    for (const auto width : {wire::IcrcCheck::Width::narrow, wire::IcrcCheck::Width::best})
+        EXPECT_EQ(wire::IcrcCheck(width).is_good(frame), has_good_icrc(frame));
     return has_good_icrc(frame);
 }
 
