@@ -109,7 +109,9 @@ private:
 
 }  // namespace
 
-Eal::Eal(const EalOptions& options, const std::vector<PortSpec>& ports) {
+Eal::Eal(const EalOptions& options, const std::vector<PortSpec>& ports)
+    : has_memif_(std::any_of(ports.begin(), ports.end(),
+                             [](const PortSpec& port) { return uses_driver(port, "memif"); })) {
     // The EAL keeps pointers into its arguments.
     static std::vector<std::string> arguments;
     arguments = options.arguments.empty() ? choose_arguments(options, ports) : options.arguments;
@@ -137,7 +139,9 @@ Eal::Eal(const EalOptions& options, const std::vector<PortSpec>& ports) {
 }
 
 Eal::~Eal() {
-    rte_eal_cleanup();
+    // DPDK 22.11's memif driver never unregisters its listener. The interrupt thread, which runs
+    // on, would read that handle from memory that the cleanup unmaps.
+    if (!has_memif_) rte_eal_cleanup();
 }
 
 std::string Eal::explain(int error) {

@@ -31,6 +31,9 @@ public:
     static std::string explain(int error);
     /// From now on DPDK's complaints are logged as warnings, since nobody will ask for them.
     static void log_complaints();
+
+private:
+    bool has_memif_;
 };
 
 /// Runs jobs on the worker lcores, one each, and waits for them when it is destroyed.

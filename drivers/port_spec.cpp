@@ -44,10 +44,6 @@ std::optional<std::uint32_t> number_of(const PortSpec& spec, const std::string& 
     return number;
 }
 
-bool uses_driver(const PortSpec& spec, const std::string& driver) {
-    return spec.device.starts_with("net_" + driver) || spec.device.starts_with("eth_" + driver);
-}
-
 void find_interface(PortSpec& spec) {
     const auto names = values_of(spec, "iface");
     if (names.empty()) throw InputError("it needs iface=NAME");

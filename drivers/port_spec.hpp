@@ -27,6 +27,10 @@ struct PortSpec {
     std::uint64_t mbufs_kept = 0;
 };
 
+inline bool uses_driver(const PortSpec& spec, const std::string& driver) {
+    return spec.device.starts_with("net_" + driver) || spec.device.starts_with("eth_" + driver);
+}
+
 struct PortOptions {
     std::vector<std::string> ports;
     bool af_xdp = false;  // for kernel interfaces, in place of AF_PACKET
