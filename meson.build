@@ -20,6 +20,9 @@ add_project_arguments(
     language: 'cpp',
 )
 
+# Code that sees no packets takes longer to optimise under a sanitizer than it then runs.
+cold = get_option('b_sanitize') == 'none' ? [] : ['optimization=0']
+
 parts = get_option('parts')
 if parts == 'auto'
     parts = meson.is_subproject() ? 'api' : 'all'

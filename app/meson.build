@@ -22,6 +22,7 @@ sources = files(
 )
 rocegate = executable('rocegate', sources,
     dependencies: [manage, tester, cli11, ncurses, systemd],
+    override_options: cold,
     install: true,
 )
 

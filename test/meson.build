@@ -51,6 +51,7 @@ executable('fuzzer',
         'fuzz/requests.cpp',
     ),
     dependencies: manage,
+    override_options: cold,
     link_args: '-fsanitize=fuzzer',
     build_by_default: false,
 )

@@ -8,6 +8,6 @@ sources = files(
 )
 deps = [policy, curl, json, spdlog, threads, zstd]
 fleet = declare_dependency(
-    link_with: static_library('fleet', sources, dependencies: deps),
+    link_with: static_library('fleet', sources, dependencies: deps, override_options: cold),
     dependencies: deps,
 )

@@ -10,6 +10,6 @@ sources = files(
 )
 deps = [group, prometheus]
 manage = declare_dependency(
-    link_with: static_library('manage', sources, dependencies: deps),
+    link_with: static_library('manage', sources, dependencies: deps, override_options: cold),
     dependencies: deps,
 )
