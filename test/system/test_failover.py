@@ -3,6 +3,8 @@
 import signal
 import socket
 import time
+from collections import deque
+from contextlib import suppress
 
 import pytest
 
@@ -14,6 +16,7 @@ from support import CLIENT, CM, RIVAL, SERVER, SERVER_QP, Wire, ask, rocegate, s
 pytestmark = pytest.mark.threads
 LOW, HIGH = 0x0100000000000002, 0x0200000000000001
 GROUP_MAC = b"\x03roceg"
+TAG = 17  # where an announcement's authentication begins
 
 
 class HostWire(Wire):
@@ -145,10 +148,15 @@ def test_a_tenant_cannot_unseat_the_master(pair, segments, wires, hosts):
     master, standby = pair
     master.child.kill()
     wait_for_master(standby)
-    wires[0].socket.settimeout(1)
-    recording = [wires[0].socket.recv(2000) for _ in range(100)]
-    forged = [frame[:-1] + b"?" for frame in recording]
-    for frame in filter(lambda each: each.startswith(GROUP_MAC), (recording + forged) * 3):
+    wires[0].socket.setblocking(False)
+    recording = deque(maxlen=100)  # the latest, so with the dead master's last words
+    with suppress(BlockingIOError):
+        while frame := wires[0].socket.recv(2000):
+            if frame.startswith(GROUP_MAC):
+                recording.append(frame)
+    wires[0].socket.setblocking(True)
+    forged = [frame[:TAG] + bytes([frame[TAG] ^ 1]) + frame[TAG + 1:] for frame in recording]
+    for frame in [*recording, *forged] * 3:
         for wire in wires:
             wire.send([frame])
         time.sleep(0.002)
