@@ -161,8 +161,9 @@ def test_a_tenant_cannot_unseat_the_master(pair, segments, wires, hosts):
             wire.send([frame])
         time.sleep(0.002)
     group = standby.status()["ha"]
-    assert (group["state"], group["peers"], list(group["problems"])) == (
-        "MASTER", [], ["foreign_key"])
+    assert (group["state"], group["peers"]) == ("MASTER", [])
+    # The test itself joins the segments, which shows if a frame is first read from the far one.
+    assert set(group["problems"]) - {"crossed_ports"} == {"foreign_key"}
 
 
 def test_strangers_on_the_sync_port_keep_no_standby_out(segments, policy):
