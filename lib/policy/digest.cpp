@@ -80,8 +80,8 @@ std::uint64_t digest_of(const Model& model) {
     for (const auto& [first, last] : model.granted_vnis) digest.add("vnis"s, first, last);
     if (model.granted_vlans.any()) digest.add("vlans"s, model.granted_vlans.to_string());
     if (!model.granted_ports.empty()) digest.add("ports"s, model.granted_ports);
-    if (!model.granted_addresses.empty())
-        digest.add("addresses"s, model.granted_addresses, model.granted_networks);
+    for (const auto& [network, prefixes] : model.granted_addresses)
+        digest.add("addresses"s, network, prefixes);
     if (model.networks.empty()) return digest.value();
     for (const Network& each : model.networks)
         digest.add(each.name, each.vlans, each.vnis, each.vteps);

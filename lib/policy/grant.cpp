@@ -128,9 +128,11 @@ void add_granted(const std::vector<Grant>& grants, Model& model) {
         }
         if (std::ranges::count(grant.ports, "*") == 0)
             std::ranges::copy(grant.ports, std::back_inserter(model.granted_ports));
-        std::ranges::copy(grant.addresses, std::back_inserter(model.granted_addresses));
-        std::ranges::copy(grant.networks, std::back_inserter(model.granted_networks));
-        if (grant.networks.empty()) model.granted_networks.emplace_back(wire::kDefaultNetworkName);
+        const Grant::Names only_default{std::string(wire::kDefaultNetworkName)};
+        for (const std::string& network : grant.networks.empty() ? only_default : grant.networks) {
+            for (const wire::Prefix& prefix : grant.addresses)
+                model.granted_addresses[network].push_back(prefix);
+        }
         for (const auto& [first, last] : grant.vlans.ranges()) {
             for (auto vlan = first; vlan <= last; ++vlan) model.granted_vlans.set(vlan);
         }

@@ -6,6 +6,7 @@
 #include <bitset>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -161,9 +162,8 @@ struct Model {
     /// The first and last of each range of VNIs that a grant gives out, listed or not.
     std::vector<std::pair<std::uint32_t, std::uint32_t>> granted_vnis;
     std::bitset<kMaxVlan + 1> granted_vlans;
-    /// The prefixes that grants give out, and the names of the base's networks that they open.
-    std::vector<wire::Prefix> granted_addresses;
-    std::vector<std::string> granted_networks;
+    /// The prefixes that grants give out, by the name of each network of the base that they open.
+    std::map<std::string, std::vector<wire::Prefix>> granted_addresses;
     /// The ports of the grants that allow no others.
     std::vector<std::string> granted_ports;
     std::vector<std::string> warnings;  // of the reader

@@ -22,7 +22,13 @@ Policy::Policy(Model model)
 }
 
 void Policy::index_addresses() {
-    for (const auto& prefix : model_.granted_addresses) granted_addresses_.insert(prefix, 0);
+    for (const auto& [name, prefixes] : model_.granted_addresses) {
+        // A granted VLAN that nobody has may have been the network of any part.
+        for (const wire::NetworkId network : {wire::network_named(name), wire::NetworkId::vacant}) {
+            for (const wire::Prefix& prefix : prefixes)
+                granted_addresses_[network].insert(prefix, 0);
+        }
+    }
     for (EndpointId id = 0; id < model_.endpoints.size(); ++id) {
         AddressMap& map =
             is_in_default_network(id) ? addresses_ : addresses_by_network_[endpoint(id).network];
@@ -82,11 +88,9 @@ EndpointId Policy::owner_on_link(const wire::IpAddress& address, wire::NetworkId
 }
 
 bool Policy::is_vacant(const wire::IpAddress& address, wire::NetworkId network) const {
-    if (granted_addresses_.find(address) == kNoEndpoint ||
-        endpoint_at(address, network) != kNoEndpoint)
-        return false;
-    return network == wire::NetworkId::vacant ||
-           std::ranges::count(model_.granted_networks, networks_.name_of(network)) > 0;
+    const auto granted = granted_addresses_.find(network);
+    return granted != granted_addresses_.end() && granted->second.find(address) != kNoEndpoint &&
+           endpoint_at(address, network) == kNoEndpoint;
 }
 
 Membership Policy::membership_at(EndpointId endpoint, Rank rank) const {

@@ -125,7 +125,7 @@ private:
     NetworkMap networks_;
     AddressMap addresses_;  // of the default network
     absl::flat_hash_map<wire::NetworkId, AddressMap> addresses_by_network_;
-    AddressMap granted_addresses_;
+    absl::flat_hash_map<wire::NetworkId, AddressMap> granted_addresses_;
     std::vector<const Partition*> ranked_;
     std::vector<Rank> rank_by_number_;
     std::vector<PartitionKey> keys_;  // by endpoint, then by rank

@@ -14,6 +14,7 @@
 #include "forward/route/resolver.hpp"
 #include "mock_machine.hpp"
 #include "plain_frames.hpp"
+#include "policy/grant.hpp"
 #include "wire/discovery.hpp"
 
 namespace rocegate::test::routing {
@@ -97,9 +98,11 @@ protected:
                                                   "test.toml")
                                  ->model();
         read.parts.push_back({"tenant"});
-        read.granted_addresses = {*wire::Prefix::parse("10.0.0.0/26"),
-                                  *wire::Prefix::parse("10.0.2.0/24")};
-        read.granted_networks = {"default"};
+        const auto prefix = [](const char* text) { return wire::Prefix::parse(text).value(); };
+        policy::add_granted(
+            {{.addresses = {prefix("10.0.0.0/26"), prefix("10.0.2.0/25")}},
+             {.addresses = {prefix("10.0.0.64/26"), prefix("10.0.2.128/26")}, .networks = {"red"}}},
+            read);
         read.endpoints[0].part = read.endpoints[2].part = 0;
         return read;
     }
@@ -176,9 +179,15 @@ TEST_F(RouterTest, WhatIsForATwinReachesTheKernel) {
 }
 
 TEST_F(RouterTest, AGrantedAddressReachesNoTwinWhileNoEndpointHasIt) {
-    expect(Verdict::unknown_source, {{"TCP", tcp_to("10.0.0.33", "10.0.0.254")},
-                                     {"BGP", tcp_to("10.0.0.33", "10.0.0.254", 179)}});
-    expect(Verdict::local, {{"ARP", discovery(true, "10.0.0.33", "10.0.0.254")},
+    expect(Verdict::unknown_source,
+           {{"TCP", tcp_to("10.0.0.33", "10.0.0.254")},
+            {"BGP", tcp_to("10.0.0.33", "10.0.0.254", 179)},
+            {"OSPF", ip_frame("10.0.0.33", "224.0.0.5", 89, Bytes(24))},
+            {"IGMP", with_options("10.0.0.33", "239.1.1.1", IPPROTO_IGMP, {148, 4, 0, 0})}});
+    EXPECT_EQ(deliver(tcp_to("10.0.2.130", "10.0.2.254"), kRed).verdict, Verdict::unknown_source);
+    EXPECT_EQ(deliver(tcp_to("10.0.2.30", "10.0.2.254"), kRed).verdict, Verdict::local);
+    expect(Verdict::local, {{"granted in another network", tcp_to("10.0.0.77", "10.0.0.254")},
+                            {"ARP", discovery(true, "10.0.0.33", "10.0.0.254")},
                             {"a listed peer's BGP", tcp_to("10.0.0.9", "10.255.0.1", 179)}});
 }
 
@@ -203,7 +212,7 @@ TEST_F(RouterTest, NothingElseOfTheMachineCanBeReached) {
                       Bytes{43, 0, 1, 4, 0, 0, 0, 0, 6, 0, 4, 1, 0, 0, 0, 0} + tcp)},
             {"an answer by the default route", tcp_to("198.51.100.1", "10.0.0.254")},
             {"an answer by another twin", tcp_to("10.0.1.77", "10.0.0.254")},
-            {"an answer into another network", tcp_to("10.0.2.1", "10.0.0.254")},
+            {"an answer into another network", tcp_to("10.0.2.200", "10.0.0.254")},
             {"an answer against the bindings", tcp_to("10.0.1.3", "10.0.0.254")},
             {"the machine's own source", tcp_to("10.0.7.254", "10.0.0.254")},
             {"a router advertisement", icmp_of("fe80::1", "ff02::1", 134, Bytes(8))},

@@ -178,9 +178,18 @@ const Route* reverse_route(const Arrival& arrival, policy::EndpointId sender) {
                : nullptr;
 }
 
+/// The removal of a part must not let any host on the link use its addresses. No grant gives out
+/// those that every host uses.
+bool uses_vacant_address(const Arrival& arrival) {
+    const wire::IpAddress source = arrival.frame.source();
+    return !arrival.rules.monitors && !is_unspecified(source) && !source.is_ipv6_link_local() &&
+           arrival.rules.policy().is_vacant(source, arrival.network()) && !is_excepted(arrival);
+}
+
 LocalDelivery check_way_back(const Arrival& arrival, const Sender& sender) {
     const wire::Frame& frame = arrival.frame;
     const wire::IpAddress source = frame.source();
+    if (uses_vacant_address(arrival)) return {Verdict::unknown_source};
     if (is_link_control(frame, arrival.size))
         return {Verdict::local, KernelPath::kNeighbours, sender.id};
     const auto control = control_packet_of(frame, arrival.size);
@@ -198,10 +207,6 @@ LocalDelivery check_way_back(const Arrival& arrival, const Sender& sender) {
     }
     const Route* route = reverse_route(arrival, sender.endpoint);
     if (route == nullptr) return {};
-    // Or the removal of a part would let any host on the link use its addresses.
-    if (!arrival.rules.monitors && arrival.rules.policy().is_vacant(source, arrival.network()) &&
-        !is_excepted(arrival))
-        return {Verdict::unknown_source};
     if (!route->hops.front().gateway) delivery.neighbour = source;
     return delivery;
 }
