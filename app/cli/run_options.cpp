@@ -36,12 +36,27 @@ void add_group_options(CLI::App& command, ha::Options& options) {
         ->group(heading);
 }
 
+/// An option whose values are the names of an enumeration's, in its order.
+template <typename Choice>
+CLI::Option* add_choice(CLI::App& command, const std::string& option, Choice& target,
+                        std::span<const std::string_view> its_names,
+                        const std::string& description) {
+    const std::vector<std::string> names(its_names.begin(), its_names.end());
+    const auto choose = [&target, names](const std::string& name) {
+        target = static_cast<Choice>(std::ranges::find(names, name) - names.begin());
+    };
+    return command.add_option_function<std::string>(option, choose, description)
+        ->transform(CLI::IsMember(names, CLI::ignore_case));
+}
+
 void add_inspection_options(CLI::App& command, runtime::Options& options) {
     add_parsed(command, "--icrc", options.icrc, datapath::IcrcMode::parse,
                "all, first, or 1/N such as 1/64",
                "Verify the ICRC of all frames (the default), of the first of each QP, or of those "
                "and one in N")
         ->type_name("all|first|1/N");
+    add_choice(command, "--flow-cache", options.flow_cache, datapath::kFlowCacheModeNames,
+               "Whether workers remember flows; auto, the default, stops while most frames miss");
     add_parsed(command, "--impair", options.impairments, datapath::Impairment::parse,
                "drop, mark or corrupt with one of nth=N, every=N and share=S, and any of seed=N, "
                "qpn=N, source=PREFIX and destination=PREFIX",
@@ -56,15 +71,8 @@ void add_inspection_options(CLI::App& command, runtime::Options& options) {
 
 void add_forwarding_options(CLI::App& command, runtime::Options& options) {
     const char* const heading = "Forwarding";
-    const std::vector<std::string> modes(forward::kModeNames.begin(), forward::kModeNames.end());
-    const auto choose = [&options, modes](const std::string& name) {
-        options.forwarding =
-            static_cast<forward::Mode>(std::ranges::find(modes, name) - modes.begin());
-    };
-    command
-        .add_option_function<std::string>("--forwarding", choose,
-                                          "How a frame finds its way out (default: pairs)")
-        ->transform(CLI::IsMember(modes, CLI::ignore_case))
+    add_choice(command, "--forwarding", options.forwarding, forward::kModeNames,
+               "How a frame finds its way out (default: pairs)")
         ->group(heading);
     forward::BridgeOptions& bridge = options.bridge;
     command

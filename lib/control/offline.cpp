@@ -4,7 +4,7 @@ namespace rocegate::control {
 
 Offline::Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site site,
                  const datapath::Forwarder* forwarder, std::size_t table_capacity)
-    : shared_(table_capacity, {}, false),
+    : shared_(table_capacity, {}, datapath::FlowCacheMode::off),
       site_(std::move(site)),
       controller_(shared_, std::make_unique<datapath::Ruleset>(std::move(policy), site_),
                   forwarder),

@@ -37,10 +37,18 @@ struct alignas(kCacheLine) PartitionCounters {
     Counter over_rate;
 };
 
+/// Each frame that comes to the flow cache counts in one of these.
+struct FlowCacheCounters {
+    Counter hits;
+    Counter misses;
+    Counter bypassed;
+};
+
 /// One worker's counters. Only that worker writes them, and readers add up all workers'.
 struct Counters {
     PagedArray<PortCounters> ports{kUncounted + 1};
     PagedArray<PartitionCounters> partitions{wire::PKey::kPartitionNumbers};
+    FlowCacheCounters flow_cache;
     Counter tunnelled_roce;
     TopTalkers top_talkers;
 };

@@ -5,7 +5,7 @@ namespace rocegate::datapath {
 Pipeline::Pipeline(Shared& shared, unsigned worker, Counters& counters, std::function<void()> wait)
     : shared_(shared),
       reader_(shared.rcu, worker),
-      flow_cache_(shared.table, shared.caches_flows),
+      flow_cache_(shared.table, shared.flow_cache, counters.flow_cache),
       parse_(shared.table),
       icrc_(shared.icrc),
       flow_lookup_(shared.table, endpoints_),

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/doorbell.hpp"
+#include "datapath/cache/mode.hpp"
 #include "datapath/icrc_mode.hpp"
 #include "datapath/impairment.hpp"
 #include "datapath/rate_meter.hpp"
@@ -15,8 +16,8 @@ namespace rocegate::datapath {
 /// What the control core writes and all workers read.
 struct Shared {
     explicit Shared(std::size_t table_capacity, IcrcMode icrc_mode = {},
-                    bool has_flow_caches = true)
-        : table(table_capacity, rcu), icrc(icrc_mode), caches_flows(has_flow_caches) {}
+                    FlowCacheMode cache_mode = {})
+        : table(table_capacity, rcu), icrc(icrc_mode), flow_cache(cache_mode) {}
 
     flow::Rcu rcu;
     alignas(kCacheLine) std::atomic<const Ruleset*> rules{nullptr};
@@ -24,7 +25,7 @@ struct Shared {
     PagedArray<Meter> meters{wire::PKey::kPartitionNumbers};
     Doorbell control_bell;
     IcrcMode icrc;
-    bool caches_flows;
+    FlowCacheMode flow_cache;
     std::deque<ActiveImpairment> impairments;  // fixed before the workers are made
 };
 

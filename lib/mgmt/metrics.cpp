@@ -107,6 +107,12 @@ void add_forwarding(Page& page, const Status& status) {
              status.conntrack.assumed_qps);
 }
 
+void add_flow_cache(Page& page, const Status::FlowCache& cache) {
+    page.add("flow_cache_hits_total", "Frames whose flow a worker's cache knew.", {}, cache.hits);
+    page.add("flow_cache_misses_total", "Frames whose flow it did not know.", {}, cache.misses);
+    page.add("flow_cache_bypassed_total", "Frames for which it was not tried.", {}, cache.bypassed);
+}
+
 void add_flows(Page& page, const Status& status) {
     const runtime::FlowStatus flows = status.flows.value_or(runtime::FlowStatus{});
     page.add("flow_directions", "Directions of QPs that --flows follows.", {}, flows.directions);
@@ -210,6 +216,7 @@ private:
         page.add("lost_audit_events_total", "Events that the audit log did not take.", {},
                  status.lost_audit_events);
         add_forwarding(page, status);
+        add_flow_cache(page, status.flow_cache);
         add_flows(page, status);
         add_redundancy(page, status);
         add_parts(page, status);

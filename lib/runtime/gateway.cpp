@@ -55,7 +55,7 @@ void warn_of_blind_queues(const PortTable& ports) {
 
 Gateway::Gateway(const Options& given, policy::Source& source,
                  conntrack::ChangeLog::Listener listener, const ha::Credentials* group)
-    : shared_(given.table_capacity, given.icrc) {
+    : shared_(given.table_capacity, given.icrc, given.flow_cache) {
     const auto specs = drivers::parse_ports(given.ports);
     const Options& options = options_ = complete(given, specs, group != nullptr);
     const bool is_active = group != nullptr && group->peers != nullptr;
@@ -257,6 +257,7 @@ Status Gateway::status() {
     read_ports(status);
     status.forwarding = options_.forwarding;
     status.icrc = shared_.icrc.to_string();
+    status.flow_cache.mode = name_of(shared_.flow_cache);
     for (const auto& each : shared_.impairments)
         status.impairments.push_back({each.rule.text, each.impaired});
     if (flow_watch_) status.flows = flow_watch_->status();
@@ -267,6 +268,9 @@ Status Gateway::status() {
     status.failed_reloads = failed_reloads_;
     auto own = status.workers.begin();
     for (const Worker& worker : workers_) {
+        status.flow_cache.hits += worker.counters().flow_cache.hits.get();
+        status.flow_cache.misses += worker.counters().flow_cache.misses.get();
+        status.flow_cache.bypassed += worker.counters().flow_cache.bypassed.get();
         status.tunnelled_roce += worker.counters().tunnelled_roce.get();
         status.originated += worker.counters()
                                  .ports[datapath::kOriginated]

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datapath/cache/mode.hpp"
 #include "datapath/icrc_mode.hpp"
 #include "datapath/impairment.hpp"
 #include "drivers/eal.hpp"
@@ -21,6 +22,7 @@ struct Options {
     bool monitor = false;
     bool propagates_links = true;
     datapath::IcrcMode icrc;
+    datapath::FlowCacheMode flow_cache = datapath::FlowCacheMode::automatic;
     std::vector<datapath::Impairment> impairments;
     bool spin = false;
     bool has_control_socket = false;  // so ports can be added

@@ -124,6 +124,11 @@ Json to_json(const Status& status) {
                  {"assumed_qps", status.conntrack.assumed_qps},
                  {"icrc", status.icrc},
                  {"forwarding", name_of(status.forwarding)}});
+    const Status::FlowCache& cache = status.flow_cache;
+    json["flow_cache"] = {{"mode", cache.mode},
+                          {"hits", cache.hits},
+                          {"misses", cache.misses},
+                          {"bypassed", cache.bypassed}};
     for (const auto& [rule, frames] : status.impairments)
         json["impairments"].push_back({{"rule", rule}, {"frames", frames}});
     if (status.flows) json["flows"] = json_of(*status.flows);

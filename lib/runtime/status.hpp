@@ -48,6 +48,12 @@ struct Status {
         std::string rule;
         std::uint64_t frames;
     };
+    struct FlowCache {
+        std::string_view mode;
+        std::uint64_t hits = 0;
+        std::uint64_t misses = 0;
+        std::uint64_t bypassed = 0;
+    };
     struct Bridge {
         std::uint64_t macs;
         std::uint64_t refused_macs;
@@ -68,6 +74,7 @@ struct Status {
     bool is_master = true;
     forward::Mode forwarding = forward::Mode::pairs;
     std::string icrc;
+    FlowCache flow_cache;
     std::vector<Impairment> impairments;
     std::optional<FlowStatus> flows;
     std::optional<Bridge> bridge;

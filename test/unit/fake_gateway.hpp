@@ -52,6 +52,10 @@ public:
         const std::lock_guard lock(mutex_);
         return sent_;
     }
+    std::vector<Bytes> take_sent() {
+        const std::lock_guard lock(mutex_);
+        return std::exchange(sent_, {});
+    }
 
     std::size_t receive(std::uint16_t, std::span<rte_mbuf*> frames) override {
         const std::lock_guard lock(mutex_);
@@ -108,8 +112,9 @@ public:
     /// With `worker_per_port`, each worker has the queues of one port. Otherwise one has them all.
     FakeGateway(const std::string& policy_text, datapath::Forwarder& forwarder,
                 const datapath::Site& site = {}, ha::ForwardingLease* lease = nullptr,
-                bool worker_per_port = false)
-        : policy(policy::parse_policy(policy_text, "test.toml")),
+                bool worker_per_port = false, datapath::FlowCacheMode cache = {})
+        : shared(1024, {}, cache),
+          policy(policy::parse_policy(policy_text, "test.toml")),
           ports(forwarder.port_count()),
           context{shared, forwarder, {}, mbuf_pool().get(), lease, false, mbuf_pool().get()} {
         control::ControlThread::Wiring wiring{
@@ -149,7 +154,7 @@ public:
         return sum;
     }
 
-    datapath::Shared shared{1024};
+    datapath::Shared shared;
     std::shared_ptr<const policy::Policy> policy;
     std::deque<FakePort> ports;
     runtime::Worker::Context context;

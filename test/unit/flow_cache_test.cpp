@@ -20,7 +20,8 @@ using datapath::IcrcMode;
 class Stages {
 public:
     Stages(const std::string& text, bool has_cache, IcrcMode mode = {})
-        : shared_(4096, mode, has_cache),
+        : shared_(4096, mode,
+                  has_cache ? datapath::FlowCacheMode::on : datapath::FlowCacheMode::off),
           controller(shared_,
                      std::make_unique<datapath::Ruleset>(policy::parse_policy(text, "p"), site_)),
           pipeline_(shared_, 0, counters_, [this] { controller.serve(pipeline_.punt().queue()); }) {
@@ -164,7 +165,7 @@ Bytes any_frame(std::mt19937& random, unsigned layout) {
     return frame;
 }
 
-/// Returns the cache's hits. A longer story would gain nothing, since the cache then rests.
+/// Returns the cache's hits.
 std::uint64_t compare_in_story(unsigned seed) {
     const std::array policies{two_networks("qps = 'learn'"), two_networks("qps = 'cm'"),
                               two_networks("allow = ['write']"),

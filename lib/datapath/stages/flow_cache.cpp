@@ -20,15 +20,17 @@ std::size_t place_of(std::uint64_t hash, unsigned choice) {
 
 }  // namespace
 
-FlowCacheStage::FlowCacheStage(const flow::Table& table, bool is_on)
-    : table_(table), is_on_(is_on) {
+FlowCacheStage::FlowCacheStage(const flow::Table& table, FlowCacheMode mode,
+                               FlowCacheCounters& counters)
+    : table_(table), mode_(mode), counters_(counters) {
     static_assert(sizeof(Line) == kCacheLine);
 }
 
 void FlowCacheStage::run(Burst& burst) {
     burst.cached = 0;
-    is_in_use_ = is_on_ && is_worth_trying();
-    if (!is_in_use_) return;
+    is_in_use_ =
+        mode_ == FlowCacheMode::on || (mode_ == FlowCacheMode::automatic && is_worth_trying());
+    if (!is_in_use_) return counters_.bypassed.add(burst.size);
     renew(burst);
     burst.flow_cache = this;
     visit_layout(expected_[burst.port], [&]<typename Layout>(Layout) { look_up<Layout>(burst); });
@@ -128,6 +130,8 @@ template <typename Layout>
     }
     burst.has_tunnels |= Layout::kLink != 0;
     balance_ += std::popcount(burst.cached);
+    counters_.hits.add(std::popcount(burst.cached));
+    counters_.misses.add(burst.size - std::popcount(burst.cached));
 }
 
 void FlowCacheStage::fill(Burst& burst) {

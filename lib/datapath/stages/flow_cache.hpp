@@ -2,6 +2,8 @@
 
 #include "base/block.hpp"
 #include "base/keyed_hash.hpp"
+#include "datapath/cache/mode.hpp"
+#include "datapath/counters.hpp"
 #include "datapath/packet.hpp"
 #include "flow/table.hpp"
 
@@ -12,7 +14,7 @@ namespace rocegate::datapath {
 class FlowCacheStage {
 public:
     /// A cache that is off remembers nothing.
-    FlowCacheStage(const flow::Table& table, bool is_on);
+    FlowCacheStage(const flow::Table& table, FlowCacheMode mode, FlowCacheCounters& counters);
 
     /// Gives the frames that it knows their results, and notes them in `burst.cached`.
     void run(Burst& burst);
@@ -70,7 +72,8 @@ private:
     /// By port: the layout of its latest frame that missed, which the next burst is taken to have.
     std::array<wire::Frame, kMaxPorts> expected_{};
 
-    bool is_on_;
+    FlowCacheMode mode_;
+    FlowCacheCounters& counters_;
     bool is_in_use_ = false;  // for the burst in hand
     std::uint32_t bursts_ = 0;
     std::uint32_t resting_ = 0;

@@ -27,14 +27,11 @@ public:
     NetlinkFollower(flow::Rcu& rcu, std::vector<datapath::Port*> ports);
     ~NetlinkFollower();
 
-    // For workers.
-    /// They last until the worker's next quiescent state.
+    // For workers: see ControlPlane.
     const RouteTables& tables() const { return *published_.load(std::memory_order_acquire); }
-    /// Asks the kernel to find a neighbour.
     void resolve(const NeighbourKey& key, SenderId sender, SenderId owner) {
         if (requests_.push({key, sender, owner})) bell_.ring();
     }
-    /// For a frame that makes Linux add its sender as a neighbour. Returns whether there is room.
     bool admit_neighbour(const NeighbourKey& key, SenderId sender, Time now) {
         return resolver_.admits(sender, tables().neighbour_table_size, now) &&
                requests_.push({key, sender, sender, true});

@@ -88,7 +88,8 @@ void Router::publish_twins() {
 }
 
 std::unique_ptr<datapath::ForwardStage> Router::make_stage(datapath::RoundClock& clock) const {
-    return std::make_unique<RouteStage>(*follower_, *kernel_path_, clock, ecmp_hash_);
+    const ControlPlane& kernel = *this;
+    return std::make_unique<RouteStage>(kernel, clock, ecmp_hash_);
 }
 
 std::vector<datapath::Station> Router::own_stations() const {

@@ -2,12 +2,12 @@
 
 #include "base/keyed_hash.hpp"
 #include "datapath/forwarder.hpp"
-#include "forward/route/kernel_path.hpp"
+#include "forward/route/control_plane.hpp"
 
 namespace rocegate::forward {
 
 /// An IPv4 and IPv6 router whose control plane is Linux.
-class Router final : public datapath::Forwarder {
+class Router final : public datapath::Forwarder, private ControlPlane {
 public:
     /// Makes the twins of the first ports. `pool` and `budget` are for the kernel's frames. It
     /// needs the EAL. Throws InputError.
@@ -35,6 +35,22 @@ private:
         std::optional<Time> twin_gone_since;
         std::string problem;  // that has been logged
     };
+
+    const RouteTables& tables() const override { return follower_->tables(); }
+    void resolve(const NeighbourKey& key, SenderId sender, SenderId owner) const override {
+        follower_->resolve(key, sender, owner);
+    }
+    bool admit_neighbour(const NeighbourKey& key, SenderId sender, Time now) const override {
+        return follower_->admit_neighbour(key, sender, now);
+    }
+    bool deliver(PortIndex port, KernelPath::Class kind, SenderId sender,
+                 const rte_mbuf* mbuf) const override {
+        return kernel_path_->give(port, kind, sender, mbuf);
+    }
+    void send_icmp_error(PortIndex port, SenderId sender,
+                         std::span<const std::uint8_t> frame) const override {
+        kernel_path_->send_icmp_error(port, sender, frame);
+    }
 
     void set_twin(PortIndex port, std::shared_ptr<const drivers::Twin> twin);
     void publish_twins();

@@ -100,7 +100,7 @@ inline bool readdress(Packet& packet, rte_mbuf* mbuf, const std::array<wire::Mac
 /// can change a connection. The ICRC does not cover the checksum, so cached flows need this as
 /// well.
 bool RouteStage::admit(Burst& burst) {
-    const RouteTables& tables = follower_.tables();
+    const RouteTables& tables = kernel_.tables();
     burst.forwarding_version = tables.version;
     const Interface* interface = nullptr;
     const std::uint8_t* admitted = nullptr;
@@ -218,7 +218,7 @@ void RouteStage::cache_way(Burst& burst, const Packet& packet, Decision& decisio
 }
 
 void RouteStage::run(Burst& burst) {
-    tables_ = &follower_.tables();
+    tables_ = &kernel_.tables();
     const std::uint64_t epoch = std::uint64_t{burst.rules->generation} << 32U | tables_->version;
     if (std::exchange(epoch_, epoch) != epoch) hop_count_ = 0;
     are_ways_valid_ = burst.forwarding_version == tables_->version;
@@ -386,13 +386,13 @@ void RouteStage::deliver_locally(Burst& burst, std::size_t index) {
     if (verdict != Verdict::local) return burst.refuse(packet, verdict);
     const NeighbourKey key{neighbour.value_or(wire::IpAddress()), from->index};
     const auto admit = [&, owner = sender] {
-        return follower_.admit_neighbour(key, owner, clock_.now());
+        return kernel_.admit_neighbour(key, owner, clock_.now());
     };
     const bool has_room =
         limits_.take_frame(sender, kind, clock_.now()) &&
         (is_unspecified(key.address) || tables_->neighbours.contains(key) ||
          limits_.take_neighbour(sender, key, tables_->neighbour_table_size, clock_.now(), admit)) &&
-        kernel_.give(burst.port, kind, sender, burst.mbufs[index]);
+        kernel_.deliver(burst.port, kind, sender, burst.mbufs[index]);
     burst.refuse(packet, has_room ? Verdict::local : Verdict::kernel_limit);
 }
 
@@ -428,7 +428,7 @@ void RouteStage::hold(Burst& burst, std::size_t index) {
                     clock_.now());
     if (outcome == NeighbourQueue::Outcome::no_room) return burst.refuse(packet, Verdict::no_route);
     if (outcome == NeighbourQueue::Outcome::held_and_unrequested) {
-        follower_.resolve(
+        kernel_.resolve(
             awaited_, sender,
             owner_id_of(*burst.rules, *tables_->interface(awaited_.interface), awaited_.address));
     }
@@ -439,7 +439,7 @@ void RouteStage::hold(Burst& burst, std::size_t index) {
 bool RouteStage::resume(Burst& burst) {
     constexpr Duration kScanInterval = std::chrono::milliseconds(100);
     if (queue_.waiting().empty()) return false;
-    tables_ = &follower_.tables();
+    tables_ = &kernel_.tables();
     if (tables_->version == scanned_version_ && clock_.now() < next_scan_) return false;
     for (NeighbourQueue::Waiting& waiting : queue_.waiting()) {
         if (waiting.refusal == Verdict::forward && clock_.now() < waiting.deadline &&

@@ -2,6 +2,7 @@
 
 #include "base/keyed_hash.hpp"
 #include "datapath/stages/forward.hpp"
+#include "forward/route/control_plane.hpp"
 #include "forward/route/icmp_error.hpp"
 #include "forward/route/kernel_limits.hpp"
 #include "forward/route/neighbour_queue.hpp"
@@ -11,9 +12,8 @@ namespace rocegate::forward {
 /// One worker's part of the router.
 class RouteStage final : public datapath::ForwardStage {
 public:
-    RouteStage(NetlinkFollower& follower, KernelPath& kernel, datapath::RoundClock& clock,
-               const KeyedHash& ecmp_hash)
-        : follower_(follower), kernel_(kernel), clock_(clock), ecmp_hash_(ecmp_hash) {}
+    RouteStage(const ControlPlane& kernel, datapath::RoundClock& clock, const KeyedHash& ecmp_hash)
+        : kernel_(kernel), clock_(clock), ecmp_hash_(ecmp_hash) {}
 
     bool admit(datapath::Burst& burst) override;
     void run(datapath::Burst& burst) override;
@@ -67,8 +67,7 @@ private:
                            IcmpError error);
     void release(NeighbourQueue::Waiting& waiting, datapath::Burst& burst);
 
-    NetlinkFollower& follower_;
-    KernelPath& kernel_;
+    const ControlPlane& kernel_;
     datapath::RoundClock& clock_;
     KeyedHash ecmp_hash_;
     KeyedHash hash_;
