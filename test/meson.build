@@ -19,6 +19,7 @@ if parts == 'all'
         'unit/ageing_test.cpp',
         'unit/background_test.cpp',
         'unit/binding_test.cpp',
+        'unit/cached_worker_test.cpp',
         'unit/connection_test.cpp',
         'unit/doctor_test.cpp',
         'unit/egress_test.cpp',
