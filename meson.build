@@ -14,6 +14,8 @@ add_project_arguments(
     '-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wnon-virtual-dtor',
     '-Wno-missing-field-initializers', # designated initialisers leave the rest at their defaults
     cpp.get_supported_arguments('-Wno-restrict'), # GCC 12 sees it in "literal" + std::string
+    # DPDK's -march would tune for CPUs that had to load wide vectors in halves.
+    host_machine.cpu_family() == 'x86_64' ? '-mtune=generic' : [],
     '-fno-semantic-interposition', # or -fPIC would keep GCC from inlining within a file
     '-DROCEGATE_VERSION="@0@"'.format(meson.project_version()),
     get_option('crc') == 'zlib' ? '-DROCEGATE_CRC_BY_ZLIB' : [],

@@ -11,7 +11,7 @@
 #include "mgmt/connection.hpp"
 #include "policy/toml_policy.hpp"
 #include "wire/control_protocol.hpp"
-#include "wire/icrc_check.hpp"
+#include "wire/icrc.hpp"
 #include "wire/tunnel.hpp"
 
 namespace rocegate::app {
@@ -54,7 +54,6 @@ void note_other(std::span<const std::uint8_t> bytes, std::uint32_t vni,
 void analyse(CaptureInput& input, const policy::Policy* policy, analysis::Analyser& analyser,
              analysis::OtherTalks* others = nullptr) {
     using wire::Digest;
-    const wire::IcrcCheck icrc;
     while (const auto item = input.next()) {
         wire::Frame frame;
         if (item->is_unread) continue;
@@ -69,7 +68,7 @@ void analyse(CaptureInput& input, const policy::Policy* policy, analysis::Analys
         Digest digest;
         digest.take(frame, item->bytes.size(), item->record.time);
         if (item->vni != 0) digest.scope = Digest::kVni | item->vni;
-        if (item->kept == wire::Kept::all && !icrc.is_good(frame))
+        if (item->kept == wire::Kept::all && !has_good_icrc(frame))
             digest.flags |= Digest::kHasBadIcrc;
         if (item->kept == wire::Kept::bth) digest.flags |= Digest::kLacksExtension;
         if (!item->has_link_header) digest.flags |= Digest::kLacksLink;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 namespace rocegate::drivers {
 
@@ -20,6 +21,7 @@ constexpr auto kKnownOptions = std::to_array<KnownOption>({
     {"coremask", 'c', true},
     {"driver-path", 'd', true},
     {"file-prefix", 0, true},
+    {"force-max-simd-bitwidth", 0, true},
     {"huge-dir", 0, true},
     {"huge-unlink", 0, false},
     {"huge-worker-stack", 0, false},
@@ -99,6 +101,12 @@ std::vector<std::string> EalArguments::all_but(
             words.insert(words.end(), option.words.begin(), option.words.end());
     }
     return words;
+}
+
+unsigned EalArguments::most_vector_bits() const {
+    const auto bits =
+        std::strtoul(last("force-max-simd-bitwidth").value_or("0").c_str(), nullptr, 0);
+    return bits == 0 ? UINT_MAX : static_cast<unsigned>(bits);
 }
 
 bool EalArguments::choose_cores() const {

@@ -20,6 +20,8 @@ public:
     /// As they were given, but for the options named.
     std::vector<std::string> all_but(std::initializer_list<std::string_view> names) const;
 
+    /// The limit that they force on the width of vectors, if any.
+    unsigned most_vector_bits() const;
     bool choose_cores() const;
     /// Whether they have an option that means nothing without hugepages.
     bool ask_for_hugepages() const;

@@ -30,6 +30,7 @@ if parts == 'all'
         'unit/punt_test.cpp',
         'unit/group_test.cpp',
         'unit/handshake_test.cpp',
+        'unit/icrc_batch_test.cpp',
         'unit/link_protocol_test.cpp',
         'unit/mrc_test.cpp',
         'unit/non_roce_test.cpp',

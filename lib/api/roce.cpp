@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "wire/builder.hpp"
-#include "wire/icrc_check.hpp"
+#include "wire/icrc.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::roce {
@@ -112,9 +112,8 @@ std::optional<std::uint32_t> compute_icrc(Bytes frame) noexcept {
 }
 
 bool verify_icrc(Bytes frame) noexcept {
-    static const wire::IcrcCheck check;
     const auto found = roce_in(frame);
-    return found && check.is_good(*found);
+    return found && has_good_icrc(*found);
 }
 
 bool update_icrc(std::span<std::uint8_t> frame) noexcept {

@@ -1,7 +1,8 @@
 sources = files(
     'drop_sampler.cpp',
     'egress_rules.cpp',
-    'icrc_mode.cpp',
+    'icrc/batch.cpp',
+    'icrc/mode.cpp',
     'identities.cpp',
     'impairment.cpp',
     'mbuf.cpp',

@@ -7,14 +7,13 @@
 #include <span>
 
 #include "base/time.hpp"
+#include "datapath/frame_set.hpp"
 #include "datapath/result.hpp"
 #include "datapath/ruleset.hpp"
 
 struct rte_mbuf;
 
 namespace rocegate::datapath {
-
-inline constexpr std::size_t kBurst = 32;
 
 // An egress is a port, or one of these.
 inline constexpr PortIndex kNowhere = kMaxPorts;         // the frame only counts as forwarded
@@ -112,11 +111,14 @@ struct Burst {
     std::span<Packet> packets() { return {slots.data(), size}; }
     std::span<const Packet> packets() const { return {slots.data(), size}; }
 
-    std::uint32_t all() const { return static_cast<std::uint32_t>((std::uint64_t{1} << size) - 1); }
+    FrameSet all() const { return FrameSet::first(size); }
+    std::uint32_t all_bits() const {
+        return static_cast<std::uint32_t>((std::uint64_t{1} << size) - 1);
+    }
     bool is_cached(std::size_t index) const { return (cached >> index & 1U) != 0; }
     template <typename Visit>
     [[gnu::always_inline]] void for_each_uncached(Visit visit) {
-        for (std::uint32_t left = all() & ~cached; left != 0; left &= left - 1)
+        for (std::uint32_t left = all_bits() & ~cached; left != 0; left &= left - 1)
             visit(slots[std::countr_zero(left)]);
     }
 

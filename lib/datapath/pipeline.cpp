@@ -7,7 +7,7 @@ Pipeline::Pipeline(Shared& shared, unsigned worker, Counters& counters, std::fun
       reader_(shared.rcu, worker),
       flow_cache_(shared.table, shared.flow_cache, counters.flow_cache),
       parse_(shared.table),
-      icrc_(shared.icrc),
+      icrc_(shared.icrc, shared.vector_width),
       flow_lookup_(shared.table, endpoints_),
       classify_(shared.table, endpoints_, counters),
       punt_(shared, reader_, icrc_, classify_, std::move(wait)) {}
@@ -16,7 +16,7 @@ Pipeline::Pipeline(Shared& shared, unsigned worker, Counters& counters, std::fun
 void Pipeline::run(Burst& burst) {
     burst.rules = shared_.rules.load(std::memory_order_acquire);
     flow_cache_.run(burst);
-    if (burst.cached == burst.all()) {
+    if (burst.cached == burst.all_bits()) {
         icrc_.run(burst);
     } else {
         parse_.run(burst);

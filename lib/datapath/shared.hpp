@@ -4,8 +4,9 @@
 #include <deque>
 
 #include "base/doorbell.hpp"
+#include "base/vector_width.hpp"
 #include "datapath/cache/mode.hpp"
-#include "datapath/icrc_mode.hpp"
+#include "datapath/icrc/mode.hpp"
 #include "datapath/impairment.hpp"
 #include "datapath/rate_meter.hpp"
 #include "datapath/ruleset.hpp"
@@ -25,6 +26,7 @@ struct Shared {
     PagedArray<Meter> meters{wire::PKey::kPartitionNumbers};
     Doorbell control_bell;
     IcrcMode icrc;
+    VectorWidth vector_width = widest_vectors();  // fixed before the workers are made
     FlowCacheMode flow_cache;
     std::deque<ActiveImpairment> impairments;  // fixed before the workers are made
 };

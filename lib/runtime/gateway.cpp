@@ -76,6 +76,7 @@ Gateway::Gateway(const Options& given, policy::Source& source,
     identities_ = rules->shared_identities();
 
     devices_.emplace(specs, options.ports, options.eal, Worker::kMostHeld);
+    shared_.vector_width = widest_vectors(devices_->plan().own_arguments.most_vector_bits());
     ports_.emplace(*devices_,
                    options.forwarding == forward::Mode::pairs ? specs.size() : kAbsentPort + 1);
     if (options.forwarding != forward::Mode::tap) warn_of_blind_queues(*ports_);

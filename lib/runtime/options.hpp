@@ -1,7 +1,7 @@
 #pragma once
 
 #include "datapath/cache/mode.hpp"
-#include "datapath/icrc_mode.hpp"
+#include "datapath/icrc/mode.hpp"
 #include "datapath/impairment.hpp"
 #include "drivers/eal.hpp"
 #include "flow/capacity.hpp"

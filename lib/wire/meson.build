@@ -5,7 +5,6 @@ sources = files(
     'control_protocol.cpp',
     'cut_frame.cpp',
     'discovery.cpp',
-    'icrc_check.cpp',
     'link_protocol.cpp',
     'parser.cpp',
     'rewrite.cpp',

@@ -12,7 +12,6 @@
 #include "gen/handshakes.hpp"
 #include "policy/toml_policy.hpp"
 #include "wire/icrc.hpp"
-#include "wire/icrc_check.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::bench {
@@ -47,15 +46,6 @@ void icrc_by_isal(benchmark::State& state) {
 }
 BENCHMARK(icrc_by_isal)->ArgName("payload")->Arg(4)->Arg(1024)->Arg(4096);
 
-void icrc(benchmark::State& state) {
-    const Bytes bytes = frame_with(state.range(0), false);
-    wire::Frame frame;
-    wire::parse(bytes, frame);
-    const wire::IcrcCheck check;
-    while (state.KeepRunning()) benchmark::DoNotOptimize(check.is_good(frame));
-}
-BENCHMARK(icrc)->ArgName("payload")->Arg(4)->Arg(1024)->Arg(4096);
-
 void crc_by_zlib(benchmark::State& state) {
     const Bytes bytes = frame_with(state.range(0), false);
     while (state.KeepRunning()) benchmark::DoNotOptimize(crc32_z(0, &bytes[14], bytes.size() - 14));
@@ -64,20 +54,22 @@ BENCHMARK(crc_by_zlib)->ArgName("payload")->Arg(4)->Arg(1024)->Arg(4096);
 
 constexpr std::size_t kBurst = 32;
 
-/// The stage as a worker runs it, on bursts of one frame's copies. `size` 7 is too few for a batch.
+/// The stage as a worker runs it, on a burst whose first frames are bad, and come from one host.
 void icrc_of_burst(benchmark::State& state) {
     std::vector<Bytes> frames(kBurst, frame_with(state.range(0), false));
-    frames.front().back() ^= static_cast<std::uint8_t>(state.range(2));
     datapath::Burst burst;
-    burst.size = state.range(1);
-    for (std::size_t i = 0; i < kBurst; ++i) wire::parse(frames[i], burst.slots[i].frame);
-    datapath::IcrcStage stage;
-    while (state.KeepRunningBatch(state.range(1))) stage.run(burst);
+    burst.size = kBurst;
+    for (std::size_t i = 0; i < kBurst; ++i) {
+        wire::parse(frames[i], burst.slots[i].frame);
+        if (std::cmp_less(i, state.range(2))) frames[i][burst.slots[i].frame.ip_offset + 15] ^= 8U;
+    }
+    datapath::IcrcStage stage({}, widest_vectors(static_cast<unsigned>(state.range(1))));
+    while (state.KeepRunningBatch(kBurst)) stage.run(burst);
     if (burst.has_exceptions != (state.range(2) != 0)) state.SkipWithError("the verdict is wrong");
 }
 BENCHMARK(icrc_of_burst)
-    ->ArgNames({"payload", "size", "bad"})
-    ->ArgsProduct({{4, 36}, {7, kBurst}, {0, 1}});
+    ->ArgNames({"payload", "most_bits", "bad"})
+    ->ArgsProduct({{4, 1024, 4096}, {128, 256, 512}, {0, 1, 2}});
 
 flow::Key key_of(std::uint32_t n) {
     static const auto base = *wire::IpAddress::parse("10.0.0.0");

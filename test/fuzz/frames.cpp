@@ -1,10 +1,10 @@
 #include "analysis/analyser.hpp"
+#include "datapath/icrc/batch.hpp"
 #include "forward/pairs.hpp"
 #include "targets.hpp"
 #include "wire/cut_frame.hpp"
 #include "wire/discovery.hpp"
 #include "wire/icrc.hpp"
-#include "wire/icrc_check.hpp"
 #include "wire/rewrite.hpp"
 #include "wire/tunnel.hpp"
 #include "wire/vxlan.hpp"
@@ -72,7 +72,13 @@ void judge_in_networks(Bytes bytes) {
 
 void rewrite(Bytes& bytes, const wire::Frame& frame) {
     const bool was_good = has_good_icrc(frame);
-    require(wire::IcrcCheck().is_good(frame) == was_good, "both ICRC checks agree");
+    // With copies of itself, so that a long frame goes into the sums.
+    static datapath::IcrcBatch batch(widest_vectors());
+    static datapath::Burst burst;
+    burst.size = 5;
+    for (datapath::Packet& packet : burst.packets()) packet.frame = frame;
+    require(batch.find_bad(burst, burst.all()).size() == (was_good ? 0 : burst.size),
+            "both ICRC checks agree");
     restamp(bytes.data(), frame, PKey(0x8010));
     mark_congestion(bytes.data(), frame);
     require(has_good_icrc(frame) == was_good, "a rewrite leaves the ICRC right, or wrong");

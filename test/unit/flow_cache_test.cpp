@@ -1,9 +1,8 @@
-// The flow cache and the batched ICRC against the same pipeline without them.
+// The flow cache against the same pipeline without it.
 
 #include <gtest/gtest.h>
 
 #include <random>
-#include <set>
 
 #include "control/controller.hpp"
 #include "datapath/pipeline.hpp"
@@ -201,42 +200,6 @@ std::uint64_t compare_in_story(unsigned seed) {
 
 TEST(FlowCache, ItAgreesThroughHandshakesReloadsRevocationsAndAgeing) {
     EXPECT_GT(compare_in_story(1) + compare_in_story(2), 5000U);
-}
-
-TEST(IcrcBatch, ItFindsJustTheBadFrames) {
-    std::mt19937 random(1);  // NOLINT(cert-msc*): the story must repeat
-    for (const auto width : {wire::IcrcCheck::Width::narrow, wire::IcrcCheck::Width::best}) {
-        for (unsigned turn = 0; turn < 2000; ++turn) {
-            std::vector<Bytes> frames(datapath::kBurst);
-            datapath::Burst burst;
-            for (Bytes& frame : frames) {
-                frame = frame_in(random() % 4, 5, IBV_OPCODE_RC_SEND_ONLY,
-                                 turn % 2 == 0 ? 8 : random() % 120);
-                wire::parse(frame, burst.slots[burst.size++].frame);
-            }
-            // The same error goes into none, one or two of them.
-            const std::size_t bit = random() % 64;
-            std::set<std::size_t> bad;
-            while (bad.size() < turn % 3) bad.insert(random() % frames.size());
-            for (const std::size_t i : bad)
-                frames[i].rbegin()[bit / 8] ^= static_cast<std::uint8_t>(1U << bit % 8);
-            datapath::IcrcStage({}, width).run(burst);
-            for (std::size_t i = 0; i < frames.size(); ++i)
-                ASSERT_EQ(burst.slots[i].result.is_permitted(), !bad.contains(i)) << turn;
-        }
-    }
-}
-
-TEST(IcrcBatch, GoodPacketsPassAsOne) {
-    wire::IcrcBatch<datapath::kBurst> batch;
-    std::uint8_t* end = batch.begin();
-    for (unsigned i = 0; i < datapath::kBurst; ++i) {
-        const Bytes bytes = frame_in(i % 4, 5, IBV_OPCODE_RC_SEND_ONLY, i % 16);
-        wire::Frame frame;
-        wire::parse(bytes, frame);
-        decltype(batch)::add(frame, end);
-        EXPECT_TRUE(batch.are_all_good(end));
-    }
 }
 
 TEST(IcrcMode, WhatWouldChangeTheTablesIsAlwaysChecked) {

@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 #include "hosts.hpp"
 #include "wire/icrc.hpp"
-#include "wire/icrc_check.hpp"
 #include "wire/parser.hpp"
 
 namespace rocegate::test {
@@ -30,8 +29,6 @@ wire::Frame parsed(const Bytes& bytes) {
 bool icrc_holds(const Bytes& bytes) {
     wire::Frame frame;
     if (wire::parse(bytes, frame) != Verdict::forward || !frame.is_roce()) return false;
-    for (const auto width : {wire::IcrcCheck::Width::narrow, wire::IcrcCheck::Width::best})
-        EXPECT_EQ(wire::IcrcCheck(width).is_good(frame), has_good_icrc(frame));
     return has_good_icrc(frame);
 }
 

@@ -122,7 +122,7 @@ template <typename Layout>
         burst.has_exceptions = true;
         return stamps[flow::Stamps::kAbsence] + epoch == line.validity;
     };
-    burst.cached = burst.all();
+    burst.cached = burst.all_bits();
     for (Packet& packet : burst.packets()) {
         if (!take(packet)) [[unlikely]] {
             burst.cached &= ~(1U << (&packet - burst.slots.data()));

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "datapath/icrc_mode.hpp"
-#include "datapath/packet.hpp"
-#include "wire/icrc_batch.hpp"
-#include "wire/icrc_check.hpp"
+#include <bitset>
+
+#include "base/keyed_hash.hpp"
+#include "datapath/icrc/batch.hpp"
+#include "datapath/icrc/mode.hpp"
 
 namespace rocegate::datapath {
 
 /// Verifies the ICRCs of RoCE frames. It gives the verdict bad_icrc.
 class IcrcStage {
 public:
-    explicit IcrcStage(IcrcMode mode = {},
-                       wire::IcrcCheck::Width width = wire::IcrcCheck::Width::best);
+    explicit IcrcStage(IcrcMode mode = {}, VectorWidth width = widest_vectors());
 
     void run(Burst& burst);
     /// For a frame that is about to go to the control core, and that sampling may have passed over.
@@ -21,25 +21,22 @@ public:
     }
 
 private:
-    void run_as_batch(Burst& burst);
+    static constexpr std::size_t kSourceHashes = 4096;
+
+    static bool check(Burst& burst, Packet& packet);
+    FrameSet check_suspects(Burst& burst);
+    std::size_t hash_of_source(const Burst& burst, std::size_t index) const;
     void run_on_some(Burst& burst);
-    bool check(Burst& burst, Packet& packet) const {
-        if (check_.is_good(packet.frame)) [[likely]] {
-            return true;
-        }
-        if (packet.frame.is_trimmed()) return true;
-        packet.result = {Verdict::bad_icrc};
-        packet.entry = flow::kNoSlot;
-        burst.has_exceptions = true;
-        return false;
-    }
 
     IcrcMode mode_;
-    wire::IcrcCheck check_;
-    wire::IcrcBatch<kBurst> batch_;
-    unsigned bursts_to_check_singly_ = 0;
     std::uint64_t threshold_;  // of the random numbers that choose a frame
     std::uint64_t random_;
+    /// Several bad frames in a batch have all its frames checked again. So their sources are kept
+    /// out of the batches for a while, and then cost the others nothing more.
+    std::bitset<2 * kSourceHashes> suspects_;
+    unsigned bursts_with_suspects_ = 0;  // that are left
+    KeyedHash hash_;
+    IcrcBatch batch_;
 };
 
 }  // namespace rocegate::datapath

@@ -1,4 +1,4 @@
-#include "datapath/icrc_mode.hpp"
+#include "datapath/icrc/mode.hpp"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
