@@ -30,10 +30,22 @@ public:
         return finish(fold(words ^ key_[4], e ^ key_[5]));
     }
 
+    template <std::size_t Count>
+    std::uint64_t operator()(const std::array<std::uint64_t, Count>& words) const {
+        static_assert(Count <= std::tuple_size_v<decltype(key_)>);
+        std::uint64_t sum = 0;
+#pragma GCC unroll 4
+        for (std::size_t i = 0; i < Count; i += 2)
+            sum ^= fold(words[i] ^ key_[i], (i + 1 < Count ? words[i + 1] : 0) ^ key_[i + 1]);
+        return finish(sum);
+    }
+
 private:
     /// One product turns consecutive numbers into even steps, which some keys make very short. A
     /// second one, with a good constant, spreads them over all bits.
-    static std::uint64_t finish(std::uint64_t word) { return fold(word, 0x9e3779b97f4a7c15U); }
+    static std::uint64_t finish(std::uint64_t word) {
+        return fold(word, 0x9e3779b97f4a7c15U);
+    }
 
     static std::uint64_t fold(std::uint64_t a, std::uint64_t b) {
         // As two products GCC keeps the halves in registers; as one it spills them.

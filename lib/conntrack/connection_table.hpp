@@ -7,6 +7,7 @@
 #include "cm/connection.hpp"
 #include "conntrack/directory.hpp"
 #include "conntrack/teardown_queue.hpp"
+#include "datapath/former_bindings.hpp"
 
 namespace rocegate::conntrack {
 
@@ -16,13 +17,23 @@ public:
     /// `capacity` is the number of connections that the flow table has room for. As many again may
     /// wait for room there, and as many again for the answers to their DREQs.
     explicit ConnectionTable(std::size_t capacity)
-        : capacity_(capacity), connections_(3 * capacity), tunnels_(3 * capacity) {}
+        : capacity_(capacity),
+          connections_(3 * capacity),
+          tunnels_(3 * capacity),
+          responders_(3 * capacity) {}
 
     /// The new connection is in State::free until set_step() is called.
     ConnectionId add(const cm::Connection& connection, const std::optional<wire::Tunnel>& tunnel);
     /// The outer headers of the request, if it had any.
     std::optional<wire::Tunnel> tunnel_of(ConnectionId id) const {
         return connections_[id].vni != 0 ? std::optional(tunnels_[id]) : std::nullopt;
+    }
+    /// Only for a revoked connection.
+    datapath::FormerBindings& former_bindings_of_responder(ConnectionId id) {
+        return responders_[id];
+    }
+    const datapath::FormerBindings& former_bindings_of_responder(ConnectionId id) const {
+        return responders_[id];
     }
     /// State::free removes the connection. A revoked one waits in the queue of `tenant`.
     void set_step(ConnectionId id, const cm::Step& step, datapath::TenantKey tenant);
@@ -52,6 +63,7 @@ private:
     std::size_t capacity_;
     PagedArray<cm::Connection> connections_;
     PagedArray<wire::Tunnel> tunnels_;  // apart, so that it takes no memory without tunnels
+    PagedArray<datapath::FormerBindings> responders_;
     ConnectionId used_ = 0;
     std::vector<ConnectionId> free_;
     Directory directory_{connections_};

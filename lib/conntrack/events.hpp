@@ -68,7 +68,7 @@ struct OutgoingFrame {
     PortIndex port;
     cm::FrameBytes bytes;
     datapath::Origin origin = datapath::Origin::reply;
-    PortIndex receivers_port = kNoPort;  // of a relayed frame, if it is known
+    datapath::FormerBindings receiver;  // of a relayed frame
 };
 
 /// What the caller has to do about an event.

@@ -92,6 +92,7 @@ RecordId restore_teardown(Tables& tables, const SavedConnection& saved,
     connection.state = State::revoked;
     tables.identify(connection);
     const ConnectionId id = tables.connections.add(connection, saved.tunnel);
+    tables.connections.former_bindings_of_responder(id) = {};
     tables.transition(id, {State::revoked, tables.now});
     tables.connections.directory().add(id);
     return record_of_connection(id);

@@ -46,7 +46,7 @@ OutgoingFrame towards(const Tables& tables, const Connection& connection, cm::Ro
     if (role == kRequester) return {connection.port, std::move(frame)};
     const auto peer = tables.forwarder->peer_of(connection.port);
     return {peer.value_or(connection.port), std::move(frame),
-            peer ? datapath::Origin::reply : datapath::Origin::relay, connection.responder_port};
+            peer ? datapath::Origin::reply : datapath::Origin::relay};
 }
 
 /// The endpoint that frames for the responder are addressed to, which may be its tunnel's end.
@@ -59,16 +59,37 @@ policy::EndpointId endpoint_of_responder(const Tables& tables, ConnectionId id) 
                               tables.rules->network_of_vlan(tunnel->path.link.vlan()));
 }
 
+/// The port that its REP came by is first. There was no REP if the connection was restored.
+datapath::FormerBindings bindings_of_responder(const Tables& tables, ConnectionId id) {
+    const policy::EndpointId endpoint = endpoint_of_responder(tables, id);
+    const PortMask bound = tables.rules->bound_ports(endpoint);
+    const PortIndex seen = tables.connections[id].responder_port;
+    datapath::FormerBindings bindings;
+    if (seen != kNoPort && (bound.none() || bound[seen])) bindings.add_port(seen);
+    for (PortIndex port = next_port(bound); port < kMaxPorts; port = next_port(bound, ++port))
+        bindings.add_port(port);
+    if (endpoint == policy::kNoEndpoint) return bindings;
+    for (const std::uint16_t vlan : tables.rules->policy().endpoint(endpoint).vlans)
+        bindings.add_vlan(vlan);
+    return bindings;
+}
+
 /// A bridge would flood a frame for a responder that has left the policy, and so show it to other
-/// tenants. Such a frame goes only to the port where the responder was, if that is known.
-void send(const Tables& tables, EndRef end, cm::FrameBytes frame,
+/// tenants. Such a frame goes only to the port where the responder was, or to each where it may
+/// have been.
+void send(const Tables& tables, EndRef end, const cm::FrameBytes& frame,
           std::vector<OutgoingFrame>& frames) {
     const Connection& connection = tables.connections[end.connection];
+    const auto& former = tables.connections.former_bindings_of_responder(end.connection);
     if (end.role == kRequester || !tables.forwarder->floods() ||
         endpoint_of_responder(tables, end.connection) != policy::kNoEndpoint) {
-        frames.push_back(towards(tables, connection, end.role, std::move(frame)));
-    } else if (connection.responder_port != kNoPort) {
-        frames.push_back({connection.responder_port, std::move(frame)});
+        frames.push_back(towards(tables, connection, end.role, frame));
+        if (end.role == kResponder) frames.back().receiver = former;
+        return;
+    }
+    for (const PortIndex port : former.ports()) {
+        frames.push_back({port, frame});
+        if (port == connection.responder_port) return;
     }
 }
 
@@ -104,7 +125,7 @@ void send_round(Tables& tables, ConnectionId id, std::vector<OutgoingFrame>& fra
         if (!teardown.awaits[role] || (role == kResponder && awaits_rep)) continue;
         for (cm::FrameBytes& frame : build_teardown(connection, role, key_of(tables, connection))) {
             if (tunnel) frame = wrap(role == kRequester ? tunnel->reversed() : *tunnel, frame);
-            send(tables, {id, role}, std::move(frame), frames);
+            send(tables, {id, role}, frame, frames);
         }
         // Only a DREQ is answered, so a REJ is sent once.
         teardown.awaits[role] =
@@ -132,10 +153,8 @@ void begin_teardown(Tables& tables, ConnectionId id, const datapath::Ruleset& ru
     if (state == State::timewait || !tells_hosts(tables, rules))
         return tables.transition(id, {State::free});
     make_room_for_teardown(tables);
-    // The bindings may be about to go, and there was no REP if the connection was restored.
-    const PortMask bound = tables.rules->bound_ports(endpoint_of_responder(tables, id));
-    if (bound.any() && !bound[connection.responder_port])
-        connection.responder_port = next_port(bound);
+    // The bindings may be about to go.
+    tables.connections.former_bindings_of_responder(id) = bindings_of_responder(tables, id);
     connection.teardown = {
         state,
         {true, has_qps(state) || (state == State::requested && !connection.may_be_established)}};

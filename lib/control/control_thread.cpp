@@ -80,8 +80,11 @@ void ControlThread::hand_frames_to_workers() {
         datapath::Port& port = *wiring_.ports[is_absent ? kAbsentPort : frame.port];
         auto& ring = forwarder_.peer_of(frame.port) ? port.cm_frames : port.unrouted_frames;
         auto own = datapath::OwnFrame::of(frame.bytes, Time::max(), frame.origin);
-        own.receivers_port =
-            frame.origin == datapath::Origin::reply ? frame.port : frame.receivers_port;
+        own.receiver = frame.receiver;
+        if (frame.origin == datapath::Origin::reply) {
+            own.receiver.add_port(frame.port);
+            own.receiver.add_vlan(wire::outer_tag(frame.bytes).value_or(wire::OuterTag()).vlan());
+        }
         if (!ring.push(own)) return;
     }
 }

@@ -8,7 +8,7 @@
 #include "conntrack/reload.hpp"
 #include "conntrack/replica.hpp"
 #include "control/referrals.hpp"
-#include "datapath/endpoint_cache.hpp"
+#include "datapath/cache/endpoints.hpp"
 #include "datapath/punt_queue.hpp"
 #include "datapath/shared.hpp"
 

@@ -48,7 +48,6 @@ std::optional<datapath::Packet> Referral::packet(std::vector<std::uint8_t>& buff
     wire::place_inside(frame, inner.begin);
     packet.qp = {frame.qpn(), wire::NetworkId{network.get()}};
     packet.ingress = datapath::Ingress::of(frame, port);
-    packet.wire_key = frame.pkey().value();
     packet.operation = frame.operation();
     return packet;
 }

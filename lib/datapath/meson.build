@@ -1,4 +1,7 @@
 sources = files(
+    'cache/flow_cache_fill.cpp',
+    'cache/flow_cache_lookup.cpp',
+    'cache/tunnel_ends.cpp',
     'drop_sampler.cpp',
     'egress_rules.cpp',
     'icrc/batch.cpp',
@@ -16,7 +19,6 @@ sources = files(
     'stages/count.cpp',
     'stages/drop.cpp',
     'stages/flood.cpp',
-    'stages/flow_cache.cpp',
     'stages/flow_lookup.cpp',
     'stages/icrc.cpp',
     'stages/impair.cpp',
@@ -27,7 +29,6 @@ sources = files(
     'stages/receive.cpp',
     'stages/rewrite.cpp',
     'stages/transmit.cpp',
-    'tunnel_ends.cpp',
     'tx_queue.cpp',
 )
 deps = [policy, flow]

@@ -16,7 +16,7 @@ struct OwnFrame {
     std::array<std::uint8_t, wire::kMaxTunnelBytes + wire::kMaxCmFrameBytes> bytes;
     Origin origin;
     Time expires;
-    PortIndex receivers_port = kNoPort;  // where its receiver was last seen
+    FormerBindings receiver;
 
     static OwnFrame of(std::span<const std::uint8_t> frame, Time expires = Time::max(),
                        Origin origin = Origin::reply) {

@@ -3,10 +3,11 @@
 // What the stages pass to each other.
 
 #include <array>
-#include <bit>
 #include <span>
 
 #include "base/time.hpp"
+#include "datapath/cache/adjacency.hpp"
+#include "datapath/former_bindings.hpp"
 #include "datapath/frame_set.hpp"
 #include "datapath/result.hpp"
 #include "datapath/ruleset.hpp"
@@ -19,11 +20,9 @@ namespace rocegate::datapath {
 inline constexpr PortIndex kNowhere = kMaxPorts;         // the frame only counts as forwarded
 inline constexpr PortIndex kFirstFlood = kMaxPorts + 1;  // and up, for the burst's `floods`
 
-/// A forward stage's own number for a way out, which the flow cache keeps with a flow.
-using Way = std::uint16_t;
-inline constexpr Way kNoWay = UINT16_MAX;
-
-class FlowCacheStage;
+/// The number of a line of the flow cache.
+using CacheLine = std::uint16_t;
+inline constexpr CacheLine kNoCacheLine = 0;
 
 enum class Origin : std::uint8_t {
     wire,
@@ -31,31 +30,25 @@ enum class Origin : std::uint8_t {
     relay,  // the gateway made it in the name of a host behind that port
 };
 
-/// The context of one frame. Each stage reads what the earlier ones have filled in. A frame that
-/// the flow cache knows is not parsed, and lacks `qp`, `hash`, `ingress` and `wire_key`.
+/// The context of one frame. Each stage reads what the earlier ones have filled in.
 struct alignas(kCacheLine) Packet {
-    // From the receive stage, which sets `frame.data`, and the parse stage.
+    // From the receive stage, which sets `frame.data`, and the flow cache or the parse stage.
     wire::Frame frame;
+    std::uint32_t size = 0;
+    wire::Operation operation = wire::kVendor;
+    bool wants_ecn_mark = false;
+    CacheLine cache_line = kNoCacheLine;
+    Result result;
+    /// The entry that has permitted it, if any. Until the flow lookup, that is a guess.
+    flow::Slot entry = flow::kNoSlot;
+
+    /// From the forward stage, unless the burst has one.
+    PortIndex egress = 0;
+
+    // From the parse stage only, so a frame that the flow cache knows lacks these.
+    Ingress ingress;
     flow::ScopedQpn qp;      // of other frames than RoCE, only the network
     std::uint64_t hash = 0;  // of its flow key
-    std::uint32_t size = 0;
-    Ingress ingress;
-    union {
-        std::uint16_t wire_key = 0;
-        std::uint16_t cache_line;  // if it is cached
-    };
-    wire::Operation operation = wire::kVendor;
-
-    // From the later stages.
-    bool wants_ecn_mark = false;
-    union {
-        std::uint16_t endpoint_line = 0;  // until it is classified, if it has no entry
-        Way way;                          // if it is cached
-        PortIndex egress;                 // from the forward stage, unless the burst has one
-    };
-    /// A guess until the flow lookup, and from then on the entry that has permitted it, if any.
-    flow::Slot entry = flow::kNoSlot;
-    Result result;
 
     std::span<const std::uint8_t> bytes() const { return {frame.data, size}; }
     wire::Qpn qpn() const { return qp.qpn(); }
@@ -74,8 +67,8 @@ struct Burst {
     PortIndex port = 0;
     PortIndex account = 0;  // the row of counters for its frames, which is usually the port's
     Origin origin = Origin::wire;
-    PortIndex receivers_port = kNoPort;  // for a frame that the gateway has made: see OwnFrame
-    std::uint16_t rx_queue = 0;          // an index into the worker's queues
+    FormerBindings receiver;     // of a frame that the gateway has made
+    std::uint16_t rx_queue = 0;  // an index into the worker's queues
     std::uint32_t max_frame = UINT32_MAX;
     /// A recording cannot wait for an answer as a host does, so the punt stage waits for it.
     bool is_replay = false;
@@ -83,12 +76,11 @@ struct Burst {
     /// False while the flow lookup has permitted every frame. The stages for other frames then
     /// return at once.
     bool has_exceptions = false;
-    /// A bit for each frame that has its result from the flow cache. It holds until the forward
-    /// stage has run.
-    std::uint32_t cached = 0;
-    FlowCacheStage* flow_cache = nullptr;
-    /// Set by ForwardStage::admit(). The cached ways last for as long as it stays the same.
-    std::uint32_t forwarding_version = 0;
+    /// The frames that have their results from the flow cache. It holds until the punt stage.
+    FrameSet cached;
+    /// From the flow lookup to the classify stage: where a frame without an entry is in the
+    /// endpoint cache.
+    std::array<std::uint16_t, kBurst> endpoint_places{};
     /// Whether a packet's frame may be the one inside a tunnel.
     bool has_tunnels = false;
     /// Set by the forward stage if all the frames leave by the same port.
@@ -98,10 +90,15 @@ struct Burst {
     /// The ports of the frames that leave by several.
     std::uint16_t flood_count = 0;
     std::array<PortMask, kBurst> floods;
+    /// What the flow cache has for the forward stage, by line, and what that stage has found since.
+    const Adjacency* adjacencies = &kNoAdjacency;
+    std::size_t found_count = 0;
+    std::array<std::pair<CacheLine, Adjacency>, kBurst> found;
 
     /// Makes it an empty burst of frames that come by a port.
     void reset(PortIndex from, PortIndex counted_as, Origin made_by = Origin::wire) {
-        size = cached = flood_count = 0;
+        size = found_count = flood_count = 0;
+        cached = {};
         port = from;
         account = counted_as;
         origin = made_by;
@@ -112,14 +109,16 @@ struct Burst {
     std::span<const Packet> packets() const { return {slots.data(), size}; }
 
     FrameSet all() const { return FrameSet::first(size); }
-    std::uint32_t all_bits() const {
-        return static_cast<std::uint32_t>((std::uint64_t{1} << size) - 1);
+    FrameSet uncached() const { return all() - cached; }
+
+    /// Its version is 0 if the flow cache has none.
+    const Adjacency& cached_adjacency(const Packet& packet) const {
+        return adjacencies[packet.cache_line];
     }
-    bool is_cached(std::size_t index) const { return (cached >> index & 1U) != 0; }
-    template <typename Visit>
-    [[gnu::always_inline]] void for_each_uncached(Visit visit) {
-        for (std::uint32_t left = all_bits() & ~cached; left != 0; left &= left - 1)
-            visit(slots[std::countr_zero(left)]);
+    /// Says that all frames with this one's headers may leave so. At most once for a frame.
+    void note_adjacency(const Packet& packet, const Adjacency& adjacency) {
+        if (packet.cache_line != kNoCacheLine)
+            found[found_count++] = {packet.cache_line, adjacency};
     }
 
     PortIndex egress_of(const Packet& packet) const { return egress.value_or(packet.egress); }

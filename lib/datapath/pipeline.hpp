@@ -1,7 +1,7 @@
 #pragma once
 
+#include "datapath/cache/flow_cache.hpp"
 #include "datapath/stages/classify.hpp"
-#include "datapath/stages/flow_cache.hpp"
 #include "datapath/stages/flow_lookup.hpp"
 #include "datapath/stages/icrc.hpp"
 #include "datapath/stages/parse.hpp"
@@ -20,17 +20,18 @@ public:
     /// punt().resume().
     void run(Burst& burst);
 
+    /// Fills the flow cache, once the forward stage has had the burst that run() was given.
+    void remember(Burst& burst) { flow_cache_.fill(burst); }
+
     PuntStage& punt() { return punt_; }
     /// It must be online while frames are being decided on.
     flow::Rcu::Reader& reader() { return reader_; }
 
 private:
-    void parse_cached(Burst& burst);
-
     Shared& shared_;
     flow::Rcu::Reader reader_;
     EndpointCache endpoints_;
-    FlowCacheStage flow_cache_;
+    FlowCache flow_cache_;
     ParseStage parse_;
     IcrcStage icrc_;
     FlowLookupStage flow_lookup_;

@@ -19,7 +19,7 @@ struct alignas(8) Result {
     Verdict verdict = Verdict::forward;
     PuntReason punt = PuntReason::none;
     wire::PKey key;  // the real key of its partition; 0 if it has none
-    policy::EndpointId sender = policy::kNoEndpoint;  // not set on the fast path
+    policy::EndpointId sender = policy::kNoEndpoint;  // not set if an entry has permitted the frame
 
     static Result of(const policy::Access& access, policy::EndpointId sender,
                      PuntReason punt = PuntReason::none) {

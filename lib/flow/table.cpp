@@ -59,7 +59,7 @@ Slot Table::insert(const Terms& terms) {
     // refused.
     by_key_.insert(hash(key), slot, [&](Slot other) { return hash(entries_[other].key()); });
     link(slot, head_of_list(key, terms.claim));
-    stamps_.raise(Stamps::kAbsence);
+    generations_.raise(Generations::of_target(key.qpn));
     ++size_;
     return slot;
 }
@@ -68,8 +68,8 @@ void Table::erase(Slot slot) {
     const Key key = entries_[slot].key();
     unlink(slot);
     by_key_.erase(hash(key), slot);
-    stamps_.raise(Stamps::of(slot));
-    stamps_.raise(Stamps::kAbsence);
+    generations_.raise(Generations::of_entry(slot));
+    generations_.raise(Generations::of_target(key.qpn));
     erased_.push_back(slot);
     --size_;
 }
@@ -84,7 +84,7 @@ void Table::set_claim(Slot slot, Claim claim) {
     if (!stays_alone) unlink(slot);
     entry.claim.set(claim);
     if (!stays_alone) link(slot, head);
-    stamps_.raise(Stamps::kAbsence);
+    generations_.raise(Generations::of_target(entry.qp.qpn()));
 }
 
 Slot Table::head_of_list(const Key& key, Claim claim) const {
@@ -103,13 +103,13 @@ void Table::list_on_target(const Key& key, Claim claim, std::vector<Slot>& slots
 
 void Table::block(Slot slot) {
     entries_[slot].generation.store(0);
-    stamps_.raise(Stamps::of(slot));
+    generations_.raise(Generations::of_entry(slot));
 }
 
 bool Table::take_use_mark(Slot slot) {
     if (!entries_[slot].used.get()) return false;
     entries_[slot].used.set(false);
-    stamps_.raise(Stamps::of(slot));
+    generations_.raise(Generations::of_entry(slot));
     return true;
 }
 

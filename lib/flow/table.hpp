@@ -6,8 +6,8 @@
 #include "base/keyed_hash.hpp"
 #include "flow/capacity.hpp"
 #include "flow/entry.hpp"
+#include "flow/generations.hpp"
 #include "flow/index.hpp"
-#include "flow/stamps.hpp"
 
 namespace rocegate::flow {
 
@@ -59,7 +59,7 @@ public:
         return best;
     }
 
-    const Stamps& stamps() const { return stamps_; }
+    const Generations& generations() const { return generations_; }
 
     // For the writer.
     void prefetch(const Key& key) const {
@@ -119,7 +119,7 @@ private:
     PagedArray<std::uint32_t> qkeys_;
     Index by_key_;
     Index by_target_;
-    Stamps stamps_;
+    Generations generations_;
 
     Rcu& rcu_;
     std::size_t capacity_;

@@ -1,25 +1,39 @@
+# What the workers run for each frame.
+stage_sources = files(
+    'bridge/stage.cpp',
+    'pairs.cpp',
+    'route/input.cpp',
+    'route/next_hop.cpp',
+    'route/stage.cpp',
+    'tap.cpp',
+)
 sources = files(
     'bridge/bridge.cpp',
     'bridge/fdb.cpp',
-    'bridge/stage.cpp',
     'bridge/vlans.cpp',
-    'pairs.cpp',
+    'route/error_output.cpp',
     'route/fib.cpp',
     'route/follower.cpp',
+    'route/hold.cpp',
     'route/icmp_error.cpp',
     'route/kernel_path.cpp',
     'route/local_delivery.cpp',
+    'route/local_input.cpp',
+    'route/lookup.cpp',
     'route/neighbour_queue.cpp',
     'route/resolver.cpp',
     'route/rib.cpp',
     'route/router.cpp',
     'route/sender.cpp',
-    'route/stage.cpp',
     'route/tables.cpp',
-    'tap.cpp',
 )
 deps = [datapath, drivers]
+stages = static_library('forward_stages', stage_sources, dependencies: deps)
 forward = declare_dependency(
-    link_with: static_library('forward', sources, dependencies: deps, override_options: cold),
+    link_with: static_library('forward', sources,
+        objects: stages.extract_all_objects(recursive: false),
+        dependencies: deps,
+        override_options: cold,
+    ),
     dependencies: deps,
 )

@@ -1,6 +1,6 @@
 #include "forward/pairs.hpp"
 
-#include "datapath/stages/flow_cache.hpp"
+#include "datapath/cache/direct_mapped.hpp"
 #include "datapath/stages/forward.hpp"
 
 namespace rocegate::forward {
@@ -20,24 +20,13 @@ public:
     }
 
 private:
-    static constexpr std::size_t kCacheLines = 8192;
-
-    /// Remembers that such a frame may leave by the paired port.
-    struct Cached {
-        wire::IpAddress destination;
-        datapath::Ingress ingress;
-        std::uint16_t partition;
-        std::uint32_t generation;
-
-        bool operator==(const Cached&) const = default;
-    };
+    using Cache = datapath::DirectMappedCache<4, Verdict, 8192>;
 
     void check_bindings(Burst& burst);
     Verdict check_with_cache(const Burst& burst, const Packet& packet);
 
     const Pairs& pairs_;
-    KeyedHash hash_;
-    PagedArray<Cached> cache_{kCacheLines};
+    Cache cache_;
 };
 
 /// The paired port has to be one of the receiver's, and must not be where the source MAC belongs.
@@ -50,8 +39,8 @@ Verdict check(const Burst& burst, const Packet& packet) {
         return Verdict::spoofed_source;
     const std::uint16_t partition = packet.result.key.partition();
     const wire::NetworkId network = rules.network_of_vlan(frame.vlan());
-    const bool is_in_listed_vni = packet.network() != network;
-    if (partition == 0 && !is_in_listed_vni) return Verdict::forward;
+    // Outside partitions, only a frame in a listed VNI has a receiver that the policy knows.
+    if (partition == 0 && packet.network() == network) return Verdict::forward;
     const wire::IpAddress destination = frame.destination();
     const PortMask ports = destination.is_multicast()
                                ? egress.ports_of_members(partition)
@@ -62,26 +51,23 @@ Verdict check(const Burst& burst, const Packet& packet) {
 Verdict PairsStage::check_with_cache(const Burst& burst, const Packet& packet) {
     const std::uint16_t partition = packet.result.key.partition();
     if (partition == 0) return check(burst, packet);
-    const Cached wanted{packet.frame.destination(), datapath::Ingress::of(packet.frame, burst.port),
-                        partition, burst.rules->generation};
-    Cached& line =
-        cache_[hash_(wanted.destination.low(), wanted.ingress.link() + burst.port) % kCacheLines];
-    if (line == wanted) return Verdict::forward;
-    const Verdict verdict = check(burst, packet);
-    if (verdict == Verdict::forward) line = wanted;
-    return verdict;
+    const wire::IpAddress destination = packet.frame.destination();
+    const Cache::Key key{destination.high(), destination.low(),
+                         datapath::Ingress::of(packet.frame, burst.port).link(),
+                         std::uint64_t{partition} << 16U | burst.port};
+    return cache_.get(epoch_of(*burst.rules), key, cache_.place_of(key),
+                      [&] { return check(burst, packet); });
 }
 
 void PairsStage::check_bindings(Burst& burst) {
-    for (std::size_t i = 0; i < burst.size; ++i) {
-        Packet& packet = burst.slots[i];
-        const bool is_cached = burst.is_cached(i);
-        if ((is_cached && packet.way != datapath::kNoWay) || !packet.result.is_permitted())
+    constexpr std::uint32_t kOnlyVersion = 1;  // since the pairs never change
+    for (Packet& packet : burst.packets()) {
+        if (burst.cached_adjacency(packet).version == kOnlyVersion || !packet.result.is_permitted())
             continue;
         if (const Verdict verdict = check_with_cache(burst, packet); verdict != Verdict::forward) {
             burst.refuse(packet, verdict);
-        } else if (is_cached) {
-            burst.flow_cache->set_way(packet, burst.egress_of(packet));
+        } else {
+            burst.note_adjacency(packet, {kOnlyVersion, burst.egress_of(packet)});
         }
     }
 }

@@ -9,10 +9,12 @@ sources = files(
     'port_table.cpp',
     'queue_plan.cpp',
     'status.cpp',
-    'worker.cpp',
 )
 deps = [analysis, control, persist, forward, fleet, ha, json]
 runtime = declare_dependency(
-    link_with: static_library('runtime', sources, dependencies: deps, override_options: cold),
+    link_with: [
+        static_library('runtime', sources, dependencies: deps, override_options: cold),
+        static_library('worker', 'worker.cpp', dependencies: deps),
+    ],
     dependencies: deps,
 )

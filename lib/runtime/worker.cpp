@@ -159,8 +159,10 @@ bool Worker::poll(Queue& queue) {
         drop_.run(burst_);
         receive_.reattach(burst_);
     }
-    pipeline_.run(burst_);  // parse, ICRC, flow lookup, classify and punt
-    finish_burst();
+    pipeline_.run(burst_);  // flow cache, parse, ICRC, flow lookup, classify and punt
+    forward_burst();
+    pipeline_.remember(burst_);
+    send_burst();
     return true;
 }
 
@@ -168,7 +170,8 @@ bool Worker::resume_held_frames() {
     bool has_resumed = false;
     for (; pipeline_.punt().resume(burst_); has_resumed = true) {
         receive_.reattach(burst_);
-        finish_burst();
+        forward_burst();
+        send_burst();
     }
     if (has_pairs_) return has_resumed;
     burst_.rules = shared_.rules.load(std::memory_order_acquire);
@@ -191,7 +194,7 @@ bool Worker::forward_own_frames(PortIndex port) {
                      packet.frame.carries_roce() ? datapath::kOriginated : datapath::kUncounted,
                      own.origin);
         burst_.rules = shared_.rules.load(std::memory_order_acquire);
-        burst_.receivers_port = own.receivers_port;
+        burst_.receiver = own.receiver;
         burst_.slots[0] = packet;
         burst_.mbufs[burst_.size++] = mbuf;
         forward_->run(burst_);
@@ -200,8 +203,8 @@ bool Worker::forward_own_frames(PortIndex port) {
     return count > 0;
 }
 
-/// Runs the stages that follow a frame's verdict.
-void Worker::finish_burst() {
+/// Runs the stages from each frame's verdict to the choice of its way out.
+void Worker::forward_burst() {
     // The process may have stood still since the round began, and lost its lease meanwhile.
     if (agent_ && !agent_->may_forward(steady_now())) ha::WorkerAgent::refuse_as_standby(burst_);
     count_.run(burst_);
@@ -211,7 +214,6 @@ void Worker::finish_burst() {
     datapath::ParseStage::leave_tunnels(burst_);
     if (agent_) agent_->observe(burst_, clock_.now());
     forward_->run(burst_);
-    send_burst();
 }
 
 /// Runs the stages that follow the choice of each frame's way out.

@@ -85,7 +85,7 @@ private:
     bool poll(Queue& queue);
     bool resume_held_frames();
     bool forward_own_frames(PortIndex port);
-    void finish_burst();
+    void forward_burst();
     void send_burst();
     bool check_lease();
     bool poll_as_standby(Queue& queue);

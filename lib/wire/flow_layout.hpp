@@ -5,9 +5,11 @@
 // for their lengths and their opcode.
 
 #include <cstddef>
+#include <tuple>
 #include <type_traits>
 
 #include "base/block.hpp"
+#include "base/keyed_hash.hpp"
 #include "wire/vxlan.hpp"
 
 namespace rocegate::wire {
@@ -80,9 +82,9 @@ struct FlowLayout {
         return index + 1 == kBlocks ? block | origin : block;
     }
 
-    /// Two words that tell most flows apart.
-    [[gnu::always_inline]] static std::pair<std::uint64_t, std::uint64_t> digest(
-        const std::uint8_t* frame) {
+    /// It takes in only two words, which tell most flows apart.
+    [[gnu::always_inline]] static std::uint64_t hash(const KeyedHash& keyed,
+                                                     const std::uint8_t* frame, std::uint8_t port) {
         const auto word = [&](std::size_t offset) {
             return load_raw<std::uint64_t>(frame + offset);
         };
@@ -93,7 +95,7 @@ struct FlowLayout {
         rest += load_raw<std::uint16_t>(frame + udp);
         if (Tagged) rest += std::rotl(word(8) & load_raw<std::uint64_t>(&kMask[8]), 16);
         if (InVxlan) rest += std::uint64_t{vni_before(frame + kLink)} << 16U;
-        return {addresses, rest};
+        return keyed(addresses, rest + port);
     }
 
     /// For a frame of at least kShortestFrame bytes whose key is that of a sound frame. Returns
@@ -123,20 +125,25 @@ struct FlowLayout {
     }
 };
 
-/// Calls `visit(layout)` if a RoCE frame has one of the common layouts. No two have the BTH at one
-/// offset.
+/// No two have the BTH at one offset.
+using FlowLayouts =
+    std::tuple<FlowLayout<Ipv4, false>, FlowLayout<Ipv4, true>, FlowLayout<Ipv6, false>,
+               FlowLayout<Ipv6, true>, FlowLayout<Ipv4, false, true>, FlowLayout<Ipv4, true, true>>;
+
+/// Calls `visit(layout)` with the layout that has its BTH there, if any.
 template <typename Visit>
-[[gnu::always_inline]] inline void visit_layout(const Frame& frame, Visit visit) {
-    const auto is = [&]<typename Layout>(Layout layout) __attribute__((always_inline)) {
-        if (frame.bth_offset != Layout::kBth || frame.ip_offset != Layout::kIp ||
-            frame.link_offset != Layout::kLink)
-            return false;
-        visit(layout);
-        return true;
-    };
-    is(FlowLayout<Ipv4, false>{}) || is(FlowLayout<Ipv4, true>{}) ||
-        is(FlowLayout<Ipv6, false>{}) || is(FlowLayout<Ipv6, true>{}) ||
-        is(FlowLayout<Ipv4, false, true>{}) || is(FlowLayout<Ipv4, true, true>{});
+[[gnu::always_inline]] inline void visit_layout(std::size_t bth_offset, Visit visit) {
+    std::apply([&](auto... each) { ((each.kBth == bth_offset ? visit(each) : void()), ...); },
+               FlowLayouts());
+}
+
+/// Whether a RoCE frame has one of those layouts.
+inline bool has_common_layout(const Frame& frame) {
+    bool agrees = false;
+    visit_layout(frame.bth_offset, [&]<typename Layout>(Layout) {
+        agrees = frame.ip_offset == Layout::kIp && frame.link_offset == Layout::kLink;
+    });
+    return agrees;
 }
 
 }  // namespace rocegate::wire

@@ -13,14 +13,14 @@
 namespace rocegate::test {
 namespace {
 
+using datapath::FlowCacheMode;
 using datapath::IcrcMode;
 
 /// The deciding stages and the controller on one thread, a burst at a time.
 class Stages {
 public:
-    Stages(const std::string& text, bool has_cache, IcrcMode mode = {})
-        : shared_(4096, mode,
-                  has_cache ? datapath::FlowCacheMode::on : datapath::FlowCacheMode::off),
+    Stages(const std::string& text, FlowCacheMode cache, IcrcMode mode = {})
+        : shared_(4096, mode, cache),
           controller(shared_,
                      std::make_unique<datapath::Ruleset>(policy::parse_policy(text, "p"), site_)),
           pipeline_(shared_, 0, counters_, [this] { controller.serve(pipeline_.punt().queue()); }) {
@@ -38,7 +38,7 @@ public:
                                            .size = static_cast<std::uint32_t>(frame.size())};
         pipeline_.reader().online();
         pipeline_.run(burst_);
-        hits += std::popcount(burst_.cached);
+        pipeline_.remember(burst_);
         count_.run(burst_);
         std::vector<std::array<std::uint64_t, 9>> outcome;
         for (const datapath::Packet& packet : burst_.packets()) {
@@ -62,7 +62,7 @@ public:
             policy::parse_policy(text, "p"), site_, &controller.rules().identities()));
     }
 
-    std::uint64_t hits = 0;
+    const datapath::FlowCacheCounters& counters() const { return counters_.flow_cache; }
 
 private:
     datapath::Site site_{{"left", "right"}};
@@ -116,8 +116,8 @@ void mend_icrc(Bytes& bytes) {
 TEST(FlowCache, NoFlippedBitAndNoCutGetsAnotherAnswer) {
     for (const char* keys : {"allow = ['send']", "qps = 'cm'"}) {
         for (unsigned layout = 0; layout < 6; ++layout) {
-            Stages cached(two_networks(keys), true);
-            Stages plain(two_networks(keys), false);
+            Stages cached(two_networks(keys), FlowCacheMode::on);
+            Stages plain(two_networks(keys), FlowCacheMode::off);
             const Bytes good = frame_in(layout, 6);
             const auto compare = [&](const Bytes& changed, PortIndex port) {
                 // The good frame comes first, so that the cache has it.
@@ -138,8 +138,8 @@ TEST(FlowCache, NoFlippedBitAndNoCutGetsAnotherAnswer) {
                 compare({good.begin(), good.begin() + static_cast<std::ptrdiff_t>(size)}, 0);
             compare(frame_in(layout, 6, IBV_OPCODE_RC_SEND_ONLY, 400), 0);
             compare(Bytes(good), 1);
-            EXPECT_GT(cached.hits, 16 * good.size());
-            EXPECT_EQ(plain.hits, 0U);
+            EXPECT_GT(cached.counters().hits.get(), 16 * good.size());
+            EXPECT_EQ(plain.counters().hits.get(), 0U);
         }
     }
 }
@@ -170,8 +170,8 @@ std::uint64_t compare_in_story(unsigned seed) {
                               two_networks("allow = ['write']"),
                               two_networks("qps = 'learn'", "['b']")};
     std::mt19937 random(seed);
-    Stages cached(policies[0], true);
-    Stages plain(policies[0], false);
+    Stages cached(policies[0], FlowCacheMode::on);
+    Stages plain(policies[0], FlowCacheMode::off);
     Time now{std::chrono::hours(1)};
     int reload_steps = 0;
     for (unsigned turn = 0; turn < 2000 && !testing::Test::HasFailure(); ++turn) {
@@ -195,11 +195,51 @@ std::uint64_t compare_in_story(unsigned seed) {
         }
         reload_steps = reload_steps > 0 ? reload_steps - 1 : choice % 100 == 0 ? 2 : 0;
     }
-    return cached.hits;
+    return cached.counters().hits.get();
 }
 
 TEST(FlowCache, ItAgreesThroughHandshakesReloadsRevocationsAndAgeing) {
     EXPECT_GT(compare_in_story(1) + compare_in_story(2), 5000U);
+}
+
+TEST(FlowCache, ARefusalOutlastsChangesToOtherQpsButNotToItsOwn) {
+    Stages stages(star_policy(), FlowCacheMode::on);
+    const auto connect = [&](std::uint32_t qpn) {
+        const Host client{kAlice, qpn, 100 + qpn, 1};
+        const Host server{kServer, qpn, qpn, 2};
+        stages.verdict_on(cm_frame(CmKind::req, client, server));
+        stages.verdict_on(cm_frame(CmKind::rep, server, client));
+    };
+    const Bytes frame = data(kBob, kServer, 9);
+    EXPECT_EQ(stages.verdict_on(frame), Verdict::unknown_qp);
+    connect(8);
+    EXPECT_EQ(stages.verdict_on(frame), Verdict::unknown_qp);
+    EXPECT_EQ(stages.counters().hits.get(), 1U);
+    connect(9);
+    EXPECT_EQ(stages.verdict_on(frame), Verdict::qp_mismatch);
+}
+
+TEST(FlowCache, APortMayMixTwoLayouts) {
+    Stages stages(two_networks("qps = 'learn'"), FlowCacheMode::on);
+    const std::vector frames{frame_in(0, 5), frame_in(2, 6), frame_in(2, 7)};
+    for (int turn = 0; turn < 10; ++turn) stages.run(frames, {});
+    const std::uint64_t misses = stages.counters().misses.get();
+    for (int turn = 0; turn < 10; ++turn) stages.run(frames, {});
+    EXPECT_EQ(stages.counters().misses.get(), misses);
+}
+
+TEST(FlowCache, ItIsBypassedOnlyIfThatIsAllowedAndMostFramesMiss) {
+    for (const auto& [mode, flows, is_bypassed] :
+         {std::tuple(FlowCacheMode::automatic, 100U, false),
+          {FlowCacheMode::automatic, 3000U, true},
+          {FlowCacheMode::on, 3000U, false}}) {
+        Stages stages(star_policy(), mode);
+        for (unsigned turn = 0; turn < 3000; ++turn)
+            stages.verdict_on(data(kBob, kServer, 2 + turn % flows));
+        const datapath::FlowCacheCounters& counters = stages.counters();
+        EXPECT_EQ(counters.bypassed.get() > 0, is_bypassed);
+        EXPECT_EQ(counters.hits.get() + counters.misses.get() + counters.bypassed.get(), 3000U);
+    }
 }
 
 TEST(IcrcMode, WhatWouldChangeTheTablesIsAlwaysChecked) {
@@ -209,7 +249,8 @@ TEST(IcrcMode, WhatWouldChangeTheTablesIsAlwaysChecked) {
     };
     for (const auto& [text, least, most] :
          {std::tuple("first", 0, 0), {"1/8", 350, 650}, {"ALL", 4000, 4000}}) {
-        Stages stages(star_policy("qps = 'learn'"), true, IcrcMode::parse(text).value());
+        Stages stages(star_policy("qps = 'learn'"), FlowCacheMode::on,
+                      IcrcMode::parse(text).value());
         const Bytes frame = data(kAlice, kServer, 9);
         EXPECT_EQ(stages.verdict_on(damaged(cm_frame(CmKind::req, kClient, kListener))),
                   Verdict::bad_icrc);
@@ -226,7 +267,7 @@ TEST(IcrcMode, WhatWouldChangeTheTablesIsAlwaysChecked) {
 }
 
 TEST(Reload, WhatConnectsBetweenItsSlicesIsRevokedToo) {
-    Stages stages(star_policy(), true);
+    Stages stages(star_policy(), FlowCacheMode::on);
     const auto connect = [&](std::uint32_t number) {
         const Host client{kAlice, number, number, 1};
         const Host server{kServer, number, number, 2};

@@ -115,6 +115,43 @@ TEST(BridgeThreads, ChainsGetAndLoseTheirTagsAndTheirKeyForATrunk) {
     EXPECT_EQ(mbuf_pool().in_use(), 0U);
 }
 
+TEST(Fdb, AMacThatFlapsLeavesTheAdjacenciesOfOthersValid) {
+    mbuf_pool();
+    flow::Rcu rcu;
+    forward::Fdb fdb(2, 1000, rcu);
+    const std::uint32_t version = fdb.version();
+    for (PortIndex turn = 0; turn < 10; ++turn) fdb.learn(numbered_mac(0), 7, turn % 2, {});
+    EXPECT_EQ(fdb.version(), version);
+    EXPECT_EQ(fdb.generation(fdb.counter_of(numbered_mac(0), 7)), 10U);
+    unsigned touched = 0;
+    for (unsigned i = 1; i < 1000; ++i)
+        touched += fdb.generation(fdb.counter_of(numbered_mac(i), 7)) != 0;
+    EXPECT_LT(touched, 20U);
+}
+
+TEST(Bridge, ARemovedResponderIsToldWhereItWasSeenOrElseAtEachOfItsPorts) {
+    mbuf_pool();
+    flow::Rcu rcu;
+    const datapath::Site site{.port_names = {"a", "b", "c", "d"}, .chooses_egress = true};
+    const forward::Bridge bridge(4, forward::VlanMap(site.port_names, {}), {}, rcu);
+    const std::string alone = "endpoint = [{name = 'alice', addresses = ['192.0.2.2'], port = 'a'}";
+    for (const bool is_restored : {false, true}) {
+        control::Offline gateway(policy::parse_policy(alone + R"(,
+            {name = "server", addresses = ["192.0.2.1"], port = ["b", "c"]}]
+            partition = [{name = "p", pkey = 1, full = ["alice", "server"]}])",
+                                                      "p"),
+                                 site, &bridge, 16);
+        gateway.process(cm_frame(CmKind::req, kClient, kListener), {}, 0);
+        gateway.process(cm_frame(CmKind::rep, kListener, kClient), {}, 2);
+        if (is_restored) gateway.controller().tables().connections[0].responder_port = kNoPort;
+        gateway.reload(policy::parse_policy(alone + "]", "p"));
+        gateway.controller().advance(Time(std::chrono::milliseconds(200)));
+        std::vector<int> ports;
+        for (const auto& frame : gateway.controller().outbox()) ports.push_back(frame.port);
+        EXPECT_EQ(ports, (is_restored ? std::vector{0, 1, 2} : std::vector{0, 2}));
+    }
+}
+
 TEST(Fdb, FullPortsLeaveEveryOtherItsReserve) {
     constexpr unsigned kMost = 1000;
     mbuf_pool();

@@ -10,6 +10,7 @@
 #include "forward/route/icmp_error.hpp"
 #include "forward/route/kernel_limits.hpp"
 #include "forward/route/local_delivery.hpp"
+#include "forward/route/lookup.hpp"
 #include "forward/route/neighbour_queue.hpp"
 #include "forward/route/resolver.hpp"
 #include "mock_machine.hpp"
@@ -189,6 +190,20 @@ TEST_F(RouterTest, AGrantedAddressReachesNoTwinWhileNoEndpointHasIt) {
     expect(Verdict::local, {{"granted in another network", tcp_to("10.0.0.77", "10.0.0.254")},
                             {"ARP", discovery(true, "10.0.0.33", "10.0.0.254")},
                             {"a listed peer's BGP", tcp_to("10.0.0.9", "10.255.0.1", 179)}});
+}
+
+TEST_F(RouterTest, AHostThatHasLeftIsReachedOnlyByItsFormerPortsAndVlans) {
+    const auto is_reached = [&](const std::vector<PortIndex>& ports, std::uint16_t vlan) {
+        forward::RouteQuery query{ip("10.0.1.77")};
+        for (const PortIndex port : ports) query.former.add_port(port);
+        query.former.add_vlan(vlan);
+        return forward::RouteLookup(tables_, rules_, query).outcome() ==
+               forward::RouteLookup::Outcome::transit;
+    };
+    EXPECT_TRUE(is_reached({0, 1}, 0));
+    EXPECT_TRUE(is_reached({}, 0));
+    EXPECT_FALSE(is_reached({0}, 0));
+    EXPECT_FALSE(is_reached({1}, 7));
 }
 
 TEST_F(RouterTest, NothingElseOfTheMachineCanBeReached) {

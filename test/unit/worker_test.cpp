@@ -117,7 +117,7 @@ private:
     struct Stage final : datapath::ForwardStage {
         void run(datapath::Burst& burst) override {
             for (datapath::Packet& packet : burst.packets())
-                packet.egress = static_cast<PortIndex>(number(packet.qpn()) % 3);
+                packet.egress = static_cast<PortIndex>(number(packet.frame.qpn()) % 3);
         }
     };
 };

@@ -7,10 +7,11 @@ namespace rocegate::datapath {
 void ClassifyStage::run(Burst& burst) {
     if (!burst.has_exceptions) return;
     const Ruleset& rules = *burst.rules;
-    for (Packet& packet : burst.packets()) {
+    for (const std::size_t i : burst.uncached()) {
+        Packet& packet = burst.slots[i];
         if (packet.entry != flow::kNoSlot || !packet.result.is_permitted()) continue;
         if (packet.frame.is_roce()) {
-            const EndpointPair& pair = endpoints_.get(rules, packet, packet.endpoint_line);
+            const EndpointPair& pair = endpoints_.get(rules, packet, burst.endpoint_places[i]);
             packet.result = classify_roce(rules, table_, packet, pair);
             continue;
         }

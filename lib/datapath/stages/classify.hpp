@@ -1,7 +1,7 @@
 #pragma once
 
+#include "datapath/cache/endpoints.hpp"
 #include "datapath/counters.hpp"
-#include "datapath/endpoint_cache.hpp"
 #include "datapath/packet.hpp"
 
 namespace rocegate::datapath {

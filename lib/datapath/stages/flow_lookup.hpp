@@ -1,6 +1,6 @@
 #pragma once
 
-#include "datapath/endpoint_cache.hpp"
+#include "datapath/cache/endpoints.hpp"
 #include "datapath/packet.hpp"
 #include "flow/table.hpp"
 
@@ -14,11 +14,12 @@ inline bool permits(const flow::Entry& entry, const Packet& packet, std::uint32_
     // One branch for all the fields, since they nearly always agree.
     const flow::CachedVerdict& cached = entry.cached;
     return (entry.difference_from(packet.frame) | (entry.qp.word() ^ packet.qp.word()) |
-            (cached.wire_key ^ packet.wire_key) | (packet.operation & ~cached.operations) |
+            (cached.wire_key ^ packet.frame.pkey().value()) |
+            (packet.operation & ~cached.operations) |
             packet.ingress.difference_from(ingress_of(cached), cached.ingress_parts)) == 0;
 }
 
-/// The fast path. It permits each frame that matches its flow entry's cached verdict, and leaves
+/// Permits each frame that matches its flow entry's cached verdict, and leaves
 /// all others to the classify stage.
 class FlowLookupStage {
 public:

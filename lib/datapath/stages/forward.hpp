@@ -14,7 +14,8 @@ public:
     virtual bool admit(Burst& /*burst*/) { return false; }
 
     /// Sets the egress of the burst, or of each frame that passes. It may refuse a frame that has
-    /// no way out, or take it out of the burst to wait.
+    /// no way out, or take it out of the burst to wait. It uses the burst's cached adjacencies that
+    /// still hold, and notes new ones.
     virtual void run(Burst& burst) = 0;
 
     /// Comes after flooding, for what a port does to frames as they leave.
@@ -25,16 +26,15 @@ public:
     virtual bool resume(Burst& /*burst*/) { return false; }
     /// The frames that wait now will be resumed with this verdict.
     virtual void abandon_held_frames(Verdict /*reason*/) {}
-
-protected:
-    /// For admit(), where the other frames have no result yet.
-    static void refuse_early(Burst& burst, Packet& packet, Verdict verdict) {
-        if (!std::exchange(burst.has_exceptions, true)) {
-            for (Packet& each : burst.packets()) each.result = {};
-        }
-        packet.result = {verdict};
-    }
 };
+
+/// For ForwardStage::admit(), where the other frames have no result yet.
+inline void refuse_early(Burst& burst, Packet& packet, Verdict verdict) {
+    if (!std::exchange(burst.has_exceptions, true)) {
+        for (Packet& each : burst.packets()) each.result = {};
+    }
+    packet.result = {verdict};
+}
 
 /// Notes whether all the frames of a burst leave by one port, which makes sending them quicker.
 class CommonEgress {

@@ -62,7 +62,7 @@ FrameSet IcrcStage::check_suspects(Burst& burst) {
 std::size_t IcrcStage::hash_of_source(const Burst& burst, std::size_t index) const {
     const Packet& packet = burst.slots[index];
     const wire::IpAddress source = packet.frame.source();
-    const bool is_checked = burst.is_cached(index) && packet.result.is_permitted();
+    const bool is_checked = burst.cached.contains(index) && packet.result.is_permitted();
     return hash_(source.low(), source.high() + packet.result.key.partition()) % kSourceHashes +
            (is_checked ? kSourceHashes : 0);
 }

@@ -18,6 +18,7 @@ struct Parser {
 
     [[gnu::always_inline]] bool admits_size(Packet& packet) const {
         packet.wants_ecn_mark = false;
+        packet.cache_line = kNoCacheLine;
         if (packet.size <= max_frame) [[likely]] {
             return true;
         }
@@ -26,17 +27,21 @@ struct Parser {
         return false;
     }
 
+    [[gnu::always_inline]] void describe_flow(Packet& packet, const wire::Frame& frame,
+                                              NetworkId network) const {
+        const std::uint64_t hash = table.hash(frame, network);
+        index.prefetch(hash);
+        packet.hash = hash;
+        packet.qp = {frame.qpn(), network};
+        packet.ingress = Ingress::of(frame, port);
+        packet.operation = frame.operation();
+    }
+
     [[gnu::always_inline]] void parse(Packet& packet, std::span<const std::uint8_t> bytes,
                                       NetworkId network) const {
         // The hash is made here, while the headers are in registers.
         const auto on_roce = [&](const wire::Frame& frame) __attribute__((always_inline)) {
-            const std::uint64_t hash = table.hash(frame, network);
-            index.prefetch(hash);
-            packet.hash = hash;
-            packet.qp = {frame.qpn(), network};
-            packet.ingress = Ingress::of(frame, port);
-            packet.wire_key = frame.pkey().value();
-            packet.operation = frame.operation();
+            describe_flow(packet, frame, network);
         };
         packet.result = {wire::parse(bytes, packet.frame, on_roce)};
         if (!packet.frame.is_roce()) [[unlikely]] {
@@ -54,17 +59,33 @@ inline NetworkId network_by_vlan(const Ruleset& rules, std::span<const std::uint
 void ParseStage::run(Burst& burst) {
     if (burst.rules->has_networks) return run_with_networks(burst);
     const Parser parser(table_, burst);
-    burst.for_each_uncached([&](Packet & packet) __attribute__((always_inline)) {
+    for (const std::size_t i : burst.uncached()) {
+        Packet& packet = burst.slots[i];
         if (parser.admits_size(packet)) parser.parse(packet, packet.bytes(), NetworkId::standard);
-    });
+    }
+}
+
+void ParseStage::describe_cached_flows(Burst& burst) {
+    const Ruleset& rules = *burst.rules;
+    const Parser parser(table_, burst);
+    for (const std::size_t i : burst.cached) {
+        const wire::Frame& frame = burst.slots[i].frame;
+        parser.describe_flow(burst.slots[i], frame,
+                             frame.is_tunnelled() ? tunnel_ends_.network_of(
+                                                        rules, wire::outer_packet(frame),
+                                                        wire::vni_before(frame.link()), burst.port)
+                             : rules.has_networks ? rules.network_of_vlan(frame.vlan())
+                                                  : NetworkId::standard);
+    }
 }
 
 [[gnu::noinline]] void ParseStage::run_with_networks(Burst& burst) {
     const Ruleset& rules = *burst.rules;
     const Parser parser(table_, burst);
     const bool has_vnis = burst.has_tunnels = rules.policy().networks().has_vnis();
-    burst.for_each_uncached([&](Packet & packet) __attribute__((always_inline)) {
-        if (!parser.admits_size(packet)) return;
+    for (const std::size_t i : burst.uncached()) {
+        Packet& packet = burst.slots[i];
+        if (!parser.admits_size(packet)) continue;
         const auto bytes = packet.bytes();
         if (const auto inner = has_vnis ? wire::find_inner_frame(bytes) : wire::InnerSpan{}) {
             const std::uint32_t vni = wire::vni_before(&bytes[inner.begin]);
@@ -75,10 +96,10 @@ void ParseStage::run(Burst& burst) {
             // Other traffic in a VNI that no tenant can have goes by its outer headers.
             if (packet.frame.is_roce() || !is_unlisted(network) || !packet.result.is_permitted() ||
                 rules.policy().networks().is_granted(vni))
-                return;
+                continue;
         }
         parser.parse(packet, bytes, network_by_vlan(rules, bytes));
-    });
+    }
 }
 
 }  // namespace rocegate::datapath

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "datapath/cache/tunnel_ends.hpp"
 #include "datapath/packet.hpp"
-#include "datapath/tunnel_ends.hpp"
 #include "flow/table.hpp"
 
 namespace rocegate::datapath {
@@ -13,7 +13,10 @@ class ParseStage {
 public:
     explicit ParseStage(const flow::Table& table) : table_(table) {}
 
+    /// For the frames that the flow cache does not know.
     void run(Burst& burst);
+    /// Fills in what the others lack.
+    void describe_cached_flows(Burst& burst);
 
     /// Goes back to the outer packets, since those are what is forwarded.
     static void leave_tunnels(Burst& burst) {

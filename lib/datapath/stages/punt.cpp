@@ -116,6 +116,7 @@ bool PuntStage::resume(Burst& burst) {
         burst.mbufs[burst.size] = punted->mbuf;
         Packet& packet = burst.slots[burst.size++] = punted->packet;
         packet.entry = flow::kNoSlot;
+        packet.cache_line = kNoCacheLine;
         if (is_oldest_abandoned()) {
             packet.result = {Verdict::standby};
         } else if (punted->kind == PuntKind::deferred) {
@@ -139,6 +140,8 @@ void PuntStage::run_replay(Burst& burst) {
         burst.rules = shared_.rules.load(std::memory_order_acquire);
         have_tables_changed = true;
     }
+    // The flow cache's lines may now be of an older policy.
+    for (Packet& packet : burst.packets()) packet.cache_line = kNoCacheLine;
 }
 
 void PuntStage::wait_for_answer(const Ruleset& rules, Packet& packet) {

@@ -124,7 +124,7 @@ bool Fdb::write(const Key& key, PortIndex port, Time now) {
     std::atomic_thread_fence(std::memory_order_release);
     slot.station.set(key.station);
     end_slot_.set(std::max(end_slot(), index + 1));
-    invalidate_caches();
+    generations_[counter_of(key)].fetch_add(1, std::memory_order_release);
     return true;
 }
 

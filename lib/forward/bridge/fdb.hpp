@@ -23,7 +23,7 @@ namespace rocegate::forward {
 /// wait for each other to do so. The control core removes entries.
 class Fdb {
 public:
-    /// So that a MAC that flaps cannot keep the workers' caches empty.
+    /// So that a MAC that flaps cannot keep the other workers from learning.
     static constexpr std::uint32_t kMovesPerSecond = 1000;
     /// Every port can have this many MACs, whatever the others have. They share the room for more.
     static constexpr std::uint32_t kReservedPerPort = 256;
@@ -41,8 +41,15 @@ public:
 
     // For workers and the control core.
     std::optional<PortIndex> find(const wire::Mac& mac, std::uint16_t vlan) const;
-    /// Changes with every entry, and at each sweep so that cached lookups refresh their entries.
+    /// Changes at each sweep, so that cached lookups refresh their entries. It is never 0.
     std::uint32_t version() const { return version_.load(std::memory_order_acquire); }
+    /// A generation counter rises after each change to a MAC's entry. Many MACs share each.
+    std::uint16_t counter_of(const wire::Mac& mac, std::uint16_t vlan) const {
+        return counter_of(key_of(mac, vlan));
+    }
+    std::uint32_t generation(std::uint16_t counter) const {
+        return generations_[counter].load(std::memory_order_acquire);
+    }
     /// Returns false if the next frame from that MAC should try again.
     bool learn(const wire::Mac& mac, std::uint16_t vlan, PortIndex port, Time now);
 
@@ -58,6 +65,8 @@ public:
     std::uint64_t refusals() const { return refusals_.load(std::memory_order_relaxed); }
 
 private:
+    static constexpr std::size_t kCounters = 1024;
+
     /// As long as the shortest key that rte_hash compares without a call.
     struct Key {
         std::uint64_t station;
@@ -75,6 +84,7 @@ private:
 
     static Key key_of(const wire::Mac& mac, std::uint16_t vlan);
     std::uint32_t hash_of(const Key& key) const;
+    std::uint16_t counter_of(const Key& key) const { return hash_of(key) % kCounters; }
     int look_up(const Key& key, PortIndex& port) const;
     bool is_full(PortIndex port) const;
     void resize(PortIndex port, int by);
@@ -92,6 +102,7 @@ private:
     std::vector<std::int32_t> removed_;  // workers may still be looking at these slots
     flow::Rcu::Token removed_at_ = 0;
     alignas(kCacheLine) std::atomic<std::uint32_t> version_{1};
+    alignas(kCacheLine) std::array<std::atomic<std::uint32_t>, kCounters> generations_{};
     alignas(kCacheLine) std::atomic_flag has_writer_;
     std::atomic<std::uint64_t> refusals_{0};
 };

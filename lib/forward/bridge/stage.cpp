@@ -1,7 +1,6 @@
 #include "forward/bridge/stage.hpp"
 
 #include "datapath/mbuf.hpp"
-#include "datapath/stages/flow_cache.hpp"
 #include "wire/control_protocol.hpp"
 #include "wire/group_frame.hpp"
 #include "wire/link_protocol.hpp"
@@ -9,6 +8,7 @@
 
 namespace rocegate::forward {
 
+using datapath::Adjacency;
 using datapath::Burst;
 using datapath::Packet;
 
@@ -30,7 +30,6 @@ void name_receiver(const Packet& packet, Bridge::Query& query) {
 }  // namespace
 
 bool BridgeStage::admit(Burst& burst) {
-    burst.forwarding_version = fdb_.version();
     const VlanMap& vlans = bridge_.vlans();
     if (vlans.carries_all(burst.port)) return false;
     const std::uint16_t access = vlans.access_vlan(burst.port);
@@ -60,49 +59,55 @@ bool BridgeStage::admit(Burst& burst) {
 }
 
 void BridgeStage::run(Burst& burst) {
-    const std::uint64_t epoch = std::uint64_t{burst.rules->generation} << 32U | fdb_.version();
-    const std::uint64_t from = std::uint64_t{burst.port} << 48U |
-                               std::uint64_t{static_cast<std::uint8_t>(burst.origin)} << 60U;
-    const KeyedHash hash = hash_;
-    Cached* const cache = &cache_[0];
+    const std::uint32_t version = fdb_.version();
     datapath::CommonEgress common;
-    for (std::size_t i = 0; i < burst.size; ++i) {
-        Packet& packet = burst.slots[i];
+    for (Packet& packet : burst.packets()) {
         if (!burst.passes(packet)) [[unlikely]] {
             continue;
         }
-        // The way is the port itself.
-        const bool is_cached = burst.is_cached(i);
-        if (is_cached && packet.way != datapath::kNoWay) [[likely]] {
-            common.add(packet.egress = packet.way);
-            continue;
-        }
-        const wire::Frame& frame = packet.frame;
-        // The way of a link protocol depends on more than the cache holds.
-        if (!frame.carries_roce() && (frame.kind == wire::Frame::Kind::not_ip ||
-                                      is_link_control(frame, packet.size))) [[unlikely]] {
-            switch_frame(burst, packet);
-            common.add(packet.egress);
-            continue;
-        }
-        const bool is_among_members = frame.carries_roce() || packet.result.key.partition() != 0;
-        const auto macs = wire::load_raw<std::uint64_t>(frame.data);
-        const std::uint64_t rest = wire::load_raw<std::uint32_t>(frame.data + sizeof macs) |
-                                   std::uint64_t{frame.vlan()} << 32U |
-                                   std::uint64_t{is_among_members} << 44U |
-                                   std::uint64_t{frame.has_inner_tag()} << 45U | from;
-        const wire::IpAddress destination = frame.destination();
-        Cached& cached = cache[hash(macs, rest + std::rotl(destination.low(), 19)) % kCacheLines];
-        if (((cached.macs ^ macs) | (cached.rest ^ rest) | (cached.epoch ^ epoch) |
-             cached.destination.difference_from(destination)) == 0) [[likely]] {
-            packet.egress = cached.egress;
-            if (is_cached) burst.flow_cache->set_way(packet, packet.egress);
-        } else if (switch_frame(burst, packet)) {
-            cached = {macs, rest, destination, epoch, packet.egress};
+        if (const Adjacency& known = burst.cached_adjacency(packet); holds(known, version))
+            [[likely]] {
+            packet.egress = known.port;
+        } else {
+            switch_by_cache(burst, packet, version);
         }
         common.add(packet.egress);
     }
     burst.egress = common.get();
+}
+
+[[gnu::noinline]] void BridgeStage::switch_by_cache(Burst& burst, Packet& packet,
+                                                    std::uint32_t version) {
+    const wire::Frame& frame = packet.frame;
+    // The way of a link protocol depends on more than the key holds.
+    if (!frame.carries_roce() &&
+        (frame.kind == wire::Frame::Kind::not_ip || is_link_control(frame, packet.size))) {
+        switch_frame(burst, packet);
+        return;
+    }
+    const bool is_among_members = frame.carries_roce() || packet.result.key.partition() != 0;
+    const wire::IpAddress destination = frame.destination();
+    const Cache::Key key{
+        destination.high(), destination.low(),
+        wire::load_raw<std::uint64_t>(frame.data),  // with the next, the two MACs
+        wire::load_raw<std::uint32_t>(frame.data + 8) | std::uint64_t{frame.vlan()} << 32U |
+            std::uint64_t{is_among_members} << 44U | std::uint64_t{frame.has_inner_tag()} << 45U |
+            std::uint64_t{burst.port} << 48U |
+            std::uint64_t{static_cast<std::uint8_t>(burst.origin)} << 60U};
+    const datapath::Epoch epoch = epoch_of(*burst.rules);
+    const Cache::Place place = cache_.place_of(key);
+    const Adjacency* adjacency = cache_.find(epoch, key, place);
+    if (adjacency == nullptr || !holds(*adjacency, version)) {
+        Adjacency found{.version = version,
+                        .counters = {fdb_.counter_of(frame.ethernet().source, frame.vlan()),
+                                     fdb_.counter_of(frame.ethernet().destination, frame.vlan())}};
+        found.generation = generation_of(found);
+        if (!switch_frame(burst, packet)) return;
+        found.port = packet.egress;
+        adjacency = &cache_.put(epoch, key, place, found);
+    }
+    packet.egress = adjacency->port;
+    burst.note_adjacency(packet, *adjacency);
 }
 
 [[gnu::noinline]] bool BridgeStage::switch_frame(Burst& burst, Packet& packet) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datapath/cache/direct_mapped.hpp"
 #include "datapath/stages/forward.hpp"
 #include "forward/bridge/bridge.hpp"
 
@@ -17,25 +18,23 @@ public:
     void finish(datapath::Burst& burst) override;
 
 private:
-    static constexpr std::size_t kCacheLines = 32768;
+    /// An adjacency says that the source has been learned, and names the one port to leave by.
+    using Cache = datapath::DirectMappedCache<4, datapath::Adjacency, 32768>;
 
-    /// Remembers that a source has been learned, and the one port that such a frame leaves by.
-    struct Cached {
-        std::uint64_t macs;  // the first eight bytes of the frame
-        std::uint64_t rest;  // the other four, and the VLAN, the port and the kind of frame
-        wire::IpAddress destination;
-        std::uint64_t epoch;
-        PortIndex egress;
-    };
-
+    std::uint32_t generation_of(const datapath::Adjacency& adjacency) const {
+        return fdb_.generation(adjacency.counters[0]) + fdb_.generation(adjacency.counters[1]);
+    }
+    bool holds(const datapath::Adjacency& adjacency, std::uint32_t version) const {
+        return adjacency.version == version && adjacency.generation == generation_of(adjacency);
+    }
+    void switch_by_cache(datapath::Burst& burst, datapath::Packet& packet, std::uint32_t version);
     /// Learns, and finds the egress. Returns whether the answer may be cached.
     bool switch_frame(datapath::Burst& burst, datapath::Packet& packet);
 
     const Bridge& bridge_;
     Fdb& fdb_;
     datapath::RoundClock& clock_;
-    KeyedHash hash_;
-    PagedArray<Cached> cache_{kCacheLines};
+    Cache cache_;
 };
 
 }  // namespace rocegate::forward

@@ -4,6 +4,7 @@
 
 #include "wire/checksum.hpp"
 #include "wire/frame.hpp"
+#include "wire/verdict.hpp"
 
 namespace rocegate::forward {
 
@@ -15,6 +16,13 @@ inline std::uint8_t hops_left(const wire::Frame& frame) {
 inline std::size_t ip_length_of(const wire::Frame& frame) {
     return frame.ipv6 ? sizeof(wire::Ipv6) + wire::view<wire::Ipv6>(frame.ip()).payload_length.get()
                       : wire::view<wire::Ipv4>(frame.ip()).total_length.get();
+}
+
+/// RFC 1812, 5.2.2. The parser has checked this for RoCE and for its tunnels.
+inline Verdict check_ip_length(const wire::Frame& frame, std::size_t size) {
+    if (frame.kind != wire::Frame::Kind::ip) return Verdict::forward;
+    if (frame.ipv6 && *frame.ip() >> 4U != 6) return Verdict::malformed;
+    return frame.ip_offset + ip_length_of(frame) > size ? Verdict::truncated : Verdict::forward;
 }
 
 inline std::size_t ipv4_header_length(const std::uint8_t* ip) {

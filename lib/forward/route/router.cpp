@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "forward/route/lookup.hpp"
 #include "forward/route/stage.hpp"
 
 namespace rocegate::forward {
@@ -113,24 +114,25 @@ datapath::WayOut Router::way_out(const datapath::Ruleset& rules, const flow::Key
     }
     if (from == nullptr && flow.network != wire::NetworkId::standard)
         return {"no interface is on a VLAN of its network; in VXLAN it goes where its tunnel goes"};
-    const std::uint32_t table = from != nullptr ? from->table : drivers::netlink::kMainTable;
-    if (tables->is_local(destination, table))
+    const RouteQuery query{destination, !destination.is_v4(), flow.network,
+                           from != nullptr ? from->table : drivers::netlink::kMainTable};
+    const RouteLookup lookup(*tables, rules, query);
+    if (lookup.outcome() == RouteLookup::Outcome::local)
         return {"RoCE is not routed to multicast, link-local or the gateway's own addresses"};
-    const Route* route = tables->fib->find(destination, table);
-    if (route == nullptr) return {"there is no route"};
-    datapath::WayOut way{fmt::format("the route is {}", route->prefix.to_string())};
-    if (route->type != Route::Type::unicast) return {way.why + ", which leads nowhere"};
-    for (const NextHop& hop : route->hops) {
-        const Interface* by = tables->usable(hop, rules, flow.network,
-                                             rules.policy().endpoint_at(destination, flow.network));
-        if (by == nullptr) continue;
-        way.hops.push_back({{by->port, by->vlan}, hop.gateway});
-        const auto neighbour =
-            tables->neighbours.find(NeighbourKey{hop.gateway.value_or(destination), by->index});
-        if (neighbour != tables->neighbours.end()) way.hops.back().mac = neighbour->second.mac;
-    }
-    if (way.hops.empty())
+    if (lookup.outcome() == RouteLookup::Outcome::martian)
+        return {"no router forwards to such an address"};
+    if (lookup.route() == nullptr) return {"there is no route"};
+    datapath::WayOut way{fmt::format("the route is {}", lookup.route()->prefix.to_string())};
+    if (lookup.outcome() == RouteLookup::Outcome::no_path) {
         way.why += ", but it leads to no port that is up and that the destination is bound to";
+    } else if (lookup.outcome() != RouteLookup::Outcome::transit) {
+        way.why += ", which leads nowhere";
+    }
+    lookup.visit_paths([&](const RouteLookup::Path& path) {
+        way.hops.push_back({{path.interface.port, path.interface.vlan}, path.hop.gateway});
+        const auto neighbour = tables->neighbours.find(path.neighbour);
+        if (neighbour != tables->neighbours.end()) way.hops.back().mac = neighbour->second.mac;
+    });
     return way;
 }
 

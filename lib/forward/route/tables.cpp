@@ -59,14 +59,6 @@ const Interface* RouteTables::interface_at(PortIndex port, std::uint16_t vlan) c
     return found == by_place_.end() ? nullptr : found->second;
 }
 
-const Interface* RouteTables::usable(const NextHop& hop, const datapath::Ruleset& rules,
-                                     wire::NetworkId network, policy::EndpointId receiver) const {
-    const Interface* way = interface(hop.interface);
-    return way != nullptr && way->has_carrier && may_leave_by(*way, rules, network, receiver)
-               ? way
-               : nullptr;
-}
-
 bool RouteTables::is_local(const wire::IpAddress& address, std::uint32_t table) const {
     if (address.is_multicast() || address.is_ipv6_link_local() || is_limited_broadcast(address))
         return true;

@@ -46,7 +46,7 @@ struct NeighbourKey {
     }
 };
 
-struct Adjacency {
+struct NeighbourEntry {
     wire::Mac mac;
     /// The kernel sees none of the frames, so it has to be told which neighbours to keep fresh.
     mutable Relaxed<bool> is_used;
@@ -69,9 +69,6 @@ public:
     }
     const absl::node_hash_map<std::int64_t, Interface>& interfaces() const { return interfaces_; }
 
-    /// The interface of a next hop, if it has a carrier and the frame may leave by it, or null.
-    const Interface* usable(const NextHop& hop, const datapath::Ruleset& rules,
-                            wire::NetworkId network, policy::EndpointId receiver) const;
     /// Whether Linux would take packets for this address as its own, so that they never transit.
     bool is_local(const wire::IpAddress& address, std::uint32_t table) const;
     /// Whether any interface has the address, even one that is not the gateway's.
@@ -83,7 +80,7 @@ public:
                           const Interface& from) const;
 
     std::shared_ptr<const Fib> fib;
-    absl::flat_hash_map<NeighbourKey, Adjacency> neighbours;
+    absl::flat_hash_map<NeighbourKey, NeighbourEntry> neighbours;
     std::uint32_t version = 0;
     std::uint32_t neighbour_table_size = 0;  // Linux's gc_thresh3
     /// The names of the VRFs, by their tables.

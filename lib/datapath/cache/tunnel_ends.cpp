@@ -1,4 +1,4 @@
-#include "datapath/tunnel_ends.hpp"
+#include "datapath/cache/tunnel_ends.hpp"
 
 #include <algorithm>
 

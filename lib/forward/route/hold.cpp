@@ -1,0 +1,79 @@
+#include "forward/route/hold.hpp"
+
+#include "forward/route/error_output.hpp"
+#include "forward/route/output.hpp"
+
+namespace rocegate::forward {
+
+bool NeighbourHold::hold(const RouteStep& step, std::size_t index, const NeighbourKey& neighbour) {
+    datapath::Burst& burst = step.burst;
+    datapath::Packet& packet = burst.slots[index];
+    const SenderId sender = step.sender_of(packet.frame).id;
+    const NeighbourQueue::Outcome outcome =
+        queue_.push(neighbour,
+                    {packet, burst.mbufs[index], burst.port, burst.account, burst.origin,
+                     burst.rules->generation, sender},
+                    step.clock.now());
+    if (outcome == NeighbourQueue::Outcome::no_room) burst.refuse(packet, Verdict::no_route);
+    if (outcome == NeighbourQueue::Outcome::held_and_unrequested) {
+        const Interface& link = *step.tables.interface(neighbour.interface);
+        step.kernel.resolve(neighbour, sender, owner_id_of(*burst.rules, link, neighbour.address));
+    }
+    return outcome != NeighbourQueue::Outcome::no_room;
+}
+
+bool NeighbourHold::resume(const RouteStep& step) {
+    constexpr Duration kScanInterval = std::chrono::milliseconds(100);
+    if (queue_.waiting().empty()) return false;
+    const Time now = step.clock.now();
+    if (step.tables.version == scanned_version_ && now < next_scan_) return false;
+    for (NeighbourQueue::Waiting& waiting : queue_.waiting()) {
+        if (waiting.refusal == Verdict::forward && now < waiting.deadline &&
+            !step.tables.neighbours.contains(waiting.key)) {
+            continue;
+        }
+        release(step, waiting);
+        return true;
+    }
+    scanned_version_ = step.tables.version;
+    next_scan_ = now + kScanInterval;
+    return false;
+}
+
+/// Takes out the oldest frames of one neighbour, as far as they came by one port.
+void NeighbourHold::release(const RouteStep& step, NeighbourQueue::Waiting& waiting) {
+    datapath::Burst& burst = step.burst;
+    const auto neighbour = step.tables.neighbours.find(waiting.key);
+    const Interface* way = step.tables.interface(waiting.key.interface);
+    const Verdict refusal = waiting.refusal;
+    burst.reset(waiting.first->port, waiting.first->account, waiting.first->origin);
+    burst.egress.reset();
+    for (std::size_t left = std::min(waiting.size, datapath::kBurst); left > 0; --left) {
+        const NeighbourQueue::Held& held = *waiting.first;
+        if (held.port != burst.port || held.account != burst.account) break;
+        const std::size_t index = burst.size++;
+        datapath::Packet& packet = burst.slots[index] = held.packet;
+        packet.frame.data = datapath::head_of(burst.mbufs[index] = held.mbuf);
+        if (refusal != Verdict::forward) {
+            burst.refuse(packet, refusal);
+        } else if (burst.origin == datapath::Origin::wire &&
+                   held.generation != burst.rules->generation) {
+            burst.refuse(packet, Verdict::no_route);  // the new policy may forbid it
+        } else if (neighbour == step.tables.neighbours.end()) {
+            refuse_with_error(step, index, {IcmpError::Kind::no_neighbour});
+        } else {
+            send_to(
+                {.port = way->port, .vlan = way->vlan, .macs = {neighbour->second.mac, way->mac}},
+                burst, index);
+            burst.egress = way->port;
+        }
+        queue_.pop(waiting);
+    }
+}
+
+void NeighbourHold::abandon(Verdict reason) {
+    for (NeighbourQueue::Waiting& waiting : queue_.waiting()) waiting.refusal = reason;
+    next_scan_ = Time::min();
+}
+
+}  // namespace rocegate::forward
