@@ -30,6 +30,13 @@ public:
         return finish(fold(words ^ key_[4], e ^ key_[5]));
     }
 
+    /// Takes half the instructions, but only its upper half is well mixed.
+    std::uint64_t upper(std::uint64_t a, std::uint64_t b) const {
+        const auto product = static_cast<unsigned __int128>(a ^ key_[0]) * (b ^ key_[1]);
+        return (static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U)) *
+               kGoldenRatio;
+    }
+
     template <std::size_t Count>
     std::uint64_t operator()(const std::array<std::uint64_t, Count>& words) const {
         static_assert(Count <= std::tuple_size_v<decltype(key_)>);
@@ -41,10 +48,12 @@ public:
     }
 
 private:
+    static constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15U;
+
     /// One product turns consecutive numbers into even steps, which some keys make very short. A
     /// second one, with a good constant, spreads them over all bits.
     static std::uint64_t finish(std::uint64_t word) {
-        return fold(word, 0x9e3779b97f4a7c15U);
+        return fold(word, kGoldenRatio);
     }
 
     static std::uint64_t fold(std::uint64_t a, std::uint64_t b) {

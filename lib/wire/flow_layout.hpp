@@ -95,7 +95,7 @@ struct FlowLayout {
         rest += load_raw<std::uint16_t>(frame + udp);
         if (Tagged) rest += std::rotl(word(8) & load_raw<std::uint64_t>(&kMask[8]), 16);
         if (InVxlan) rest += std::uint64_t{vni_before(frame + kLink)} << 16U;
-        return keyed(addresses, rest + port);
+        return keyed.upper(addresses, rest + port);
     }
 
     /// For a frame of at least kShortestFrame bytes whose key is that of a sound frame. Returns

@@ -40,7 +40,8 @@ private:
     static constexpr std::size_t kFirstRefusal = kLines - kRefusalLines;
     /// A burst's drafts lie behind the lines.
     static constexpr std::size_t kWithDrafts = kLines + kBurst;
-    static constexpr std::size_t kIndexSize = 32768;
+    static constexpr unsigned kIndexBits = 15;
+    static constexpr std::size_t kIndexSize = 1U << kIndexBits;
 
     struct alignas(kCacheLine) Line {
         std::array<Block, 3> headers;
@@ -64,7 +65,7 @@ private:
     /// A flow may be in either of two places of the index, so that two flows do not keep displacing
     /// each other.
     static std::size_t place_of(std::uint64_t hash, unsigned choice) {
-        return (hash >> (16 * choice)) % kIndexSize;
+        return hash << (kIndexBits * choice) >> (64 - kIndexBits);
     }
     Block& header_block(std::size_t line, std::size_t block) {
         return block < 3 ? lines_[line].headers[block] : long_headers_[line][block - 3];

@@ -22,8 +22,10 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
     const std::uint32_t longest = burst.max_frame;
     for (const std::size_t i : indices) {
         Packet& packet = burst.slots[i];
-        const bool may_hit = packet.size >= Layout::kShortestFrame && packet.size <= longest;
-        const CacheLine number = may_hit ? line_at(packet.frame.data, 0) : kNoCacheLine;
+        CacheLine number = kNoCacheLine;
+        if (packet.size >= Layout::kShortestFrame && packet.size <= longest) [[likely]] {
+            number = line_at(packet.frame.data, 0);
+        }
         packet.cache_line = number;
         __builtin_prefetch(&lines[number]);
         if (Layout::kBlocks > 3) __builtin_prefetch(&long_headers[number]);
@@ -64,7 +66,9 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
         packet.wants_ecn_mark = false;
         packet.entry = line.entry;
         if (line.verdict == Verdict::forward) [[likely]] {
-            packet.result = {.key = line.key};
+            // The compiler would store a new Result field by field.
+            wire::store_raw(&packet.result, std::bit_cast<std::uint64_t>(Result()));
+            packet.result.key = line.key;
         } else {
             packet.result = {line.verdict, PuntReason::none, line.key, refused_senders_[number]};
             burst.has_exceptions = true;
