@@ -68,7 +68,7 @@ executable('micro_bench', 'bench/micro.cpp',
     build_by_default: false,
 )
 
-executable('reader', 'bench/reader.cpp', dependencies: [base, dpdk], build_by_default: false)
+executable('ring_bench', 'bench/ring.cpp', dependencies: [runtime, cli11], build_by_default: false)
 
 # Only Clang links it, but any compiler's build describes it to the linter.
 executable('fuzzer',

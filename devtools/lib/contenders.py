@@ -61,23 +61,27 @@ def rate_of_testpmd(command: Sequence[object], seconds: float) -> float:
         return float(re.findall(r"Tx-pps:\s+(\d+)", testpmd.output)[-1])
 
 
-def measure_reader(load: Workload, seconds: float) -> float:
-    command = [BUILD / "test/reader", seconds, load.frames + 7168, load.mbuf_size,
-               *load.eal("0@1"), "--no-shconf", "--vdev", load.port()]
-    return float(subprocess.check_output([str(word) for word in command], stderr=subprocess.DEVNULL,
-                                         text=True).split()[-1])
+def measure_on_ring(load: Workload, seconds: float, mebibytes: int,
+                    *options: object) -> tuple[float, float]:
+    """A worker's rate on so many MiB of frames that circulate with no copy. The second rate is a
+    reader's, or the worker's beside the workload's handshakes if it has any."""
+    command = [BUILD / "test/ring_bench", load.capture, load.policy, "--seconds", seconds,
+               "--mebibytes", mebibytes, *options,
+               *(["--handshakes", load.handshakes] if load.handshakes else [])]
+    plain, other = map(float, subprocess.check_output([str(word) for word in command]).split())
+    return plain, other
 
 
 def measure_rocegate(load: Workload, seconds: float, workers: int = 1,
                      unwanted: str = "dropped", binary: Path = ROCEGATE,
-                     options: Sequence[str] = ()) -> float:
+                     options: Sequence[str] = (), eal: Sequence[str] = ()) -> float:
     """The rate once every QP of the capture has its entry. That field of the status, if one is
     given, must not change."""
     lcores = "0@0,1@1" if workers == 1 else "0@0,1@1,2@0"
     second_port = ["--port", f"net_pcap1,rx_pcap={load.handshakes}"] if load.handshakes else []
     with Gateway("--policy", load.policy, "--port", load.port(workers), *second_port,
                  "--mbuf-size", load.mbuf_size, *options,
-                 "--", *load.eal(lcores), binary=binary) as gateway:
+                 "--", *load.eal(lcores), *eal, binary=binary) as gateway:
         return steady_rate(gateway, seconds, unwanted)
 
 

@@ -90,11 +90,9 @@ def job(folder: Path, policy: Path) -> Workload:
     return Workload(write_pcap(folder / "job.pcap", frames), policy, len(frames))
 
 
-def with_bad_frames(load: Workload) -> Workload:
-    """One frame in each 32 has a wrong ICRC. The frames must be of 62 bytes."""
-    data = bytearray(load.capture.read_bytes())
-    for end in range(24 + 16 + 62, len(data) + 1, 32 * (16 + 62)):
-        data[end - 1] ^= 1
-    path = load.capture.with_name("damaged.pcap")
-    path.write_bytes(data)
-    return Workload(path, load.policy)
+def with_bad_frames(load: Workload, in_each_burst: int = 1) -> Workload:
+    """So many frames in each 32 have a wrong ICRC, and come from the first frame's host."""
+    frames = list(read_pcap(load.capture))
+    damaged = frames[0][:-1] + bytes([frames[0][-1] ^ 1])
+    frames = [damaged if n % 32 < in_each_burst else frame for n, frame in enumerate(frames)]
+    return Workload(write_pcap(load.capture.with_name("damaged.pcap"), frames), load.policy)

@@ -121,13 +121,15 @@ def flows_from_pipe(capture: Path, size: float) -> tuple[float, float]:
     return seconds, kibibytes / 1024
 
 
-def restart(policy: Path, handshakes: Path, connections: int) -> float:
+def restart(policy: Path, handshakes: Path, connections: int, binary: Path) -> float:
     """Seconds from the start of a gateway with so many saved connections until it is ready."""
     with tempfile.TemporaryDirectory(dir=BUILD) as state:
-        with Gateway("--policy", policy, "--port", handshakes, "--state", state) as first:
+        with Gateway("--policy", policy, "--port", handshakes, "--state", state,
+                     binary=binary) as first:
             first.wait(300)
         start = time.monotonic()
-        with Gateway("--policy", policy, "--port", "net_null0,no-rx=1", "--state", state) as second:
+        with Gateway("--policy", policy, "--port", "net_null0,no-rx=1", "--state", state,
+                     binary=binary) as second:
             seconds = time.monotonic() - start
             if second.status()["connections"] != connections:
                 raise ChildProcessError(second.log)

@@ -42,6 +42,30 @@ class Workloads:
     def two_way(self, payload: int) -> Workload:
         return self.reference(payload, "--count 512 --ack")
 
+    def beside_handshakes(self, payload: int) -> Workload:
+        """The reference workload, and 20,000 handshakes between other hosts."""
+        others = """
+            [[endpoint]]
+            name = "clients"
+            addresses = ["172.16.0.0/24"]
+            [[endpoint]]
+            name = "servers"
+            addresses = ["172.17.0.0/24"]
+            [[partition]]
+            name = "others"
+            pkey = 1000
+            qps = "cm"
+            full = ["clients", "servers"]
+            [limits]
+            max_cm_rate = 1_000_000
+            """
+        policy, handshakes = self.folder / "others.toml", self.folder / "others.pcap"
+        policy.write_text(others)
+        subprocess.run([ROCEGATE, "gen", "--policy", policy, "--write", handshakes, "--qps",
+                        "20000", "--count", "0"], check=True, stdout=subprocess.DEVNULL)
+        policy.write_text(self.policy().read_text() + others)
+        return Workload(self.reference(payload).capture, policy, handshakes=handshakes)
+
     def large(self, payload: int, qps: int) -> Workload:
         """A million frames. Handshakes make the entries, in another order than the frames use."""
         frames = self.capture(

@@ -157,7 +157,7 @@ void handshake(benchmark::State& state) {
                 const Bytes bytes = source.next({}).value().bytes;
                 const auto size = static_cast<std::uint32_t>(bytes.size());
                 datapath::Packet packet{
-                    .qp = {wire::Qpn::cm, {}}, .size = size, .result = {.sender = 0}};
+                    .size = size, .result = {.sender = 0}, .qp = {wire::Qpn::cm, {}}};
                 wire::parse({bytes.data(), size}, packet.frame);
                 punt_queue.push(datapath::PuntedPacket::Kind::synchronous, controller.rules(),
                                 packet);

@@ -116,10 +116,9 @@ FrameSet IcrcBatch::find_bad_long(const Burst& burst, FrameSet frames) {
                 continue;
             }
             const std::size_t lead = frame.ip_offset & (width - 1);
-            all_terms[count++] = {frame.ip() - lead,
-                                  static_cast<std::uint32_t>(lead + frame.ip_length),
-                                  static_cast<std::uint8_t>(IcrcMask::kStart - lead), frame.ipv6,
-                                  static_cast<std::uint8_t>(i)};
+            all_terms[count++] = {
+                frame.ip() - lead, &kIcrcMasks[frame.ipv6].keep[IcrcMask::kStart - lead],
+                static_cast<std::uint32_t>(lead + frame.ip_length), static_cast<std::uint8_t>(i)};
             longest = std::max(longest, lead + frame.ip_length);
         }
     }

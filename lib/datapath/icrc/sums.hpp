@@ -11,9 +11,8 @@ namespace rocegate::datapath {
 /// vectors are aligned as its frame is.
 struct IcrcTerm {
     const std::uint8_t* bytes;
+    const std::uint8_t* keep;  // its mask, from its first byte
     std::uint32_t length;
-    std::uint8_t mask_offset;  // of its first byte
-    bool ipv6;
     std::uint8_t index;  // in its burst
 };
 
@@ -25,8 +24,8 @@ class IcrcSums {
 public:
     /// Term i goes into P from its start, and into Q from its vector i.
     static void add(std::span<const IcrcTerm> terms, std::uint8_t* p, std::uint8_t* q) {
-        add_ends(terms, p, q);
         add_in_groups<kLargestGroup>(terms, Word::at(p), Word::at(q));
+        add_ends(terms, p, q);
     }
 
 private:
@@ -90,9 +89,8 @@ private:
             for (std::size_t i = 0; i < Count; ++i) {
                 Bits word = words[i][column].bits;
                 if (is_masked) {
-                    const IcrcMask& mask = kIcrcMasks[terms[i].ipv6];
-                    word = (word & Word::at(&mask.keep[terms[i].mask_offset])[column].bits) ^
-                           Word::at(&mask.flip[terms[i].mask_offset])[column].bits;
+                    word = (word & Word::at(terms[i].keep)[column].bits) ^
+                           Word::at(terms[i].keep + offsetof(IcrcMask, flip))[column].bits;
                 }
                 sum ^= word;
                 if (i == 0) {
