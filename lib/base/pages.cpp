@@ -32,6 +32,11 @@ Pages::Pages(std::size_t bytes)
     if (prefaults) std::memset(data_, 0, bytes);
 }
 
+/// Linux before 5.14 refuses this, and the pages then come as they are touched.
+void Pages::populate(std::size_t bytes) const {
+    madvise(data_, bytes, MADV_POPULATE_WRITE);
+}
+
 PrefaultPages::PrefaultPages(bool on) : was_on_(std::exchange(prefaults, on)) {}
 
 PrefaultPages::~PrefaultPages() {

@@ -15,6 +15,8 @@ public:
     Pages& operator=(const Pages&) = delete;
 
     void* data() const { return data_; }
+    /// Gets the memory for the first bytes now. Other threads may be using them meanwhile.
+    void populate(std::size_t bytes) const;
 
 private:
     std::size_t mapped_bytes_;
@@ -42,6 +44,7 @@ class PagedArray {
 public:
     explicit PagedArray(std::size_t size) : pages_(size * sizeof(T)) {}
 
+    void populate(std::size_t count) const { pages_.populate(count * sizeof(T)); }
     T& operator[](std::size_t index) { return static_cast<T*>(pages_.data())[index]; }
     const T& operator[](std::size_t index) const { return static_cast<T*>(pages_.data())[index]; }
 

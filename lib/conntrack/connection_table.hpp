@@ -46,6 +46,9 @@ public:
     const TeardownQueue& teardown_timers() const { return teardown_timers_; }
     TeardownQueue& teardown_timers() { return teardown_timers_; }
 
+    /// Any thread may get the memory for the first connections ahead of their use.
+    void populate(std::size_t count) const { connections_.populate(count); }
+
     Directory& directory() { return directory_; }
     const Directory& directory() const { return directory_; }
     cm::Connection& operator[](ConnectionId id) { return connections_[id]; }

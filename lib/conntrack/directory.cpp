@@ -30,12 +30,12 @@ void Directory::prefetch(const End& end, wire::NetworkId network,
         listings_.prefetch(hash_of(key_of(end, network, receiving_host, way)));
 }
 
-Directory::Listing* Directory::place_of(const Key& key) const {
-    return listings_.find(hash_of(key), [&](Listing listing) { return key_of(listing) == key; });
+Directory::Listing* Directory::place_of(const Key& key, std::uint32_t hash) const {
+    return listings_.find(hash, [&](Listing listing) { return key_of(listing) == key; });
 }
 
 std::optional<EndRef> Directory::find(const Key& key) const {
-    const Listing* place = place_of(key);
+    const Listing* place = place_of(key, hash_of(key));
     if (place == nullptr) return std::nullopt;
     return end_of(*place);
 }
@@ -87,8 +87,9 @@ void Directory::add(EndRef end) {
         // A REQ that repeats a live QP number is refused as stale, so it displaces nothing yet.
         const bool displaces =
             has_qps(connection.state) || (way == kAddress && connection.state != State::revoked);
-        if (Listing* place = place_of(key); place == nullptr) {
-            listings_.insert(hash_of(key), listing);
+        const std::uint32_t hash = hash_of(key);
+        if (Listing* place = place_of(key, hash); place == nullptr) {
+            listings_.insert(hash, listing);
         } else if (displaces) {
             *place = listing;
         }

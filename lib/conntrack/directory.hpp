@@ -84,7 +84,7 @@ private:
                   std::uint64_t{key.number} * kWays + key.way));
     }
     void add(EndRef end);
-    Listing* place_of(const Key& key) const;
+    Listing* place_of(const Key& key, std::uint32_t hash) const;
     std::optional<EndRef> find(const Key& key) const;
 
     const PagedArray<Connection>& connections_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/pages.hpp"
+#include "base/prefetch.hpp"
 
 namespace rocegate::conntrack {
 
@@ -14,7 +15,11 @@ namespace rocegate::conntrack {
 /// handshake among a million connections took half as long again.
 class HashIndex {
 public:
-    void prefetch(std::uint32_t hash) const { __builtin_prefetch(&cell(home_of(hash))); }
+    /// A search often runs on into the next cache line.
+    void prefetch(std::uint32_t hash) const {
+        prefetch_line(&cell(home_of(hash)));
+        prefetch_line(&cell(std::min(home_of(hash) + 8, size_ - 1)));
+    }
 
     /// Where the first value that `matches` is kept, or null.
     template <typename Matches>

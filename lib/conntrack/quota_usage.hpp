@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "base/prefetch.hpp"
 #include "base/token_bucket.hpp"
 #include "datapath/ruleset.hpp"
 
@@ -55,6 +56,9 @@ public:
     /// Whether a refused endpoint may be told so once more.
     bool admit_refusal(datapath::Identity endpoint, Time now);
 
+    void prefetch(QuotaOwner owner) const {
+        if (owner.endpoint < usage_.size()) prefetch_line(&usage_[owner.endpoint]);
+    }
     void add_qps(QuotaOwner owner, int change);
     void add_half_open(QuotaOwner owner, int change);
     void add_qps_towards(datapath::Identity server, datapath::Identity client, int change);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.hpp"
 #include "conntrack/ageing.hpp"
 #include "conntrack/reload.hpp"
 #include "conntrack/teardown.hpp"
@@ -162,6 +163,23 @@ Restored restore_flow(Tables& tables, const SavedConnection& saved) {
     return {record_of_flow(slot), true};
 }
 
+/// Each loop is short, so that its cache misses overlap, and fetches what the next one reads.
+void identify_and_prefetch(const Tables& tables, std::span<cm::Connection> connections) {
+    for (cm::Connection& each : connections) tables.identify(each);
+    for (const cm::Connection& each : connections) {
+        tables.quotas.prefetch(owner_of(each));
+        for (const cm::End& end : each.ends)
+            prefetch_line(tables.aliases_to_search({end.address, each.network}).data());
+    }
+    for (const cm::Connection& each : connections) {
+        for (const cm::Role role : {kRequester, kResponder}) {
+            tables.connections.directory().prefetch(each.ends[role], each.network,
+                                                    each.ends[other(role)].host);
+            tables.prefetch_flow(key_towards(each, role));
+        }
+    }
+}
+
 }  // namespace
 
 Kind flow_kind_of(const SavedConnection& saved) {
@@ -258,9 +276,16 @@ void reserve(Tables& tables, std::size_t connections) {
     tables.flows.reserve(connections * kEntriesPerConnection);
 }
 
+void populate(const Tables& tables, std::size_t connections) {
+    connections = std::min(connections, tables.flows.capacity() / kEntriesPerConnection);
+    tables.connections.populate(connections);
+    tables.flows.populate(connections * kEntriesPerConnection);
+    tables.flow_states.populate(connections * kEntriesPerConnection);
+}
+
 std::vector<Restored> restore(Tables& tables, std::span<const SavedConnection> records) {
     // Each costs a dozen cache misses, which a small batch lets overlap.
-    constexpr std::size_t kBatch = 8;
+    constexpr std::size_t kBatch = 16;
     std::vector<Restored> results;
     std::array<cm::Connection, kBatch> connections;
     tables.is_restoring = true;
@@ -269,13 +294,8 @@ std::vector<Restored> restore(Tables& tables, std::span<const SavedConnection> r
         for (std::size_t i = 0; i < batch.size(); ++i) {
             cm::Connection& connection = connections[i] = batch[i].connection;
             connection.deadline += tables.now.time_since_epoch();
-            tables.identify(connection);
-            for (const cm::Role role : {kRequester, kResponder}) {
-                tables.connections.directory().prefetch(connection.ends[role], connection.network,
-                                                        connection.ends[other(role)].host);
-                tables.flows.prefetch(key_towards(connection, role));
-            }
         }
+        identify_and_prefetch(tables, std::span(connections).first(batch.size()));
         for (std::size_t i = 0; i < batch.size(); ++i) {
             results.push_back(batch[i].kind == SavedConnection::Kind::connection
                                   ? restore_connection(tables, batch[i], connections[i])

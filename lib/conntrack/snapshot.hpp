@@ -30,6 +30,8 @@ bool take_updates(const Tables& tables, ChangeLog::Cursor& cursor, std::vector<U
 
 /// Grows the indexes once, before many connections are restored.
 void reserve(Tables& tables, std::size_t connections);
+/// Gets the memory for so many connections. Another thread may do this while they are restored.
+void populate(const Tables& tables, std::size_t connections);
 
 /// What has become of a saved record.
 struct Restored {

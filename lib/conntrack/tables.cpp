@@ -73,8 +73,10 @@ void Tables::open_flows(ConnectionId id, wire::PKey reply_key,
     auto& [requester, responder] = connection.ends;
     const flow::Key forth = key_towards(connection, kResponder);
     const flow::Key back = key_towards(connection, kRequester);
-    flows.prefetch(forth);
-    flows.prefetch(back);
+    if (!is_restoring) {
+        prefetch_flow(forth);
+        prefetch_flow(back);
+    }
     // Both first, since on one host the second could otherwise remove the first.
     clear_target(forth, Kind::connection);
     clear_target(back, Kind::connection);
@@ -116,12 +118,25 @@ Slot Tables::insert(const NewFlow& fresh, std::uint32_t connection_or_endpoint) 
     return slot;
 }
 
+std::span<const wire::ScopedAddress> Tables::aliases_to_search(
+    const wire::ScopedAddress& target) const {
+    // Hosts often have both families and use one, and a search costs several cache misses.
+    const std::size_t of_other_family =
+        target.address.is_v4() ? flows.ipv6_size() : flows.size() - flows.ipv6_size();
+    if (of_other_family == 0 && !rules->policy().has_named_hosts()) return {};
+    return rules->policy().aliases_of(target);
+}
+
 void Tables::visit_targets(const flow::Key& key,
                            absl::FunctionRef<void(const flow::Key&)> visit) const {
     visit(key);
-    if (!rules->policy().has_hosts()) return;
-    for (const auto& [alias, network] : rules->policy().aliases_of({key.destination, key.network}))
+    for (const auto& [alias, network] : aliases_to_search({key.destination, key.network}))
         visit({key.source, alias, key.qpn, network});
+}
+
+void Tables::prefetch_flow(const flow::Key& key) const {
+    flows.by_key().prefetch(flows.hash(key));
+    visit_targets(key, [&](const flow::Key& target) { flows.prefetch_target(target); });
 }
 
 void Tables::clear_target(const flow::Key& key, Kind claimant) {

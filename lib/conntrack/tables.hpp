@@ -57,6 +57,10 @@ public:
     flow::Slot add_flow(const NewFlow& fresh);
     /// Removes an entry, or the whole connection that it belongs to. No host is told.
     void remove_flow(flow::Slot slot);
+    /// The other addresses of its host, unless no entry can be for any of them.
+    std::span<const wire::ScopedAddress> aliases_to_search(const wire::ScopedAddress& target) const;
+    /// Starts the memory accesses for adding an entry that claims its QP.
+    void prefetch_flow(const flow::Key& key) const;
     /// Removes what others had on a QP, now that its own host has said whom it is for.
     void clear_target(const flow::Key& key, flow::Kind claimant);
     /// A claim that grows stronger removes the learned entries that had come to use its QP.

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/pages.hpp"
+#include "base/prefetch.hpp"
 #include "flow/entry.hpp"
 #include "flow/rcu.hpp"
 
@@ -34,7 +35,7 @@ public:
     public:
         View(const Bucket* buckets, std::size_t mask) : buckets_(buckets), mask_(mask) {}
 
-        void prefetch(std::uint64_t hash) const { __builtin_prefetch(&buckets_[hash & mask_]); }
+        void prefetch(std::uint64_t hash) const { prefetch_line(&buckets_[hash & mask_]); }
 
         /// The slot that most likely has this hash, or kNoSlot. It may miss one that find() sees.
         Slot guess(std::uint64_t hash) const {

@@ -61,6 +61,7 @@ Slot Table::insert(const Terms& terms) {
     link(slot, head_of_list(key, terms.claim));
     generations_.raise(Generations::of_target(key.qpn));
     ++size_;
+    ipv6_size_ += entry.ipv6;
     return slot;
 }
 
@@ -72,6 +73,7 @@ void Table::erase(Slot slot) {
     generations_.raise(Generations::of_target(key.qpn));
     erased_.push_back(slot);
     --size_;
+    ipv6_size_ -= entries_[slot].ipv6;
 }
 
 void Table::set_claim(Slot slot, Claim claim) {

@@ -61,11 +61,14 @@ public:
 
     const Generations& generations() const { return generations_; }
 
-    // For the writer.
-    void prefetch(const Key& key) const {
-        by_key().prefetch(hash(key));
-        by_target_.view().prefetch(target_hash(key));
+    /// Any thread may get the memory for the first entries ahead of their use.
+    void populate(std::size_t count) const {
+        entries_.populate(count);
+        links_.populate(count);
     }
+
+    // For the writer.
+    void prefetch_target(const Key& key) const { by_target_.view().prefetch(target_hash(key)); }
     void reserve(std::size_t size);
     /// The table must not be full, nor hold the key.
     Slot insert(const Terms& terms);
@@ -88,6 +91,7 @@ public:
     /// All entries have lower slots than this.
     Slot end_slot() const { return end_slot_; }
     std::size_t size() const { return size_; }
+    std::size_t ipv6_size() const { return ipv6_size_; }
     std::size_t capacity() const { return capacity_; }
 
 private:
@@ -124,6 +128,7 @@ private:
     Rcu& rcu_;
     std::size_t capacity_;
     std::size_t size_ = 0;
+    std::size_t ipv6_size_ = 0;
     Slot end_slot_ = 0;
     PagedArray<Links> links_;
     std::vector<Slot> free_;

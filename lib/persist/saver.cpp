@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/periodic.hpp"
+
 namespace rocegate::persist {
 
 namespace {
@@ -70,8 +72,17 @@ void Saver::restore(control::Controller& controller, conntrack::ChangeLog::Curso
     const std::size_t most = store_.records_at_most();
     bool has_renumbered = false;
     std::vector<SavedConnection> records;
+    // Clearing the tables' pages would take a fifth of the time, so another core does it.
+    constexpr std::size_t kAhead = 32768;
+    std::atomic<std::size_t> progress = 0;
+    std::jthread populator;
     const std::string damage = store_.load([&](auto saved, auto ids) {
         if (restored.empty() && !saved.empty()) reserve(tables, most);
+        progress = restored.size();
+        if (!populator.joinable() && restored.size() > kAhead) {
+            populator = periodically("state-memory", std::chrono::milliseconds(2),
+                                     [&] { populate(tables, std::min(progress + kAhead, most)); });
+        }
         records.assign(saved.begin(), saved.end());
         for (SavedConnection& record : records) {
             if (record.kind == SavedConnection::Kind::connection)
@@ -94,6 +105,7 @@ void Saver::restore(control::Controller& controller, conntrack::ChangeLog::Curso
                 tables.log.report({conntrack::Change::Kind::revoked, connection, connection.state});
         }
     });
+    populator = {};
     for (const conntrack::RecordId id : restored) {
         if (!has_record(tables, id)) cursor.mark(id);  // a later record displaced it
     }

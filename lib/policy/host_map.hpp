@@ -18,6 +18,7 @@ public:
     explicit HostMap(const std::vector<Endpoint>& endpoints);
 
     bool empty() const { return hosts_.empty() && aliases_.empty(); }
+    bool has_named_hosts() const { return !hosts_.empty(); }
     HostId host_of(EndpointId endpoint) const {
         return hosts_.empty() ? endpoint : hosts_[endpoint];
     }

@@ -43,6 +43,8 @@ public:
 
     /// Whether any endpoint names a host, or is one with two addresses.
     bool has_hosts() const { return !hosts_.empty(); }
+    /// If none is named, an alias is always of the other family.
+    bool has_named_hosts() const { return hosts_.has_named_hosts(); }
     /// An endpoint that names no host is a machine by itself.
     HostId host_of(EndpointId id) const { return hosts_.host_of(id); }
     /// Whether the policy gives the GUID to any endpoint of this endpoint's machine.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.hpp"
 #include "control/controller.hpp"
 #include "datapath/stages/icrc.hpp"
 #include "drivers/eal.hpp"
@@ -99,7 +100,7 @@ void lookup(benchmark::State& state) {
         for (std::size_t i = 0; i < kBurst; ++i) index.prefetch(found[i] = table.hash(keys[i]));
         for (auto& each : found) {
             each = std::min(index.guess(each), table.end_slot() - 1);
-            __builtin_prefetch(&table[static_cast<flow::Slot>(each)]);
+            prefetch_line(&table[static_cast<flow::Slot>(each)]);
         }
         for (std::size_t i = 0; i < kBurst; ++i) {
             hits += table[static_cast<flow::Slot>(found[i])].has(keys[i]) ||

@@ -6,6 +6,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/prefetch.hpp"
 #include "control/control_thread.hpp"
 #include "datapath/totals.hpp"
 #include "drivers/capture/reader.hpp"
@@ -63,7 +64,7 @@ template <std::size_t Width>
 std::uint64_t read_burst(std::span<rte_mbuf*> mbufs) {
     constexpr std::size_t kAtOnce = 8;
     typename Vector<Width>::Bits sum{};
-    for (rte_mbuf* mbuf : mbufs) __builtin_prefetch(datapath::head_of(mbuf));
+    for (rte_mbuf* mbuf : mbufs) prefetch_line(datapath::head_of(mbuf));
     for (std::size_t first = 0; first < mbufs.size(); first += kAtOnce) {
         std::array<const Vector<Width>*, kAtOnce> words;
         for (std::size_t i = 0; i < kAtOnce; ++i)

@@ -2,6 +2,7 @@
 
 #include "base/keyed_hash.hpp"
 #include "base/pages.hpp"
+#include "base/prefetch.hpp"
 #include "datapath/cache/epoch.hpp"
 
 namespace rocegate::datapath {
@@ -18,8 +19,8 @@ public:
 
     Place place_of(const Key& key) const { return static_cast<Place>(hash_(key) % Lines); }
     void prefetch(Place place) const {
-        __builtin_prefetch(&lines_[place]);
-        __builtin_prefetch(reinterpret_cast<const char*>(&lines_[place + 1]) - 1);
+        prefetch_line(&lines_[place]);
+        prefetch_line(reinterpret_cast<const char*>(&lines_[place + 1]) - 1);
     }
 
     /// Null if it is not there. The value lasts until the next put().

@@ -2,6 +2,8 @@
 
 #include "datapath/cache/flow_cache.hpp"
 
+#include "base/prefetch.hpp"
+
 namespace rocegate::datapath {
 
 FlowCache::FlowCache(const flow::Table& table, FlowCacheMode mode, VectorWidth width,
@@ -27,8 +29,8 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
             number = line_at(packet.frame.data, 0);
         }
         packet.cache_line = number;
-        __builtin_prefetch(&lines[number]);
-        if (Layout::kBlocks > 3) __builtin_prefetch(&long_headers[number]);
+        prefetch_line(&lines[number]);
+        if (Layout::kBlocks > 3) prefetch_line(&long_headers[number]);
     }
 
     const Block origin = Layout::origin(port);

@@ -1,5 +1,7 @@
 #include "datapath/stages/flow_lookup.hpp"
 
+#include "base/prefetch.hpp"
+
 namespace rocegate::datapath {
 
 void FlowLookupStage::prefetch(Burst& burst) const {
@@ -10,7 +12,7 @@ void FlowLookupStage::prefetch(Burst& burst) const {
         const flow::Slot slot = index.guess(packet.hash);
         if (packet.frame.is_roce() && slot != flow::kNoSlot) [[likely]] {
             packet.entry = slot;
-            __builtin_prefetch(entries + slot);
+            prefetch_line(entries + slot);
         } else {
             packet.entry = flow::kNoSlot;
             if (packet.frame.is_roce()) burst.endpoint_places[i] = endpoints_.prefetch(packet);

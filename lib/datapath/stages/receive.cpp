@@ -1,5 +1,7 @@
 #include "datapath/stages/receive.hpp"
 
+#include "base/prefetch.hpp"
+
 #include <rte_mbuf.h>
 
 namespace rocegate::datapath {
@@ -25,7 +27,7 @@ bool ReceiveStage::run(RxQueue& queue, Burst& burst) {
         Packet& packet = burst.slots[i];
         const auto* data = rte_pktmbuf_mtod(mbuf, const std::uint8_t*);
         const std::uint32_t size = mbuf->pkt_len;
-        __builtin_prefetch(data);
+        prefetch_line(data);
         packet.frame.data = data;
         packet.size = size;
         bytes += size;
