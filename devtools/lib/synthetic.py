@@ -54,7 +54,7 @@ def _host(number: int) -> Host:
 def tenants(folder: Path, way: str) -> Workload:
     """1,024 QPs of 1,000 tenants, each with a partition. `way` says what tells them apart:
     "address", "vlan" or "vni"."""
-    policy = '[[endpoint]]\nname = "leaf"\naddresses = ["192.0.2.1"]\n'
+    policy = '[[endpoint]]\nname = "leaf"\naddresses = ["192.0.2.0/30"]\n'
     frames = []
     for n in range(1000):
         prefix = f"10.{n >> 8}.{n & 255}" if way == "address" else "10.0.0"

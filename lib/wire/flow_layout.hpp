@@ -67,19 +67,9 @@ struct FlowLayout {
         return mask;
     }();
 
-    /// What tells this layout and one port from others, in two bytes that the last block masks off.
-    static Block origin(std::uint8_t port) {
-        std::array<std::uint8_t, sizeof(Block)> bytes{};
-        bytes[kBth - offset_of_block(kBlocks - 1)] = kBth;
-        bytes[kBth - offset_of_block(kBlocks - 1) + offsetof(Bth, congestion)] = port;
-        return load_block(bytes.data());
-    }
-
-    [[gnu::always_inline]] static Block key_block(const std::uint8_t* frame, std::size_t index,
-                                                  Block origin) {
+    [[gnu::always_inline]] static Block key_block(const std::uint8_t* frame, std::size_t index) {
         const std::size_t offset = offset_of_block(index);
-        const Block block = load_block(frame + offset) & load_block(&kMask[offset]);
-        return index + 1 == kBlocks ? block | origin : block;
+        return load_block(frame + offset) & load_block(&kMask[offset]);
     }
 
     /// It takes in only two words, which tell most flows apart.

@@ -228,14 +228,16 @@ TEST(FlowCache, APortMayMixTwoLayouts) {
     EXPECT_EQ(stages.counters().misses.get(), misses);
 }
 
-TEST(FlowCache, ItIsBypassedOnlyIfThatIsAllowedAndMostFramesMiss) {
-    for (const auto& [mode, flows, is_bypassed] :
-         {std::tuple(FlowCacheMode::automatic, 100U, false),
-          {FlowCacheMode::automatic, 3000U, true},
-          {FlowCacheMode::on, 3000U, false}}) {
-        Stages stages(star_policy(), mode);
+TEST(FlowCache, ItIsBypassedOnlyIfThatIsAllowedAndMostPermittedFramesMiss) {
+    constexpr auto kAuto = FlowCacheMode::automatic;
+    for (const auto& [mode, keys, frames_per_flow, is_bypassed] :
+         {std::tuple(kAuto, "qps = 'learn'", 10U, false),
+          {kAuto, "qps = 'learn'", 2U, true},
+          {kAuto, "qps = 'cm'", 1U, false},
+          {FlowCacheMode::on, "qps = 'learn'", 2U, false}}) {
+        Stages stages(star_policy(keys), mode);
         for (unsigned turn = 0; turn < 3000; ++turn)
-            stages.verdict_on(data(kBob, kServer, 2 + turn % flows));
+            stages.verdict_on(data(kBob, kServer, 2 + turn / frames_per_flow));
         const datapath::FlowCacheCounters& counters = stages.counters();
         EXPECT_EQ(counters.bypassed.get() > 0, is_bypassed);
         EXPECT_EQ(counters.hits.get() + counters.misses.get() + counters.bypassed.get(), 3000U);

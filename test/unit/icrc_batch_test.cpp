@@ -142,6 +142,15 @@ TEST_P(IcrcBatch, FindsTheSameErrorInAnyNumberOfFrames) {
     }
 }
 
+TEST_P(IcrcBatch, FindsTheSameErrorInIcrcsThatLieAVectorApart) {
+    std::vector<Bytes> made(kBurst);
+    for (std::size_t i = 0; i < kBurst; ++i)
+        made[i] = frame_of(0, 4096 + (1 - i % 2) * width, random);
+    take(std::move(made));
+    for (Bytes& frame : frames) frame.back() ^= 1U;
+    EXPECT_EQ(found().size(), kBurst);
+}
+
 TEST_P(IcrcBatch, DoesNotTakeThreeBadFramesForOne) {
     take_alike(1024);
     // Q/P is that of frame 10 alone.
@@ -156,8 +165,8 @@ TEST_P(IcrcBatch, MissesFourBitsThatAreMadeToCancelInBothSums) {
         for (unsigned layout = 0; layout < kLayouts; ++layout) {
             std::vector<Bytes> made(count);
             for (std::size_t i = 0; i < count; ++i)
-                made[i] =
-                    frame_of(i < 4 ? 0 : layout, 600 + random() % (i < 4 ? 300 : 2000), random);
+                made[i] = i < 4 ? frame_of(0, 600, random)
+                                : frame_of(layout, 700 + random() % 2000, random);
             take(std::move(made));
             damage({{0, 2}, {1, 2}, {2, 0}, {3, 0}});
             ASSERT_EQ(found(), Indices()) << count << " " << layout;

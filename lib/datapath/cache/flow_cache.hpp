@@ -45,13 +45,13 @@ private:
 
     struct alignas(kCacheLine) Line {
         std::array<Block, 3> headers;
+        std::uint16_t port_and_layout;  // without which the headers mean nothing
         Verdict verdict;
         wire::OperationSet operations;  // that the verdict is for
         wire::PKey key;
-        flow::Slot entry;
-        /// It holds while that counter has this value.
-        std::uint32_t generation;
         flow::Generations::Index counter;
+        flow::Slot entry;
+        std::uint32_t generation;  // the line holds while its counter has this value
     };
     static_assert(sizeof(Line) == kCacheLine);
     /// The rest of the headers, for all but untagged IPv4.
@@ -66,6 +66,9 @@ private:
     /// each other.
     static std::size_t place_of(std::uint64_t hash, unsigned choice) {
         return hash << (kIndexBits * choice) >> (64 - kIndexBits);
+    }
+    static std::uint16_t port_and_layout(std::uint8_t port, std::size_t bth_offset) {
+        return static_cast<std::uint16_t>(bth_offset << 8U | port);
     }
     Block& header_block(std::size_t line, std::size_t block) {
         return block < 3 ? lines_[line].headers[block] : long_headers_[line][block - 3];

@@ -11,19 +11,21 @@ void FlowCache::draft(Burst& burst) {
         if (!packet.frame.is_roce() || !has_common_layout(packet.frame)) continue;
         const auto line = line_for(*burst.rules, packet);
         if (!line) continue;
-        --hits_less_misses_;
+        // Refusals displace no flow that passes, so a flood of them is no reason for a bypass.
+        if (line->verdict == Verdict::forward) --hits_less_misses_;
         const std::uint8_t layout = packet.frame.bth_offset;
         if (auto& [first, second] = layouts_[port]; first != layout) second = layout;
 
         const std::size_t number = kLines + draft_count_;
         packet.cache_line = static_cast<CacheLine>(number);
         lines_[number] = *line;
+        lines_[number].port_and_layout = port_and_layout(port, layout);
         adjacencies_[number] = {};
         refused_senders_[number] = packet.result.sender;
         wire::visit_layout(layout, [&]<typename Layout>(Layout) {
             const std::uint8_t* frame = packet.frame.data;
             for (std::size_t block = 0; block < Layout::kBlocks; ++block)
-                header_block(number, block) = Layout::key_block(frame, block, Layout::origin(port));
+                header_block(number, block) = Layout::key_block(frame, block);
             drafts_[draft_count_++] = {Layout::hash(hash_, frame, port), Layout::kBlocks};
         });
     }
@@ -37,10 +39,9 @@ std::optional<FlowCache::Line> FlowCache::line_for(const Ruleset& rules,
     Line line{.verdict = result.verdict,
               .operations = packet.operation,
               .key = result.key,
-              .entry = packet.entry,
-              .counter = packet.entry != flow::kNoSlot
-                             ? flow::Generations::of_entry(packet.entry)
-                             : flow::Generations::of_target(packet.qpn())};
+              .counter = packet.entry != flow::kNoSlot ? flow::Generations::of_entry(packet.entry)
+                                                       : flow::Generations::of_target(packet.qpn()),
+              .entry = packet.entry};
     line.generation = generations[line.counter];
     if (packet.entry != flow::kNoSlot) {
         // The entry is looked for once more, since it may have gone before its counter was read.
@@ -79,7 +80,8 @@ void FlowCache::store_draft(std::size_t from, Draft draft) {
         while (same < draft.blocks &&
                is_zero(header_block(number, same) ^ header_block(from, same)))
             ++same;
-        if (same == draft.blocks) return kOwnLine;
+        if (same == draft.blocks && old.port_and_layout == lines_[from].port_and_layout)
+            return kOwnLine;
         if (number == kNoCacheLine || table_.generations()[old.counter] != old.generation)
             return kNothing;
         return old.verdict == Verdict::forward ? kPermission : kRefusal;

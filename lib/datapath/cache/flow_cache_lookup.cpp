@@ -1,10 +1,23 @@
-#include <ranges>
-
 #include "datapath/cache/flow_cache.hpp"
 
 #include "base/prefetch.hpp"
 
 namespace rocegate::datapath {
+
+namespace {
+
+/// The indices of a whole burst, for which a loop is quicker than over a FrameSet.
+struct AllFrames {
+    std::size_t value;
+
+    static AllFrames begin() { return {0}; }
+    AllFrames end() const { return *this; }
+    std::size_t operator*() const { return value; }
+    void operator++() { ++value; }
+    bool operator==(const AllFrames&) const = default;
+};
+
+}  // namespace
 
 FlowCache::FlowCache(const flow::Table& table, FlowCacheMode mode, VectorWidth width,
                      FlowCacheCounters& counters)
@@ -33,16 +46,16 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
         if (Layout::kBlocks > 3) prefetch_line(&long_headers[number]);
     }
 
-    const Block origin = Layout::origin(port);
+    const std::uint16_t origin = port_and_layout(port, Layout::kBth);
     const auto has_headers = [=](std::size_t number, const std::uint8_t* frame) {
         Block difference{};
 #pragma GCC unroll 8
         for (std::size_t block = 0; block < Layout::kBlocks; ++block) {
             difference |=
-                Layout::key_block(frame, block, origin) ^
+                Layout::key_block(frame, block) ^
                 (block < 3 ? lines[number].headers[block] : long_headers[number][block - 3]);
         }
-        return is_zero(difference);
+        return is_zero(difference) && lines[number].port_and_layout == origin;
     };
     const flow::Generations& generations = table_.generations();
     const auto take = [&](Packet& packet) {
@@ -106,9 +119,8 @@ void FlowCache::look_up(Burst& burst) {
     auto& [first, second] = layouts_[burst.port];
     FrameSet missed = burst.all();
     wire::visit_layout(first, [&]<typename Layout>(Layout) {
-        missed = with_vectors(width_, [&](auto) {
-            return find_all<Layout>(burst, std::views::iota(std::size_t{0}, burst.size));
-        });
+        missed = with_vectors(width_,
+                              [&](auto) { return find_all<Layout>(burst, AllFrames{burst.size}); });
     });
     if (!missed.empty()) [[unlikely]] {
         const FrameSet left = missed;

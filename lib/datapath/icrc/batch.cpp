@@ -101,36 +101,32 @@ FrameSet IcrcBatch::find_bad_long(const Burst& burst, FrameSet frames) {
     constexpr std::size_t kFewestInSums = 4;
     if (frames.size() < kFewestInSums) return find_bad_singly(burst, frames);
 
-    // Packets of like lengths go together, since a group is quick only as far as its shortest.
     const auto width = static_cast<std::size_t>(width_);
     std::array<IcrcTerm, kBurst> all_terms;
     std::size_t count = 0;
     std::size_t longest = 0;
-    for (FrameSet left = frames; !left.empty();) {
-        const std::size_t model = burst.slots[*left.begin()].frame.ip_length;
-        for (const std::size_t i : std::exchange(left, {})) {
-            const wire::Frame& frame = burst.slots[i].frame;
-            // They are alike if their highest bits are the same, as for each MTU.
-            if ((frame.ip_length ^ model) > (frame.ip_length & model)) {
-                left.insert(i);
-                continue;
-            }
-            const std::size_t lead = frame.ip_offset & (width - 1);
-            all_terms[count++] = {
-                frame.ip() - lead, &kIcrcMasks[frame.ipv6].keep[IcrcMask::kStart - lead],
-                static_cast<std::uint32_t>(lead + frame.ip_length), static_cast<std::uint8_t>(i)};
-            longest = std::max(longest, lead + frame.ip_length);
-        }
+    for (const std::size_t i : frames) {
+        const wire::Frame& frame = burst.slots[i].frame;
+        const std::size_t lead = frame.ip_offset & (width - 1);
+        const auto length = static_cast<std::uint32_t>(lead + frame.ip_length);
+        // An insertion sort by length, which has nothing to move in most bursts.
+        std::size_t place = count++;
+        for (; length < longest && place > 0 && all_terms[place - 1].length > length; --place)
+            all_terms[place] = all_terms[place - 1];
+        all_terms[place] = {frame.ip() - lead,
+                            &kIcrcMasks[frame.ipv6].keep[IcrcMask::kStart - lead], length,
+                            static_cast<std::uint8_t>(i)};
+        longest = std::max<std::size_t>(longest, length);
     }
-    const std::size_t length = (longest + kWidest - 1) / kWidest * kWidest;
-    if (length > p_.size()) return find_bad_singly(burst, frames);
+    const std::size_t p_length = (longest + kWidest - 1) / kWidest * kWidest;
+    if (p_length > p_.size()) return find_bad_singly(burst, frames);
 
     const std::span terms(all_terms.data(), count);
-    const Remainders sums = remainders_of(terms, length);
+    const Remainders sums = remainders_of(terms, p_length);
     if ((sums.p | sums.q) == 0) [[likely]] {
         return {};
     }
-    const FrameSet lone = find_lone_bad(terms, length, sums);
+    const FrameSet lone = find_lone_bad(terms, p_length, sums);
     return lone.empty() ? find_bad_singly(burst, frames) : lone;
 }
 

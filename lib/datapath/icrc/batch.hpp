@@ -14,8 +14,10 @@
 // all begin at one place. In Q packet i is moved by i vectors, each of which is a factor α. So
 // P = Σ r_i and Q = Σ r_i·α^i, which is a Reed-Solomon check like that of RAID 6.
 // - One or two bad packets are always found, and for one Q/P says which it is.
-// - The same error in any number of packets of one layout is found. A vector has 2^k bits, so α is
-//   a conjugate of x, and its first 32 powers are linearly independent.
+// - The same error at one offset is found in any number of packets of one layout. A vector has 2^k
+//   bits, so α is a conjugate of x, and its first 32 powers are linearly independent.
+// - The packets are taken in rising order of length, so no two ICRCs meet in Q either. Otherwise
+//   the same error in those of a WRITE's first and last packets would cancel.
 // - The least that escapes both sums is three bad packets whose errors are made for each other. Of
 //   single wrong bits it takes four: two pairs, each at one offset, at the same bit of their
 //   vectors, and placed so that they also meet in Q.

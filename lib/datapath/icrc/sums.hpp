@@ -22,9 +22,16 @@ class IcrcSums {
     using Bits = typename Word::Bits;
 
 public:
-    /// Term i goes into P from its start, and into Q from its vector i.
+    /// The terms are in rising order of length. Term i goes into P from its start, and into Q from
+    /// its vector i.
     static void add(std::span<const IcrcTerm> terms, std::uint8_t* p, std::uint8_t* q) {
-        add_in_groups<kLargestGroup>(terms, Word::at(p), Word::at(q));
+        // A group is quick only as far as its shortest term, so much longer ones begin another.
+        for (std::size_t first = 0, end = 0; first < terms.size(); first = end) {
+            end = terms.size();
+            while (terms[end - 1].length > 2 * terms[first].length) --end;
+            add_in_groups<kLargestGroup>(terms.subspan(first, end - first), Word::at(p),
+                                         Word::at(q) + first);
+        }
         add_ends(terms, p, q);
     }
 
@@ -73,14 +80,10 @@ private:
     template <std::size_t Count>
     static void add_group(std::span<const IcrcTerm, Count> terms, Word* p, Word* q) {
         std::array<const Word*, Count> words;
-        std::size_t shortest = SIZE_MAX;
-        std::size_t longest = 0;
+        const std::size_t shortest = terms.front().length / Width;
+        const std::size_t longest = terms.back().length / Width;
 #pragma GCC unroll 8
-        for (std::size_t i = 0; i < Count; ++i) {
-            words[i] = Word::at(terms[i].bytes);
-            shortest = std::min(shortest, terms[i].length / Width);
-            longest = std::max(longest, terms[i].length / Width);
-        }
+        for (std::size_t i = 0; i < Count; ++i) words[i] = Word::at(terms[i].bytes);
         // What the columns so far have for the next vectors of Q.
         Bits carried[Count]{};  // NOLINT(*-avoid-c-arrays): a template would lose its attribute
         const auto add_column = [&](std::size_t column, auto is_masked) {
