@@ -127,7 +127,7 @@ public:
             // The control core must not change the tables while the worker reads them.
             for (bool has_work = !punts.is_empty(); has_work;)
                 has_work = gateway.control->call([&](const auto&) { return punts.has_work(); });
-        } while (!punts.is_empty());
+        } while (!punts.is_empty() || gateway.ports[port].has_arrivals());
         std::vector<std::vector<Bytes>> sent;
         for (PortIndex each = 0; each < kPorts; ++each) {
             // The gateway's refusals leave whenever the control core comes to them.

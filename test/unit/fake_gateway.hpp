@@ -52,6 +52,10 @@ public:
         const std::lock_guard lock(mutex_);
         return sent_;
     }
+    bool has_arrivals() {
+        const std::lock_guard lock(mutex_);
+        return !arriving_.empty();
+    }
     std::vector<Bytes> take_sent() {
         const std::lock_guard lock(mutex_);
         return std::exchange(sent_, {});
