@@ -76,4 +76,13 @@ auto with_vectors([[maybe_unused]] VectorWidth width, Job job) {
     return detail::run_in_128_bits(job);
 }
 
+/// As with_vectors(), for a job that gains nothing from more than 256 bits.
+template <typename Job>
+auto with_narrow_vectors([[maybe_unused]] VectorWidth width, Job job) {
+#ifdef __x86_64__
+    if (width != VectorWidth::bits128) return detail::run_in_256_bits(job);
+#endif
+    return detail::run_in_128_bits(job);
+}
+
 }  // namespace rocegate

@@ -119,14 +119,14 @@ void FlowCache::look_up(Burst& burst) {
     auto& [first, second] = layouts_[burst.port];
     FrameSet missed = burst.all();
     wire::visit_layout(first, [&]<typename Layout>(Layout) {
-        missed = with_vectors(width_,
-                              [&](auto) { return find_all<Layout>(burst, AllFrames{burst.size}); });
+        missed = with_narrow_vectors(
+            width_, [&](auto) { return find_all<Layout>(burst, AllFrames{burst.size}); });
     });
     if (!missed.empty()) [[unlikely]] {
         const FrameSet left = missed;
         wire::visit_layout(second, [&]<typename Layout>(Layout) {
-            missed = with_vectors(VectorWidth::bits128,
-                                  [&](auto) { return find_all<Layout>(burst, left); });
+            missed = with_narrow_vectors(VectorWidth::bits128,
+                                         [&](auto) { return find_all<Layout>(burst, left); });
         });
         if (left.size() - missed.size() > burst.size - left.size()) std::swap(first, second);
     }

@@ -48,7 +48,7 @@ FrameSet IcrcBatch::find_bad(const Burst& burst, FrameSet frames) {
         std::size_t short_bytes = 0;
     };
     const Sorted sorted =
-        with_vectors(width_, [&burst, frames, to = short_packets_.data()](auto width) {
+        with_narrow_vectors(width_, [&burst, frames, to = short_packets_.data()](auto width) {
             Sorted found;
             for (const std::size_t i : frames) {
                 const wire::Frame& frame = burst.slots[i].frame;
@@ -58,7 +58,7 @@ FrameSet IcrcBatch::find_bad(const Burst& burst, FrameSet frames) {
                 } else if (length > kLongestShort) {
                     found.longs.insert(i);
                 } else {
-                    copy_masked<std::min<std::size_t>(width, 32)>(frame, to + found.short_bytes);
+                    copy_masked<width>(frame, to + found.short_bytes);
                     found.short_bytes += length;
                 }
             }
