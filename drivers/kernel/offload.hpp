@@ -3,6 +3,9 @@
 // Linux hands a veth the work that it would leave to a NIC: checksums, and the cutting of long TCP
 // and UDP packets. A NIC's GRO makes such packets too. The wire would never show them, so the
 // gateway finishes that work before it judges a frame. The sender chooses every number here.
+//
+// Linux can finish it too, if nftables forwards each frame to a private veth, but that reached only
+// 0.76 to 0.93 of this code's rate.
 
 #include <cstdint>
 #include <optional>

@@ -17,7 +17,7 @@ namespace rocegate::flow {
 
 /// A hash index of slots, for one writer and readers that never wait. It holds no keys, and nothing
 /// in it ever moves, so a reader cannot miss an entry that stays. rte_hash is not used, because its
-/// lock-free lookup is slower (doc/performance.md) and its size is fixed.
+/// lock-free lookup is slower (test/bench/micro.cpp) and its size is fixed.
 class Index {
     static constexpr unsigned kWays = 6;
     static constexpr std::uint64_t kOneOverflow = std::uint64_t{1} << (8 * kWays);

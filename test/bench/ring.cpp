@@ -154,7 +154,7 @@ int main(int count, char** words) {
     try {
         return rocegate::bench::run(count, words);
     } catch (const std::exception& error) {
-        std::fprintf(stderr, "%s\n", error.what());
+        static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));
         return 1;
     }
 }

@@ -64,6 +64,19 @@ def test_promtool_accepts_the_metrics_and_the_rules(gateway):
         assert named == served if name.startswith("doc") else named <= served
 
 
+@pytest.mark.parametrize("mode, counts", [("Auto", (64, 32, 0)), ("off", (0, 0, 96))])
+def test_the_flow_cache_counts_each_frame(policy, tmp_path, mode, counts):
+    capture = write_pcap(tmp_path / "in", [roce(CLIENT, RIVAL, 9)] * 96)
+    with Gateway("--policy", policy(), "--port", f"net_pcap0,rx_pcap={capture}", "--metrics", 0,
+                 "--flow-cache", mode) as running:
+        wait_until(lambda: running.status()["dropped"] == {"limited_pair": 96}, "the frames")
+        wanted = dict(zip(["hits", "misses", "bypassed"], counts))
+        assert running.status()["flow_cache"] == {"mode": mode.lower(), **wanted}
+        page = fetch(re.findall(r"metrics at (http://\S+)", running.log)[0])
+        for name, count in wanted.items():
+            assert f"\nrocegate_flow_cache_{name}_total {count}\n" in page
+
+
 def test_prometheus_scrapes_them(gateway, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         address = f"127.0.0.1:{spare.getsockname()[1]}"

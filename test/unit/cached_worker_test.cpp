@@ -113,7 +113,7 @@ class Subject {
 public:
     Subject(Mode mode, FlowCacheMode cache)
         : site_{.port_names = {"0", "1", "2", "3"},
-                .trunks = 0b1000,
+                .trunks = mode == Mode::tap ? 0U : 0b1000U,
                 .chooses_egress = mode == Mode::bridge || mode == Mode::route},
           forwarder_(make_forwarder(mode)),
           gateway(policy_of(0), *forwarder_, site_, nullptr, false, cache) {}

@@ -219,9 +219,10 @@ TEST(FlowCache, ARefusalOutlastsChangesToOtherQpsButNotToItsOwn) {
     EXPECT_EQ(stages.verdict_on(frame), Verdict::qp_mismatch);
 }
 
-TEST(FlowCache, APortMayMixTwoLayouts) {
+TEST(FlowCache, APortMayMixAllLayouts) {
     Stages stages(two_networks("qps = 'learn'"), FlowCacheMode::on);
-    const std::vector frames{frame_in(0, 5), frame_in(2, 6), frame_in(2, 7)};
+    const std::vector frames{frame_in(0, 2), frame_in(1, 3), frame_in(2, 4), frame_in(2, 5),
+                             frame_in(3, 6), frame_in(4, 7), frame_in(5, 8)};
     for (int turn = 0; turn < 10; ++turn) stages.run(frames, {});
     const std::uint64_t misses = stages.counters().misses.get();
     for (int turn = 0; turn < 10; ++turn) stages.run(frames, {});

@@ -78,6 +78,8 @@ private:
     bool is_worth_trying();
     template <typename Layout, typename Indices>
     FrameSet find_all(Burst& burst, Indices indices);
+    FrameSet find_in_other_layouts(Burst& burst, FrameSet missed);
+    void give_result(Burst& burst, Packet& packet, const Line& line) const;
 
     // In flow_cache_fill.cpp.
     std::optional<Line> line_for(const Ruleset& rules, const Packet& packet) const;
@@ -101,8 +103,9 @@ private:
     std::size_t next_refusal_ = 0;
     Epoch epoch_{};
     std::uint64_t emptied_at_ = 0;  // the table's total of changes
-    /// By port, the two layouts that it tries, as the offsets of their BTHs. The likelier is first.
-    std::array<std::array<std::uint8_t, 2>, kMaxPorts> layouts_{};
+    /// By port, the layouts that it has seen, as the offsets of their BTHs. The likeliest is first.
+    std::array<std::array<std::uint8_t, std::tuple_size_v<wire::FlowLayouts>>, kMaxPorts>
+        layouts_{};
 
     // For the burst in hand.
     bool is_in_use_ = false;

@@ -14,7 +14,9 @@ void FlowCache::draft(Burst& burst) {
         // Refusals displace no flow that passes, so a flood of them is no reason for a bypass.
         if (line->verdict == Verdict::forward) --hits_less_misses_;
         const std::uint8_t layout = packet.frame.bth_offset;
-        if (auto& [first, second] = layouts_[port]; first != layout) second = layout;
+        *std::ranges::find_if(layouts_[port], [&](std::uint8_t seen) {
+            return seen == layout || seen == 0;
+        }) = layout;
 
         const std::size_t number = kLines + draft_count_;
         packet.cache_line = static_cast<CacheLine>(number);

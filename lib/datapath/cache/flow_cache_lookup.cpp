@@ -23,6 +23,20 @@ FlowCache::FlowCache(const flow::Table& table, FlowCacheMode mode, VectorWidth w
                      FlowCacheCounters& counters)
     : table_(table), mode_(mode), width_(width), counters_(counters) {}
 
+inline void FlowCache::give_result(Burst& burst, Packet& packet, const Line& line) const {
+    packet.wants_ecn_mark = false;
+    packet.entry = line.entry;
+    if (line.verdict == Verdict::forward) [[likely]] {
+        // The compiler would store a new Result field by field.
+        wire::store_raw(&packet.result, std::bit_cast<std::uint64_t>(Result()));
+        packet.result.key = line.key;
+    } else {
+        packet.result = {line.verdict, PuntReason::none, line.key,
+                         refused_senders_[packet.cache_line]};
+        burst.has_exceptions = true;
+    }
+}
+
 /// Returns the frames that have missed. The first loop starts the memory accesses of the second.
 template <typename Layout, typename Indices>
 inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
@@ -78,16 +92,7 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
         }
         Layout::describe(packet.frame, length);
         packet.operation = operation;
-        packet.wants_ecn_mark = false;
-        packet.entry = line.entry;
-        if (line.verdict == Verdict::forward) [[likely]] {
-            // The compiler would store a new Result field by field.
-            wire::store_raw(&packet.result, std::bit_cast<std::uint64_t>(Result()));
-            packet.result.key = line.key;
-        } else {
-            packet.result = {line.verdict, PuntReason::none, line.key, refused_senders_[number]};
-            burst.has_exceptions = true;
-        }
+        give_result(burst, packet, line);
         return true;
     };
     FrameSet missed;
@@ -116,24 +121,35 @@ void FlowCache::look_up(Burst& burst) {
     }
     burst.adjacencies = &adjacencies_[0];
 
-    auto& [first, second] = layouts_[burst.port];
     FrameSet missed = burst.all();
-    wire::visit_layout(first, [&]<typename Layout>(Layout) {
+    wire::visit_layout(layouts_[burst.port].front(), [&]<typename Layout>(Layout) {
         missed = with_narrow_vectors(
             width_, [&](auto) { return find_all<Layout>(burst, AllFrames{burst.size}); });
     });
     if (!missed.empty()) [[unlikely]] {
-        const FrameSet left = missed;
-        wire::visit_layout(second, [&]<typename Layout>(Layout) {
-            missed = with_narrow_vectors(VectorWidth::bits128,
-                                         [&](auto) { return find_all<Layout>(burst, left); });
-        });
-        if (left.size() - missed.size() > burst.size - left.size()) std::swap(first, second);
+        missed = find_in_other_layouts(burst, missed);
     }
     burst.cached = burst.all() - missed;
     counters_.hits.add(burst.cached.size());
     counters_.misses.add(missed.size());
     hits_less_misses_ += std::ssize(burst.cached);
+}
+
+FrameSet FlowCache::find_in_other_layouts(Burst& burst, FrameSet missed) {
+    auto& layouts = layouts_[burst.port];
+    std::size_t most_hits = burst.size - missed.size();
+    for (std::size_t i = 1; i < layouts.size() && layouts[i] != 0 && !missed.empty(); ++i) {
+        const FrameSet left = missed;
+        wire::visit_layout(layouts[i], [&]<typename Layout>(Layout) {
+            missed = with_narrow_vectors(VectorWidth::bits128,
+                                         [&](auto) { return find_all<Layout>(burst, left); });
+        });
+        if (const std::size_t hits = left.size() - missed.size(); hits > most_hits) {
+            most_hits = hits;
+            std::swap(layouts.front(), layouts[i]);
+        }
+    }
+    return missed;
 }
 
 /// With many more flows than lines, trying the cache only costs time.
