@@ -146,7 +146,9 @@ int run(const RunOptions& options) {
         follower.emplace(fleet::Location(options.policy, options.etcd), state);
     policy::Source& source = follower ? static_cast<policy::Source&>(*follower) : file;
     std::optional<ha::Credentials> credentials;
-    if (options.group.are_given()) credentials.emplace(options.group);
+    if (options.group.are_given())
+        credentials.emplace(options.group,
+                            ha::etcd_of(options.group, options.policy, options.etcd));
     std::optional<mgmt::Listener> listener;
     if (options.control) listener.emplace(*options.control);
     mgmt::EventLog event_log;

@@ -31,6 +31,11 @@ void add_group_options(CLI::App& command, ha::Options& options) {
                     "Another member's --ha-listen; all members then forward. Repeat it")
         ->type_name("ADDR:PORT")
         ->group(heading);
+    command
+        .add_option("--ha-etcd", options.etcd,
+                    "Where members with --ha-peer agree on their master (default: the policy's)")
+        ->type_name("etcd://HOST:PORT/KEY")
+        ->group(heading);
     command.add_option("--ha-vlan", options.vlan, "Tag the announcements with this VLAN")
         ->check(between(1, 4094))
         ->group(heading);

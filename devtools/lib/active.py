@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from etcd import Etcd
 from namespace import Namespace
 from process import Gateway, wait_until
 from segments import wait_for_master
@@ -19,17 +20,22 @@ class ActiveGroup(ExitStack):
         super().__init__()
         self._namespace = namespace
         self._addresses = [f"127.0.0.1:{FIRST_PORT + number}" for number in range(size)]
-        self._key = Path(self.enter_context(tempfile.NamedTemporaryFile()).name)
-        self._key.write_text("the key of an active group")
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.key = folder / "key"
+        self.key.touch(0o600)
+        self.key.write_text("the key of an active group")
         namespace.ip("link set lo up")
+        self.etcd = self.enter_context(Etcd(folder / "etcd", prefix=namespace.prefix))
+        self.etcd.start()
+        self.url = self.etcd.url
 
     def join(self, number: int, policy: object, *options: object) -> Gateway:
         """Unless the options have ports, they are the interfaces left-N and right-N."""
         ports = [] if "--port" in options else [
             f"--port={side}={side}-{number}" for side in ("left", "right")]
         return self.enter_context(Gateway(
-            "--policy", policy, *ports, "--ha-guid", f"{number + 1:#018x}", "--ha-key", self._key,
-            "--ha-listen", self._addresses[number],
+            "--policy", policy, *ports, "--ha-guid", f"{number + 1:#018x}", "--ha-key", self.key,
+            "--ha-listen", self._addresses[number], "--ha-etcd", self.url,
             *(f"--ha-peer={address}" for address in self._addresses), *options,
             prefix=self._namespace.prefix))
 

@@ -33,6 +33,10 @@ constexpr bool is_half_open(State state) {
 constexpr bool has_qps(State state) {
     return state >= State::replied && state <= State::timewait;
 }
+/// Whether data may flow, and nobody has begun to end the connection.
+constexpr bool is_open(State state) {
+    return state == State::replied || state == State::established;
+}
 constexpr bool is_ending(State state) {
     return state >= State::closing;
 }

@@ -28,7 +28,7 @@ Duration take_use_marks(Tables& tables, Slot slot, std::uint32_t used_by) {
 }
 
 void tell_master_of_use(Tables& tables, Slot slot) {
-    if (tables.is_shared && tables.used_records.size() < tables.flows.size() &&
+    if (shares_traffic(tables.role) && tables.used_records.size() < tables.flows.size() &&
         tables.flows.take_use_mark(slot)) {
         tables.used_records.push_back(tables.record_of(slot));
     }
@@ -63,7 +63,7 @@ void age(Tables& tables, Slot slot, std::uint32_t used_by) {
     if (entry.kind == Kind::pinned ||
         (id && tables.connections[*id].state != cm::State::established))
         return;
-    if (tables.is_standby && entry.kind != Kind::learned) {
+    if (!is_master(tables.role) && entry.kind != Kind::learned) {
         if (entry.used.get()) note_use(tables, slot);
         if (!state.is_idle) state.last_used = used_by;
         tell_master_of_use(tables, slot);
@@ -83,7 +83,7 @@ void note_use(Tables& tables, Slot slot) {
         tables.flow_states[each].last_used = whole_seconds(tables.now);
     set_age(tables, slot, {});
     // The master passes the claim on to the other members.
-    if (tables.is_standby) tell_master_of_use(tables, slot);
+    if (!is_master(tables.role)) tell_master_of_use(tables, slot);
 }
 
 void Ageing::sweep(Tables& tables, Time previous) {

@@ -1,12 +1,6 @@
 #include "conntrack/change_log.hpp"
 
-#include <algorithm>
-
 namespace rocegate::conntrack {
-
-void ChangeLog::Cursor::acknowledge() {
-    acknowledged_ = taken_.load();
-}
 
 void ChangeLog::Cursor::mark(RecordId id, Sequence sequence) {
     if (id >= is_marked_.size()) is_marked_.resize(2 * (id + std::size_t{1}));
@@ -28,25 +22,7 @@ void ChangeLog::take(Cursor& cursor, std::size_t most, std::vector<RecordId>& ch
         cursor.is_marked_[changed.emplace_back(marked.front().first)] = false;
     while (cursor.unvisited_ > 0 && changed.size() + visited.size() < most)
         visited.push_back(--cursor.unvisited_);
-    // The queue is in the order of first changes, so all before its head have been taken.
-    if (cursor.unvisited_ == 0 || cursor.is_urgent)
-        cursor.taken_ = marked.empty() ? sequence_ : marked.front().second - 1;
     cursor.is_behind_ = !marked.empty() || cursor.unvisited_ > 0;
-}
-
-bool ChangeLog::is_replicated(Sequence sequence) const {
-    return std::ranges::none_of(cursors_,
-                                [&](const Cursor* cursor) { return lacks(*cursor, sequence); });
-}
-
-void ChangeLog::wake_standbys() {
-    for (Cursor* cursor : cursors_) cursor->bell_.ring();
-}
-
-void ChangeLog::stop_waiting_for(Sequence sequence) {
-    for (Cursor* cursor : cursors_) {
-        if (lacks(*cursor, sequence)) cursor->acknowledged_ = 0;
-    }
 }
 
 }  // namespace rocegate::conntrack

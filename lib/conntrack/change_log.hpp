@@ -5,7 +5,6 @@
 #include <functional>
 #include <vector>
 
-#include "base/doorbell.hpp"
 #include "conntrack/record.hpp"
 
 namespace rocegate::conntrack {
@@ -34,19 +33,12 @@ public:
     /// It must not block, nor touch the tables.
     using Listener = std::function<void(const Change&)>;
 
-    /// The position of the disk or of one standby in the log. It holds each changed record's ID
+    /// The position of the disk or of one member in the log. It holds each changed record's ID
     /// once, so it stays bounded however slow its owner is.
     class Cursor {
     public:
-        /// The owner forwards even before it has a whole copy, so it is waited for from the start.
-        bool is_urgent = false;
-
-        // For the owner's thread.
+        /// Any thread may ask.
         bool is_behind() const { return is_behind_.load(std::memory_order_relaxed); }
-        /// Says that a standby has all that was taken. From then on, REPs wait for it.
-        void acknowledge();
-        /// It rings when a REP waits.
-        Doorbell& bell() { return bell_; }
 
         // For the control core.
         void mark(RecordId id, Sequence sequence = 0);
@@ -58,9 +50,6 @@ public:
         std::deque<std::pair<RecordId, Sequence>> marked_;
         RecordId unvisited_ = 0;  // it has yet to get a copy of all records below this
         std::atomic<bool> is_behind_{true};
-        std::atomic<Sequence> taken_{0};         // 0 until it has had every record once
-        std::atomic<Sequence> acknowledged_{0};  // 0 while nothing waits for it
-        Doorbell bell_;
     };
 
     void subscribe(Cursor& cursor) { cursors_.push_back(&cursor); }
@@ -84,18 +73,15 @@ public:
               std::vector<RecordId>& visited) const;
 
     Sequence sequence() const { return sequence_; }
-    /// Whether every standby that keeps up has acknowledged all changes up to this one.
-    bool is_replicated(Sequence sequence) const;
-    void wake_standbys();
-    /// Standbys that lack this change are not waited for until they acknowledge again.
-    void stop_waiting_for(Sequence sequence);
-
-private:
-    static bool lacks(const Cursor& cursor, Sequence sequence) {
-        const Sequence acknowledged = cursor.acknowledged_;
-        return acknowledged != 0 && acknowledged < sequence;
+    /// Counts a change without a record, so that the members must answer once more.
+    void skip() { ++sequence_; }
+    /// All changes up to the result have been taken, of those made since the cursor subscribed.
+    Sequence taken_by(const Cursor& cursor) const {
+        // The queue is in the order of first changes, so all before its head have been taken.
+        return cursor.marked_.empty() ? sequence_ : cursor.marked_.front().second - 1;
     }
 
+private:
     std::vector<Cursor*> cursors_;
     Listener listener_;
     Sequence sequence_ = 1;

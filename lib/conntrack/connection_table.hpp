@@ -18,9 +18,9 @@ public:
     /// wait for room there, and as many again for the answers to their DREQs.
     explicit ConnectionTable(std::size_t capacity)
         : capacity_(capacity),
-          connections_(3 * capacity),
-          tunnels_(3 * capacity),
-          responders_(3 * capacity) {}
+          connections_(most_ids()),
+          tunnels_(most_ids()),
+          responders_(most_ids()) {}
 
     /// The new connection is in State::free until set_step() is called.
     ConnectionId add(const cm::Connection& connection, const std::optional<wire::Tunnel>& tunnel);
@@ -59,6 +59,8 @@ public:
     /// The number of connections, without the revoked ones.
     std::size_t size() const { return used_ - free_.size() - teardown_timers_.size(); }
     std::size_t capacity() const { return capacity_; }
+    /// end_id() never exceeds this.
+    std::size_t most_ids() const { return 3 * capacity_; }
     /// All connections have lower IDs than this. An ID that is not in use is in State::free.
     ConnectionId end_id() const { return used_; }
 

@@ -2,6 +2,8 @@
 
 #include "conntrack/eviction.hpp"
 #include "conntrack/handshake.hpp"
+#include "conntrack/merge.hpp"
+#include "conntrack/snapshot.hpp"
 
 namespace rocegate::conntrack {
 
@@ -22,11 +24,15 @@ Actions Conntrack::handle(FlowResumed event) {
 }
 
 Actions Conntrack::handle(RemoveFlow event) {
+    const RecordId record = tables_.record_of(event.slot);
+    const auto name =
+        record == kNoRecord ? std::nullopt : std::optional(name_of_record(tables_, record));
     if (const auto id = tables_.connection_of(event.slot)) {
         revoke(tables_, *id, Change::Kind::revoked);
     } else {
         tables_.remove_flow(event.slot);
     }
+    if (name) note_end(tables_, *name, Tombstone::Cause::operator_command);
     return {};
 }
 

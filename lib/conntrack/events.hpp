@@ -69,6 +69,7 @@ struct OutgoingFrame {
     cm::FrameBytes bytes;
     datapath::Origin origin = datapath::Origin::reply;
     datapath::FormerBindings receiver;  // of a relayed frame
+    std::uint8_t attempt = 0;           // how often a DREQ has been sent before
 };
 
 /// What the caller has to do about an event.

@@ -1,5 +1,6 @@
 #include "conntrack/eviction.hpp"
 
+#include "conntrack/merge.hpp"
 #include "conntrack/snapshot.hpp"
 #include "conntrack/teardown.hpp"
 
@@ -112,7 +113,7 @@ bool admit_flow(Tables& tables, const NewFlow& fresh) {
     const Victims victims =
         fresh.kind == Kind::resolved ? Victims::connections_too : Victims::datagram_flows;
     const bool has_room = make_room(tables, fresh.owner, 1, victims);
-    if (has_room) tables.add_flow(fresh);
+    if (has_room) note_birth(tables, tables.record_of(tables.add_flow(fresh)));
     raise_flag(tables, fresh.owner, flag_of_shortage(tables, fresh.owner));
     return has_room;
 }

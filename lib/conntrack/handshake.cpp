@@ -2,6 +2,7 @@
 
 #include "conntrack/eviction.hpp"
 #include "conntrack/guards.hpp"
+#include "conntrack/merge.hpp"
 #include "conntrack/teardown.hpp"
 
 namespace rocegate::conntrack {
@@ -102,6 +103,7 @@ Verdict accept_rep(Tables& tables, ConnectionId id, const CmReceived& event, con
     tables.open_flows(id, event.key, event.ingress);
     tables.transition(id, step);
     directory.add(id);
+    note_birth(tables, record_of_connection(id));
     return Verdict::forward;
 }
 

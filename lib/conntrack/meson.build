@@ -11,6 +11,7 @@ if parts == 'all'
         'guards.cpp',
         'handshake.cpp',
         'idle_index.cpp',
+        'merge.cpp',
         'orphans.cpp',
         'quota_usage.cpp',
         'reload.cpp',
@@ -19,6 +20,7 @@ if parts == 'all'
         'tables.cpp',
         'teardown.cpp',
         'teardown_queue.cpp',
+        'tombstones.cpp',
     )
     deps += datapath
 endif

@@ -21,8 +21,7 @@ constexpr std::size_t kCheckedBytes = sizeof(Record) - sizeof(Be32);
 constexpr std::uint8_t kLongestExponent = 31;
 constexpr std::uint8_t kMostRetries = 15;
 
-// A revoked connection is written as a vacant record with one of the kAwaits flags. A release that
-// does not know them forgets the connection, which is safe in a rolling upgrade or a downgrade.
+// A revoked connection is written as a vacant record with one of the kAwaits flags.
 enum Flag : std::uint8_t {
     kRequesterClaims = 1,
     kResponderClaims = 2,

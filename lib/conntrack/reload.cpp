@@ -58,7 +58,7 @@ bool Reload::prepare(Replica* replica) {
 }
 
 void Reload::remove_if_forbidden(RecordId id, Replica* replica) {
-    if (replica != nullptr) replica->before_reload(tables_, id, next_);
+    if (replica != nullptr) replica->before_reload(id, next_);
     const std::uint32_t index = index_of_record(id);
     if (!is_record_of_flow(id)) {
         if (index >= tables_.connections.end_id()) return;

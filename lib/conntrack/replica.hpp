@@ -1,30 +1,43 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <span>
 
-#include "conntrack/tables.hpp"
+#include "conntrack/merge.hpp"
 
 namespace rocegate::conntrack {
 
-/// Makes a standby's tables follow its master's, for the length of one stream of updates. What the
-/// tables held before stays until the copy is whole, in case the master dies meanwhile.
+/// Makes a member's tables follow its master's, for the length of one stream of updates. What the
+/// tables held before stays until the master has been offered it, in case the master dies
+/// meanwhile.
 class Replica {
 public:
-    /// Throws InputError on a record that is not valid.
-    void apply(Tables& tables, std::span<const Update> updates);
+    /// The tables must belong to a group.
+    explicit Replica(Tables& tables);
 
-    /// Removes whatever the stream has not named.
-    void drop_the_rest(Tables& tables) const;
+    /// A record's tombstones must not come after it. Throws InputError on a record that is not
+    /// valid.
+    void apply(std::span<const Tombstone> tombstones, std::span<const Update> updates);
 
-    // The master does not repeat its records, so a standby keeps those that its own policy refuses
+    // For when the stream has named all that the master has.
+    /// The next tombstones that the master lacks. The result is empty once there are no more.
+    std::vector<Tombstone> take_tombstones(std::size_t most);
+    /// Adds the next records that the master lacks. Returns whether those were the last.
+    bool take_offers(std::size_t most, std::vector<Offer>& offers);
+    /// Removes whatever the stream has not named, once the master has had the offers.
+    void drop_the_rest();
+
+    // The master does not repeat its records, so a member keeps those that its own policy refuses
     // and tries them again after each reload.
-    void before_reload(const Tables& tables, RecordId id, const datapath::Ruleset& next);
-    void after_reload(Tables& tables);
+    void before_reload(RecordId id, const datapath::Ruleset& next);
+    void after_reload();
 
-    /// How many of the master's records the standby's policy or table has not taken.
+    /// How many of the master's records the member's policy or table has not taken.
     std::size_t refused() const { return refused_.size(); }
+    /// Makes tombstones for the connections among them that were refused before that time.
+    void end_refused(Time before);
 
     /// The master's ID for one of this member's records, or kNoRecord.
     RecordId their_id_of(RecordId own) const {
@@ -34,14 +47,33 @@ public:
 private:
     using Changes = std::vector<std::pair<RecordId, SavedConnection>>;
 
-    void apply(Tables& tables, const Changes& changes);
-    /// Removes what the ID stood for, unless `successor` is the same.
-    void forget(Tables& tables, RecordId theirs, const SavedConnection& successor);
+    struct Refused {
+        SavedConnection saved;
+        Time since;
+    };
 
+    void apply(const Changes& changes);
+    /// Whether this member has seen the end of something that the master still takes to be open.
+    bool has_ended_here(const SavedConnection& saved) const;
+    bool would_displace_own(const SavedConnection& saved) const;
+    /// Removes what the ID stood for, unless `successor` is the same.
+    void forget(RecordId theirs, const SavedConnection& successor);
+
+    Tables& tables_;
     absl::flat_hash_map<RecordId, RecordId> own_ids_;
-    /// The standby's own timers free IDs too, and this tells which record an ID stands for now.
+    /// The member's own timers free IDs too, and this tells which record an ID stands for now.
     std::vector<RecordId> their_ids_;
-    absl::flat_hash_map<RecordId, SavedConnection> refused_;  // by the master's ID
+    absl::flat_hash_map<RecordId, Refused> refused_;  // by the master's ID
+
+    /// Whether the tables may hold something that the master has yet to be offered.
+    bool has_own_records_;
+    /// The master's records that would displace such a thing, by the master's ID.
+    absl::btree_map<RecordId, SavedConnection> deferred_;
+    Tombstones::Position next_tombstone_ = 0;
+    RecordId next_offer_ = 0;
+    bool has_offered_all_ = false;
+    absl::flat_hash_set<RecordId> ended_by_master_;  // which tells the hosts itself
+    std::vector<Offer> established_;                 // here, but not yet on the master
 };
 
 }  // namespace rocegate::conntrack

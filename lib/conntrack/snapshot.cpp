@@ -72,6 +72,12 @@ void restore_age(Tables& tables, Slot slot, bool claims, const SavedConnection& 
     tables.set_idle(slot, is_idle);
 }
 
+/// It reads first, so that a member that has admitted nothing takes no memory for births.
+void forget_birth(Tables& tables, RecordId id) {
+    if (tables.replication && tables.replication->births[id] != TableVersion{})
+        tables.replication->births[id] = {};
+}
+
 /// Removes the connections that have one of this one's communication IDs.
 void forget_same_ids(Tables& tables, const cm::Connection& connection) {
     for (const cm::End& end : std::span(connection.ends).first(has_qps(connection.state) ? 2 : 1)) {
@@ -86,12 +92,31 @@ void forget_same_ids(Tables& tables, const cm::Connection& connection) {
     }
 }
 
+/// An earlier copy of a revoked connection would take the hosts' answers.
+void forget_earlier_copy(Tables& tables, const cm::Connection& revoked) {
+    for (const cm::Role role : {kRequester, kResponder}) {
+        const cm::End& end = revoked.ends[role];
+        const auto holder =
+            tables.connections.directory().by_address({end.address, revoked.network}, end.id);
+        if (!holder || holder->role != role || !revoked.teardown.awaits[role]) continue;
+        const auto handshake = [](const cm::Connection& each) {
+            const auto& [requester, responder] = each.ends;
+            return std::tie(requester.address, requester.id, requester.qpn, responder.address,
+                            each.transaction);
+        };
+        const cm::Connection& copy = tables.connections[holder->connection];
+        if (!is_open(copy.state) && handshake(copy) == handshake(revoked))
+            tables.transition(holder->connection, {State::free});
+    }
+}
+
 RecordId restore_teardown(Tables& tables, const SavedConnection& saved,
                           cm::Connection& connection) {
     if (!tells_hosts(tables, *tables.rules)) return kNoRecord;
-    make_room_for_teardown(tables);
     connection.state = State::revoked;
     tables.identify(connection);
+    forget_earlier_copy(tables, connection);
+    make_room_for_teardown(tables);
     const ConnectionId id = tables.connections.add(connection, saved.tunnel);
     tables.connections.former_bindings_of_responder(id) = {};
     tables.transition(id, {State::revoked, tables.now});
@@ -135,6 +160,7 @@ Restored restore_connection(Tables& tables, const SavedConnection& saved,
     }
 
     const ConnectionId id = tables.connections.add(connection, saved.tunnel);
+    forget_birth(tables, record_of_connection(id));
     if (has_qps(connection.state)) tables.open_flows(id, saved.reply_key, std::nullopt);
     tables.transition(id, {connection.state, connection.deadline});
     tables.connections.directory().add(id);
@@ -159,6 +185,7 @@ Restored restore_flow(Tables& tables, const SavedConnection& saved) {
                            ends.partition};
     const Slot slot = tables.add_flow({key, kind, owner, ends.request_key, std::nullopt, saved.qkey,
                                        wire::port_of_service(ends.service).value_or(0)});
+    forget_birth(tables, record_of_flow(slot));
     restore_age(tables, slot, saved.claims[kResponder], saved);
     return {record_of_flow(slot), true};
 }
@@ -206,6 +233,13 @@ SavedConnection saved_form_of(const Tables& tables, RecordId id) {
     if (!has_record(tables, id)) return {};
     return is_record_of_flow(id) ? save_flow(tables, index_of_record(id))
                                  : save_connection(tables, index_of_record(id));
+}
+
+RecordName name_of_record(const Tables& tables, RecordId id) {
+    const std::uint32_t index = index_of_record(id);
+    return is_record_of_flow(id)
+               ? RecordName::of(save_flow(tables, index))
+               : RecordName::of(SavedConnection::Kind::connection, tables.connections[index]);
 }
 
 void forget_record(Tables& tables, RecordId id) {

@@ -17,6 +17,8 @@ RecordId end_record_id(const Tables& tables);
 /// Whether the ID stands for something that is worth a record.
 bool has_record(const Tables& tables, RecordId id);
 SavedConnection saved_form_of(const Tables& tables, RecordId id);
+/// The ID must stand for a connection, or for an entry that is not a learned one.
+RecordName name_of_record(const Tables& tables, RecordId id);
 /// Removes what a record stands for. No host is told.
 void forget_record(Tables& tables, RecordId id);
 

@@ -1,5 +1,8 @@
 #include "conntrack/tables.hpp"
 
+#include "conntrack/merge.hpp"
+#include "conntrack/snapshot.hpp"
+
 namespace rocegate::conntrack {
 
 using cm::kRequester;
@@ -28,19 +31,38 @@ Tables::Tables(flow::Table& flow_table, datapath::Ruleset& ruleset,
       connections(flows.capacity() / kEntriesPerConnection + 1),
       quotas(ruleset, flows.capacity()) {}
 
+void Tables::join_group() {
+    const auto most = std::max(connections.most_ids(), flows.capacity());
+    replication = std::make_unique<ReplicationState>(static_cast<RecordId>(2 * most));
+}
+
+void Tables::note_if_ended(const cm::Connection& connection, State after) {
+    if (is_restoring || !is_open(connection.state) || is_open(after)) return;
+    // Another member may have seen the RTU for which this one has waited in vain.
+    if (after == State::timewait && connection.state == State::replied &&
+        now >= connection.deadline) {
+        return;
+    }
+    // Any member can see the hosts end a connection. What else a member removes is its own copy.
+    if (!is_master(role) && !has_qps(after)) return;
+    note_end(*this, RecordName::of(SavedConnection::Kind::connection, connection),
+             after == State::revoked ? Tombstone::Cause::gateway : Tombstone::Cause::hosts);
+}
+
 void Tables::transition(ConnectionId id, const cm::Step& step) {
     cm::Connection& connection = connections[id];
     const State before = connection.state;
     const State after = step.state;
     if (after == before && step.deadline == connection.deadline) return;
     log.touch(record_of_connection(id));
+    if (replication) note_if_ended(connection, after);
     // The entries' marks of use are saved in the connection, since the entries may go.
     const bool has_replied = knows_responder(connection);
     connection.may_be_established = after == State::established || may_be_established(connection);
     const bool is_forgotten = after == State::timewait || after == State::free;
     const bool is_orphaned = is_forgotten && after != before &&
                              (has_replied || connection.may_be_established) &&
-                             !connection.responder_has_closed && !is_standby;
+                             !connection.responder_has_closed && is_master(role);
     if (is_orphaned) add_orphan(tenant_of(id), orphan_of(connection));
     connections.set_step(id, step, after == State::revoked ? tenant_of(id) : datapath::kNoTenant);
     if (after == before) return;
@@ -56,7 +78,7 @@ void Tables::transition(ConnectionId id, const cm::Step& step) {
         quotas.add_qps(owner_of(connection), change);
     if (const int change = int{is_half_open(after)} - int{is_half_open(before)})
         quotas.add_half_open(owner_of(connection), change);
-    if (!is_standby && !is_restoring) report(Change::Kind::moved, connection, before);
+    if (is_master(role) && !is_restoring) report(Change::Kind::moved, connection, before);
 }
 
 void Tables::report(Change::Kind kind, const cm::Connection& connection, State before) const {
@@ -181,6 +203,8 @@ void Tables::set_claim(Slot slot, Claim claim) {
 
 void Tables::remove_flow(Slot slot) {
     if (const auto id = connection_of(slot)) return transition(*id, {State::free});
+    if (replication && is_master(role) && !is_restoring && flows[slot].kind != Kind::learned)
+        note_end(*this, name_of_record(*this, record_of_flow(slot)), Tombstone::Cause::gateway);
     charge_flow(slot, -1);
     erase(slot);
 }
@@ -231,7 +255,7 @@ Slot Tables::reverse_of(Slot slot) const {
 bool Tables::may_be_established(const cm::Connection& connection) const {
     return connection.may_be_established ||
            (has_qps(connection.state) &&
-            (is_shared || flows[connection.ends[kRequester].entry].used.get() ||
+            (shares_traffic(role) || flows[connection.ends[kRequester].entry].used.get() ||
              flows[connection.ends[kResponder].entry].used.get()));
 }
 
@@ -293,11 +317,11 @@ void Tables::identify(cm::Connection& connection) const {
     // The DREPs of a revoked connection arrive in the network that has its VLAN or VNI now.
     if (connection.state == State::revoked)
         connection.network = policy.networks().of(connection.link.vlan(), connection.vni);
-    for (const cm::Role role : {kRequester, kResponder}) {
+    for (const cm::Role end : {kRequester, kResponder}) {
         const policy::EndpointId endpoint =
-            policy.endpoint_at(connection.ends[role].address, connection.network);
-        connection.ends[role].host = rules->identities().of_host(endpoint);
-        if (role == kRequester) connection.endpoint = rules->identities().of(endpoint);
+            policy.endpoint_at(connection.ends[end].address, connection.network);
+        connection.ends[end].host = rules->identities().of_host(endpoint);
+        if (end == kRequester) connection.endpoint = rules->identities().of(endpoint);
     }
 }
 

@@ -3,8 +3,10 @@
 #include "conntrack/change_log.hpp"
 #include "conntrack/connection_table.hpp"
 #include "conntrack/events.hpp"
+#include "conntrack/group_role.hpp"
 #include "conntrack/idle_index.hpp"
 #include "conntrack/orphans.hpp"
+#include "conntrack/replication_state.hpp"
 #include "conntrack/statistics.hpp"
 #include "datapath/forwarder.hpp"
 #include "flow/table.hpp"
@@ -45,6 +47,9 @@ public:
     Tables(flow::Table& flow_table, datapath::Ruleset& ruleset,
            const datapath::Forwarder* forwarding);
 
+    /// To be called before any record is added.
+    void join_group();
+
     /// Moves a connection to its next state. It closes the connection's entries when they are no
     /// longer needed, updates the quotas, and logs the change.
     void transition(ConnectionId id, const cm::Step& step);
@@ -59,6 +64,8 @@ public:
     void remove_flow(flow::Slot slot);
     /// The other addresses of its host, unless no entry can be for any of them.
     std::span<const wire::ScopedAddress> aliases_to_search(const wire::ScopedAddress& target) const;
+    /// Calls `visit` with the key, and with its like for each other address of the receiving host.
+    void visit_targets(const flow::Key& key, absl::FunctionRef<void(const flow::Key&)> visit) const;
     /// Starts the memory accesses for adding an entry that claims its QP.
     void prefetch_flow(const flow::Key& key) const;
     /// Removes what others had on a QP, now that its own host has said whom it is for.
@@ -104,11 +111,8 @@ public:
     ChangeLog log;
     Statistics statistics;
     Time now;
-    /// A standby sees no traffic, so it leaves it to its master to say what is idle and what has
-    /// happened, and it sends nothing.
-    bool is_standby = false;
-    /// Other members of the group forward too, so this one does not see all of a connection's data.
-    bool is_shared = false;
+    GroupRole role = GroupRole::master;
+    std::unique_ptr<ReplicationState> replication;  // null outside a group
     /// What a member that is not the master has seen in use, and has yet to tell the master.
     std::vector<RecordId> used_records;
     /// Restored connections are not news, so they are not reported.
@@ -119,8 +123,8 @@ private:
     void erase(flow::Slot slot);
     void charge(const cm::Connection& connection, int times);
     void charge_flow(flow::Slot slot, int times);
-    /// Calls `visit` with the key, and with its like for each other address of the receiving host.
-    void visit_targets(const flow::Key& key, absl::FunctionRef<void(const flow::Key&)> visit) const;
+    /// Makes a tombstone if this step ends the connection for the whole group.
+    void note_if_ended(const cm::Connection& connection, cm::State after);
     void clear_one_target(const flow::Key& key, flow::Kind claimant);
 };
 

@@ -158,8 +158,8 @@ void begin_teardown(Tables& tables, ConnectionId id, const datapath::Ruleset& ru
     connection.teardown = {
         state,
         {true, has_qps(state) || (state == State::requested && !connection.may_be_established)}};
-    const bool awaits_rtu =
-        state == State::replied && (tables.is_shared || !tables.may_be_established(connection));
+    const bool awaits_rtu = state == State::replied &&
+                            (shares_traffic(tables.role) || !tables.may_be_established(connection));
     connection.may_be_established |= has_qps(state);  // from now on its data is not watched
     tables.transition(id, {State::revoked, tables.now + (awaits_rtu ? kRtuDelay : kQueueDelay)});
 }
@@ -226,6 +226,7 @@ void TeardownSender::send_due(Tables& tables, std::vector<OutgoingFrame>& frames
         const ConnectionId id = tables.connections.teardown_timers().take_turn(tables.now);
         const Connection& connection = tables.connections[id];
         const std::size_t sent = frames.size();
+        const std::uint8_t attempt = connection.teardown.rounds;
         // A restored connection may name a port that this run lacks.
         if ((knows_responder(connection) && connection.teardown.rounds > connection.retries) ||
             connection.port >= tables.forwarder->port_count()) {
@@ -233,13 +234,14 @@ void TeardownSender::send_due(Tables& tables, std::vector<OutgoingFrame>& frames
         } else {
             send_round(tables, id, frames);
         }
+        for (OutgoingFrame& frame : std::span(frames).subspan(sent)) frame.attempt = attempt;
         busy_until_ += static_cast<int>(frames.size() - sent) * kGap;
     }
 }
 
 Time TeardownSender::next_send(const Tables& tables) const {
     const auto& timers = tables.connections.teardown_timers();
-    if (timers.empty() || tables.is_standby) return Time::max();
+    if (timers.empty() || !is_master(tables.role)) return Time::max();
     return std::max(timers.next_due(), busy_until_ + Duration(1));
 }
 

@@ -39,16 +39,18 @@ void ControlThread::post(std::packaged_task<void()> job) {
 void ControlThread::run(const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "control");
     controller_.tables().log.set_listener(wiring_.listener);
+    if (wiring_.role) controller_.set_role(*wiring_.role);
     Time last_work;
     Yielder yielder;
     while (!stop.stop_requested()) {
         const Time now = steady_now();
-        controller_.tables().is_standby = wiring_.is_standby();
         controller_.advance(now);
         forwarder_.maintain(controller_.rules(), now);
-        bool worked = run_jobs();
+        bool worked = extension_ != nullptr && extension_->take_input(now);
+        worked |= run_jobs();
         for (datapath::PuntQueue* punts : wiring_.punt_queues)
             worked |= controller_.serve(*punts) > 0;
+        if (extension_ != nullptr) extension_->send_output(now);
         hand_frames_to_workers();
         if (worked) {
             last_work = now;
@@ -91,10 +93,12 @@ void ControlThread::hand_frames_to_workers() {
 
 void ControlThread::sleep(const std::stop_token& stop) {
     const Time now = steady_now();
-    const Time until = controller_.outbox().empty() ? controller_.next_deadline() : now;
+    Time until = controller_.outbox().empty() ? controller_.next_deadline() : now;
+    if (extension_ != nullptr) until = std::min(until, extension_->next_deadline());
     const Duration longest = std::clamp<Duration>(until - now, milliseconds(1), kLongestSleep);
     shared_.control_bell.sleep(std::chrono::ceil<milliseconds>(longest), [&] {
-        return has_jobs_ || stop.stop_requested() || controller_.has_replicated_reply() ||
+        return has_jobs_ || stop.stop_requested() ||
+               (extension_ != nullptr && extension_->has_input()) ||
                std::ranges::any_of(wiring_.punt_queues, &datapath::PuntQueue::has_work);
     });
 }

@@ -15,8 +15,21 @@ public:
     struct Wiring {
         std::vector<datapath::PuntQueue*> punt_queues;  // by worker
         std::vector<datapath::Port*> ports;
-        std::function<bool()> is_standby;
         conntrack::ChangeLog::Listener listener;
+        std::optional<conntrack::GroupRole> role;  // at the start; empty outside a group
+    };
+
+    /// More work for the control core's loop, which is a group's protocol.
+    class Extension {
+    public:
+        virtual ~Extension() = default;
+
+        /// Returns whether anything had come from other threads.
+        virtual bool take_input(Time now) = 0;
+        /// Follows the punts and the jobs of each turn.
+        virtual void send_output(Time now) = 0;
+        virtual bool has_input() const = 0;
+        virtual Time next_deadline() const = 0;
     };
 
     ControlThread(datapath::Shared& shared, std::unique_ptr<datapath::Ruleset> rules,
@@ -35,8 +48,8 @@ public:
         return result.get();
     }
 
-    /// Only for the members that say that other threads may use them.
-    Referrals& referrals() { return controller_.referrals(); }
+    /// To be called inside a job. Null takes the extension out again.
+    void set_extension(Extension* extension) { extension_ = extension; }
 
     void wake() { shared_.control_bell.ring(); }
 
@@ -51,6 +64,7 @@ private:
     datapath::Forwarder& forwarder_;
     Wiring wiring_;
     Controller controller_;
+    Extension* extension_ = nullptr;
     std::mutex jobs_mutex_;
     std::vector<std::packaged_task<void()>> jobs_;
     std::atomic<bool> has_jobs_{false};

@@ -1,8 +1,13 @@
 sources = files(
+    'confirmations.cpp',
     'control_thread.cpp',
     'controller.cpp',
     'offline.cpp',
-    'referrals.cpp',
+    'policy_reload.cpp',
+    'punt_handler.cpp',
+    'remote_punts.cpp',
+    'slow_path.cpp',
+    'table_commands.cpp',
 )
 deps = [conntrack, threads]
 control = declare_dependency(

@@ -40,12 +40,6 @@ public:
         });
     }
 
-    /// Says that a standby has all that was taken, which lets waiting REPs go.
-    void acknowledge() {
-        cursor_.acknowledge();
-        thread_.wake();
-    }
-
 private:
     ControlThread& thread_;
     Cursor& cursor_;

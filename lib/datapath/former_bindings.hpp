@@ -17,6 +17,7 @@ public:
     void add_vlan(std::uint16_t vlan) { add(vlans_, vlan_count_, vlan); }
 
     std::span<const PortIndex> ports() const { return {ports_.data(), port_count_}; }
+    std::span<const std::uint16_t> vlans() const { return {vlans_.data(), vlan_count_}; }
     bool allows(PortIndex port, std::uint16_t vlan) const {
         return (port_count_ == 0 || has(ports_, port_count_, port)) &&
                (vlan_count_ == 0 || has(vlans_, vlan_count_, vlan));

@@ -13,21 +13,26 @@ using wire::bytes_of;
 
 namespace {
 
-enum Kind : std::uint8_t { kAnnouncement = 1, kReminder = 2 };
+enum Kind : std::uint8_t { kAnnouncement = 1, kMacAnnouncement = 2 };
 
 struct Envelope {
     std::uint8_t kind;
-    Be16 length;  // of what follows. A later release may put more behind the echoes
+    Be16 length;  // of what follows
     Key::Tag tag;
 };
 
-struct Body {
+/// Every protocol version begins like this, so that each can keep out of another's way.
+struct Sender {
     std::uint8_t state;
-    std::uint8_t priority;
-    std::uint8_t knowledge;
+    std::uint8_t version_and_priority;  // four bits each
+    std::uint8_t sync_state;
     std::uint8_t port;
     Be64 guid;
     Be64 run;
+};
+
+struct Body {
+    Sender sender;
     Be64 sequence;
     Be64 in_step_with;
     Be64 successor;
@@ -35,6 +40,10 @@ struct Body {
     wire::IpAddress::Bytes sync_address;
     Be16 sync_port;
     std::uint8_t echoes;
+    std::uint8_t links_down;
+    std::uint8_t reaches_etcd;
+    Be64 term;
+    conntrack::PackedVersion table;
 };
 
 struct EchoLayout {
@@ -59,6 +68,35 @@ std::vector<std::uint8_t> frame_from(const wire::Mac& source, wire::Be32 tag,
     return frame;
 }
 
+/// Fills in what follows the sender's rank and state. Returns whether it is well formed.
+bool read_body(std::span<const std::uint8_t> body, Announcement& out) {
+    if (body.size() < sizeof(Body)) return false;
+    const auto& in = wire::view<Body>(body.data());
+    if (body.size() != sizeof in + in.echoes * sizeof(EchoLayout) ||
+        in.echoes > Announcement::kMostEchoes ||
+        in.sender.sync_state > static_cast<int>(SyncState::live)) {
+        return false;
+    }
+    out = {.rank = out.rank,
+           .state = out.state,
+           .sync_state = SyncState{in.sender.sync_state},
+           .sequence = in.sequence.get(),
+           .in_step_with = in.in_step_with.get(),
+           .successor = in.successor.get(),
+           .table = in.table.get(),
+           .term = in.term.get(),
+           .reaches_etcd = in.reaches_etcd != 0,
+           .sync = {wire::IpAddress::from_v6(in.sync_address.data()), in.sync_port.get()},
+           .policy = in.policy.get(),
+           .port = in.sender.port,
+           .links_down = in.links_down};
+    for (std::size_t i = 0; i < in.echoes; ++i) {
+        const auto& echo = wire::view<EchoLayout>(&body[sizeof in + i * sizeof(EchoLayout)]);
+        out.echoes[i] = {echo.run.get(), echo.sequence.get()};
+    }
+    return true;
+}
+
 }  // namespace
 
 std::vector<std::uint8_t> build(const Announcement& announcement, const Key& key,
@@ -67,17 +105,22 @@ std::vector<std::uint8_t> build(const Announcement& announcement, const Key& key
     const Rank& rank = announcement.rank;
     const auto echoes = std::ranges::find(announcement.echoes, Run{0}, &Echo::run);
     std::vector<std::uint8_t> body;
+    const Sender sender{static_cast<std::uint8_t>(announcement.state),
+                        static_cast<std::uint8_t>(kProtocolVersion << 4U | rank.priority),
+                        static_cast<std::uint8_t>(announcement.sync_state),
+                        announcement.port,
+                        big_endian(rank.guid.value),
+                        big_endian(rank.run)};
     append(body,
-           bytes_of(Body{static_cast<std::uint8_t>(announcement.state), rank.priority,
-                         static_cast<std::uint8_t>(announcement.knowledge), announcement.port,
-                         big_endian(rank.guid.value), big_endian(rank.run),
-                         big_endian(announcement.sequence), big_endian(announcement.in_step_with),
-                         big_endian(announcement.successor), big_endian(announcement.policy),
-                         announcement.sync.address.bytes(), big_endian(announcement.sync.port),
-                         static_cast<std::uint8_t>(echoes - announcement.echoes.begin())}));
+           bytes_of(Body{
+               sender, big_endian(announcement.sequence), big_endian(announcement.in_step_with),
+               big_endian(announcement.successor), big_endian(announcement.policy),
+               announcement.sync.address.bytes(), big_endian(announcement.sync.port),
+               static_cast<std::uint8_t>(echoes - announcement.echoes.begin()),
+               announcement.links_down, static_cast<std::uint8_t>(announcement.reaches_etcd),
+               big_endian(announcement.term), conntrack::PackedVersion::of(announcement.table)}));
     for (const Echo& echo : std::span(announcement.echoes.begin(), echoes))
         append(body, bytes_of(EchoLayout{big_endian(echo.run), big_endian(echo.sequence)}));
-    if (announcement.links_down != 0) body.push_back(announcement.links_down);
 
     std::vector<std::uint8_t> payload;
     append(payload,
@@ -91,43 +134,33 @@ std::vector<std::uint8_t> build(const Announcement& announcement, const Key& key
                       big_endian(vlan == 0 ? 0 : tag), payload);
 }
 
-std::optional<Heard> parse_announcement(std::span<const std::uint8_t> frame, const Key& key,
-                                        std::uint8_t port) {
+std::optional<ReceivedAnnouncement> parse_announcement(std::span<const std::uint8_t> frame,
+                                                       const Key& key, std::uint8_t port) {
     const auto payload = wire::group_payload(frame);
-    if (payload.size() < sizeof(Envelope) + sizeof(Body)) return std::nullopt;
+    if (payload.size() < sizeof(Envelope)) return std::nullopt;
     const auto& envelope = wire::view<Envelope>(payload.data());
-    const auto rest = payload.subspan(sizeof envelope);
-    const auto& in = wire::view<Body>(rest.data());
-    if (envelope.kind != kAnnouncement || envelope.length.get() > rest.size() ||
-        envelope.length.get() < sizeof in + in.echoes * sizeof(EchoLayout) ||
-        in.echoes > Announcement::kMostEchoes || in.state > static_cast<int>(State::master) ||
-        in.knowledge > static_cast<int>(Knowledge::live) || in.run.get() == 0) {
+    const std::size_t length = envelope.length.get();
+    if (envelope.kind != kAnnouncement || length > payload.size() - sizeof envelope ||
+        length < sizeof(Sender)) {
         return std::nullopt;
     }
-    Heard heard{{.rank = {in.priority, {in.guid.get()}, in.run.get()},
-                 .state = State{in.state},
-                 .knowledge = Knowledge{in.knowledge},
-                 .sequence = in.sequence.get(),
-                 .in_step_with = in.in_step_with.get(),
-                 .successor = in.successor.get(),
-                 .sync = {wire::IpAddress::from_v6(in.sync_address.data()), in.sync_port.get()},
-                 .policy = in.policy.get(),
-                 .port = in.port},
-                key.verify(envelope.tag, rest.first(envelope.length.get())),
-                port};
-    for (std::size_t i = 0; i < in.echoes; ++i) {
-        const auto& echo = wire::view<EchoLayout>(&rest[sizeof in + i * sizeof(EchoLayout)]);
-        heard.announcement.echoes[i] = {echo.run.get(), echo.sequence.get()};
-    }
-    if (const std::size_t end = sizeof in + in.echoes * sizeof(EchoLayout);
-        envelope.length.get() > end) {
-        heard.announcement.links_down = rest[end];
-    }
-    return heard;
+    const auto body = payload.subspan(sizeof envelope, length);
+    const auto& sender = wire::view<Sender>(body.data());
+    if (sender.state > static_cast<int>(State::master) || sender.run.get() == 0)
+        return std::nullopt;
+    const auto priority = static_cast<std::uint8_t>(sender.version_and_priority & kHighestPriority);
+    ReceivedAnnouncement received{
+        .announcement = {{priority, {sender.guid.get()}, sender.run.get()}, State{sender.state}},
+        .port = port,
+        .version = static_cast<std::uint8_t>(sender.version_and_priority >> 4U)};
+    if (received.version != kProtocolVersion) return received;
+    if (!read_body(body, received.announcement)) return std::nullopt;
+    received.is_authentic = key.verify(envelope.tag, body);
+    return received;
 }
 
-std::vector<std::uint8_t> build_reminder(const MacEntry& host) {
-    return frame_from(host.mac, host.tag, std::array<std::uint8_t, 1>{kReminder});
+std::vector<std::uint8_t> build_mac_announcement(const MacEntry& host) {
+    return frame_from(host.mac, host.tag, std::array<std::uint8_t, 1>{kMacAnnouncement});
 }
 
 }  // namespace rocegate::ha

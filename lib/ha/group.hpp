@@ -2,23 +2,10 @@
 
 #include <map>
 
-#include "ha/member.hpp"
-#include "ha/options.hpp"
+#include "ha/problems.hpp"
 #include "ha/status.hpp"
 
 namespace rocegate::ha {
-
-/// The options, checked before any port is opened.
-struct Credentials {
-    /// Throws InputError.
-    explicit Credentials(const Options& options);
-
-    Rank rank;
-    Key key;
-    Descriptor listener;
-    std::uint16_t vlan;
-    std::unique_ptr<Peers> peers;  // null unless all members forward
-};
 
 /// A gateway's membership of its group, as the operator sees it.
 class Group {
@@ -37,10 +24,10 @@ public:
     void watch(const Report& report);
 
 private:
-    std::map<std::string, std::string> problems_in(const Member::View& view) const;
+    Problems problems_in(const Member::View& view, const NodeReport& node) const;
 
     Attachment gateway_;
-    Rank rank_;
+    const Credentials& credentials_;
     std::shared_ptr<const policy::Policy> digested_;
     std::atomic<std::uint64_t> policy_digest_;
     Member member_;

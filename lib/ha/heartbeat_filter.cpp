@@ -4,9 +4,9 @@
 
 namespace rocegate::ha {
 
-bool HeartbeatFilter::admits(const Heard& heard, Time now) {
+bool HeartbeatFilter::admits(const ReceivedAnnouncement& heard, Time now) {
     constexpr std::uint32_t kPerSecond = 500;
-    if (!heard.is_authentic) return strangers_[heard.port].take(now, kPerSecond);
+    if (!heard.is_authentic) return foreign_[heard.port].take(now, kPerSecond);
     const Announcement& announcement = heard.announcement;
     auto sender = std::ranges::find(senders_, announcement.rank.run, &Sender::run);
     if (sender == senders_.end()) {

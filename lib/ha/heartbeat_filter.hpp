@@ -9,7 +9,7 @@ namespace rocegate::ha {
 /// replayed ones cannot crowd out the real ones. It allocates nothing.
 class HeartbeatFilter {
 public:
-    bool admits(const Heard& heard, Time now);
+    bool admits(const ReceivedAnnouncement& heard, Time now);
 
 private:
     struct Sender {
@@ -20,7 +20,7 @@ private:
     };
 
     std::array<Sender, 64> senders_;
-    std::array<TokenBucket, 256> strangers_;  // by port
+    std::array<TokenBucket, 256> foreign_;  // by port
 };
 
 }  // namespace rocegate::ha

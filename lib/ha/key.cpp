@@ -16,7 +16,7 @@ Key::Key(std::string_view text) {
     length_ = secret.size();
     crypto_generichash(secret_.data(), secret_.size(),
                        reinterpret_cast<const std::uint8_t*>(secret.data()), length_, nullptr, 0);
-    for_tags_ = derive("announcements");
+    for_tags_ = derive("announcement tags");
 }
 
 Key::Bytes Key::derive(std::string_view purpose, std::span<const std::uint8_t> salt) const {

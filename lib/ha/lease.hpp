@@ -17,8 +17,8 @@ struct ForwardingLease {
     bool is_master() const { return is_active ? leads.load() : is_granted(); }
 
     Key key;
-    /// In an active-active group every member has a lease, and `leads` marks the master.
-    bool is_active;
+    bool is_active;  // every member of the group has a lease
+    /// The control core acts as the master.
     std::atomic<bool> leads{false};
     /// It goes up when the lease is granted, and again when it is withdrawn.
     alignas(kCacheLine) std::atomic<std::uint32_t> term{0};

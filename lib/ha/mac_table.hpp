@@ -3,6 +3,7 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
+#include <atomic>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -37,6 +38,7 @@ public:
 
     /// Returns up to `most` of the hosts noted since `position`, and advances it. Start it at 0.
     std::vector<MacEntry> since(std::uint64_t& position, std::size_t most = kMost) const;
+    bool has_more(std::uint64_t position) const { return position < last_position_; }
 
 private:
     using Name = std::tuple<std::array<std::uint8_t, 6>, std::uint32_t, unsigned>;
@@ -49,7 +51,7 @@ private:
 
     const datapath::Forwarder& forwarder_;
     mutable std::mutex mutex_;
-    std::uint64_t last_position_ = 0;
+    std::atomic<std::uint64_t> last_position_{0};
     absl::btree_map<std::uint64_t, std::pair<MacEntry, Time>> by_position_;
     absl::flat_hash_map<Name, std::uint64_t> positions_;
 };

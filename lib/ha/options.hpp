@@ -14,9 +14,10 @@ struct Options {
     std::optional<std::string> listen;
     std::optional<std::uint16_t> vlan;
     std::vector<std::string> peers;
+    std::optional<std::string> etcd;
 
     bool are_given() const {
-        return priority || guid || key_file || listen || vlan || !peers.empty();
+        return priority || guid || key_file || listen || vlan || !peers.empty() || etcd;
     }
 };
 

@@ -32,7 +32,7 @@ public:
     std::uint64_t rounds() const { return rounds_.get(); }
     std::uint64_t roce_bursts() const { return roce_bursts_.get(); }
     bool has_confirmed_term() const { return confirmed_term_.load() == lease_.term.load(); }
-    bool pop(Heard& heard) { return heard_.pop(heard); }
+    bool pop(ReceivedAnnouncement& heard) { return heard_.pop(heard); }
     bool pop(MacEntry& host) { return hosts_.pop(host); }
     bool has_heard() const { return !heard_.empty(); }
 
@@ -54,7 +54,7 @@ private:
     std::atomic<std::uint32_t> confirmed_term_{0};
     HeartbeatFilter filter_;
     PagedArray<RecentMac> recent_macs_{1U << kRecentMacBits};
-    datapath::Ring<Heard> heard_{4095};
+    datapath::Ring<ReceivedAnnouncement> heard_{4095};
     datapath::Ring<MacEntry> hosts_{4095};
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "control/table_commands.hpp"
 #include "mgmt/describe.hpp"
 #include "mgmt/explanation.hpp"
 #include "mgmt/filter.hpp"
@@ -17,6 +18,7 @@
 namespace rocegate::mgmt {
 
 using control::Controller;
+using Outcome = control::Confirmations::Outcome;
 
 namespace {
 
@@ -27,6 +29,29 @@ constexpr std::uint32_t kRowsAtOnce = 1024;
 Json with_save_error(Json result, const std::string& error) {
     if (!error.empty()) result["save_error"] = error;
     return result;
+}
+
+/// Runs `change(controller)` on the control core. The result says whether the group has it, and
+/// also that this gateway was still the master.
+template <typename Change>
+std::future<Outcome> change_as_master(runtime::Gateway& gateway, Change change) {
+    return gateway.control().call([&](Controller& controller) {
+        if (!is_master(controller.tables().role)) {
+            throw InputError(
+                "this gateway is a standby, and takes its QPs from the master; ask that");
+        }
+        change(controller);
+        return control::confirm_changes(controller);
+    });
+}
+
+void require_confirmed(Outcome outcome) {
+    if (outcome == Outcome::confirmed) return;
+    throw InputError(
+        "the group has not confirmed this, because {}; it may yet take effect, so repeat the "
+        "command on the master",
+        outcome == Outcome::stalled ? "a member is silent and cannot be left out without etcd"
+                                    : "another member has become master");
 }
 
 /// `copy(controller, first, rows)` fills in the rows from one index on, and returns the table's
@@ -144,37 +169,42 @@ Json Commands::list_connections(const Json& request, Connection& client) {
 }
 
 Json Commands::add_qp(const Json& request) {
-    require_master();
     std::unique_lock lock(policy_mutex_);
     const auto policy = gateway_.policy();
     const flow::Key key = key_in(request, *policy);
     const policy::Partition* partition = partition_in(request, *policy);
-    Json result = gateway_.control().call([&](Controller& controller) -> Json {
-        const policy::Access access = controller.pin(key, partition);
-        if (!access) return {{"added", false}, {"reason", name_of(access.verdict)}};
-        return {{"added", true},
-                {"qp", describe(QpRow(gateway_.table()[gateway_.table().find(key)]), *policy)}};
+    Json result;
+    auto outcome = change_as_master(gateway_, [&](Controller& controller) {
+        const policy::Access access = pin_qp(controller, key, partition);
+        result["added"] = static_cast<bool>(access);
+        if (!access) result["reason"] = name_of(access.verdict);
+        if (access)
+            result["qp"] = describe(QpRow(gateway_.table()[gateway_.table().find(key)]), *policy);
     });
     lock.unlock();
     if (!result.contains("qp")) return result;
     event_log_.publish("qp_added", result["qp"]);
-    return with_save_error(result, appliance_.save());
+    result = with_save_error(result, appliance_.save());
+    require_confirmed(outcome.get());
+    return result;
 }
 
 Json Commands::remove_qp(const Json& request) {
-    require_master();
     const flow::Key key = key_in(request, *gateway_.policy());
-    const auto row = gateway_.control().call([&](Controller& controller) -> std::optional<QpRow> {
+    std::optional<QpRow> row;
+    auto outcome = change_as_master(gateway_, [&](Controller& controller) {
         const flow::Slot slot = gateway_.table().find(key);
-        if (slot == flow::kNoSlot) return std::nullopt;
-        const QpRow copy(gateway_.table()[slot]);
-        controller.remove(slot);
-        return copy;
+        if (slot == flow::kNoSlot) return;
+        row.emplace(gateway_.table()[slot]);
+        control::remove_qp(controller, slot);
     });
-    if (!row) return {{"removed", false}};
-    const Json removed = describe(*row, *gateway_.policy());
-    event_log_.publish("qp_removed", removed);
-    return with_save_error({{"removed", true}, {"qp", removed}}, appliance_.save());
+    Json result{{"removed", row.has_value()}};
+    if (row) {
+        event_log_.publish("qp_removed", result["qp"] = describe(*row, *gateway_.policy()));
+        result = with_save_error(result, appliance_.save());
+    }
+    require_confirmed(outcome.get());
+    return result;
 }
 
 Json Commands::add_port(const Json& request) {
@@ -220,11 +250,6 @@ Json Commands::list_ports(Connection& client) {
     const auto ports = gateway_.status().ports;
     for (const auto& port : ports) client.write({{"item", to_json(port)}});
     return {{"count", ports.size()}};
-}
-
-void Commands::require_master() const {
-    if (gateway_.is_standby())
-        throw InputError("this gateway is a standby, and takes its QPs from the master; ask that");
 }
 
 Json Commands::set_drained(bool is_drained) {

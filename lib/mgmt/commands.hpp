@@ -31,7 +31,7 @@ private:
     /// Returns the error, or an empty string.
     std::string save_ports(std::unique_lock<std::mutex> lock);
     Json set_drained(bool is_drained);
-    void require_master() const;
+
     Json busiest();
     Json follow(Feed::Kind kind, Connection& client);
 

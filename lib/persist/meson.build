@@ -3,7 +3,7 @@ sources = files(
 )
 deps = [conntrack]
 if parts == 'all'
-    sources += files('port_files.cpp', 'saver.cpp')
+    sources += files('group_files.cpp', 'port_files.cpp', 'saver.cpp')
     deps += [control, json, spdlog]
 endif
 persist = declare_dependency(

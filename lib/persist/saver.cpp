@@ -44,7 +44,8 @@ PortIndex port_of(const SavedConnection& saved, const PortMap& map,
 }  // namespace
 
 Saver::Saver(control::ControlThread& core, Store& store, const PortMap& ports, PortFiles files)
-    : store_(store),
+    : core_(core),
+      store_(store),
       port_files_(std::move(files)),
       port_file_writer_(store.path()),
       subscription_(core, cursor_,
@@ -60,7 +61,7 @@ Saver::Saver(control::ControlThread& core, Store& store, const PortMap& ports, P
 Saver::~Saver() {
     writer_.reset();
     syncer_.reset();
-    write();
+    write(true);
     sync();
 }
 
@@ -76,7 +77,9 @@ void Saver::restore(control::Controller& controller, conntrack::ChangeLog::Curso
     constexpr std::size_t kAhead = 32768;
     std::atomic<std::size_t> progress = 0;
     std::jthread populator;
-    const std::string damage = store_.load([&](auto saved, auto ids) {
+    const std::string group_damage =
+        tables.replication ? group_files_.emplace(store_.path()).load(tables) : "";
+    std::string damage = store_.load([&](auto saved, auto ids) {
         if (restored.empty() && !saved.empty()) reserve(tables, most);
         progress = restored.size();
         if (!populator.joinable() && restored.size() > kAhead) {
@@ -106,6 +109,7 @@ void Saver::restore(control::Controller& controller, conntrack::ChangeLog::Curso
         }
     });
     populator = {};
+    damage += (damage.empty() || group_damage.empty() ? "" : "; ") + group_damage;
     for (const conntrack::RecordId id : restored) {
         if (!has_record(tables, id)) cursor.mark(id);  // a later record displaced it
     }
@@ -125,7 +129,7 @@ void Saver::restore(control::Controller& controller, conntrack::ChangeLog::Curso
         spdlog::warn("{} more are against the policy, or over --max-qps", status_.refused);
 }
 
-bool Saver::write() {
+bool Saver::write(bool is_last) {
     // Under constant churn there is always more, and a caller of flush() must not wait for ever.
     const Time end = steady_now() + kRespite;
     const std::lock_guard lock(store_mutex_);
@@ -142,6 +146,7 @@ bool Saver::write() {
     if (store_.has_started_afresh()) {
         subscription_.resend_all();
         port_file_writer_.forget_written();
+        if (group_files_) group_files_->forget_written();
     }
     std::unique_lock status_lock(status_mutex_);
     const PortFiles port_files = port_files_;
@@ -153,6 +158,10 @@ bool Saver::write() {
     } catch (const std::system_error& error) {
         port_failure = error.what();  // which must not hold up the records' removals
     }
+    std::optional<GroupFiles::Snapshot> group;
+    if (group_files_)
+        group =
+            core_.call([&](auto& controller) { return group_files_->take(controller.tables()); });
     std::string failure;
     std::vector<conntrack::Update> updates;
     for (bool is_all = false; !is_all && steady_now() < end;) {
@@ -162,6 +171,7 @@ bool Saver::write() {
         try {
             store_.write();
             if (is_all) port_file_writer_.write_after_records(port_files);
+            if (is_all && group) group_files_->write(*group, is_last);
             failure.clear();
         } catch (const std::system_error& error) {
             failure = error.what();

@@ -7,6 +7,7 @@
 
 #include "base/background_job.hpp"
 #include "control/subscription.hpp"
+#include "persist/group_files.hpp"
 #include "persist/port_files.hpp"
 #include "persist/save_status.hpp"
 #include "persist/store.hpp"
@@ -37,15 +38,17 @@ private:
     void restore(control::Controller& controller, conntrack::ChangeLog::Cursor& cursor,
                  const PortMap& ports);
     /// Returns whether there is a file to write to.
-    bool write();
+    bool write(bool is_last = false);
     void sync();
     void complain(const std::string& error);
 
+    control::ControlThread& core_;
     Store& store_;
     mutable std::mutex status_mutex_;
     SaveStatus status_;
     PortFiles port_files_;  // also under status_mutex_
     PortFileWriter port_file_writer_;
+    std::optional<GroupFiles> group_files_;  // empty outside a group
     std::mutex store_mutex_;
     std::atomic<bool> needs_sync_{false};
     conntrack::ChangeLog::Cursor cursor_;

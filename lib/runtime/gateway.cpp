@@ -81,9 +81,10 @@ Gateway::Gateway(const Options& given, policy::Source& source,
                    options.forwarding == forward::Mode::pairs ? specs.size() : kAbsentPort + 1);
     if (options.forwarding != forward::Mode::tap) warn_of_blind_queues(*ports_);
     control::ControlThread::Wiring wiring{.ports = ports_->slots(),
-                                          .is_standby = [this] { return is_standby(); },
                                           .listener = std::move(listener)};
     const bool has_standbys = group != nullptr && !is_active;
+    if (has_standbys) wiring.role = conntrack::GroupRole::standby;
+    if (is_active) wiring.role = conntrack::GroupRole::active_member;
     forwarder_ = make_forwarder(options, *ports_, devices_->shared_pool(), shared_.rcu,
                                 has_standbys ? &group->key : nullptr);
     if (group != nullptr) lease_ = std::make_unique<ha::ForwardingLease>(group->key, is_active);

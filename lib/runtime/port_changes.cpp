@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/periodic.hpp"
 #include "base/text.hpp"
+#include "control/table_commands.hpp"
 #include "runtime/forwarding.hpp"
 #include "runtime/queue_plan.hpp"
 
@@ -162,7 +163,8 @@ void PortChanges::occupy(PortIndex port, const AddedPort& added) {
     // The last port's connections must not have their DREQs sent to this one's hosts.
     if (entry.name != added.name && !entry.name.empty()) {
         conntrack::ConnectionId next = 0;
-        while (!parts_.control.call([&](auto& core) { return core.forget_port(port, next); }))
+        while (!parts_.control.call(
+            [&](auto& core) { return control::forget_port(core, port, next); }))
             continue;
     }
     const std::lock_guard lock(parts_.ports.mutex);

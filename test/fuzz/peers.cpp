@@ -7,11 +7,10 @@
 #include "base/error.hpp"
 #include "conntrack/snapshot.hpp"
 #include "forward/pairs.hpp"
-#include "ha/batch.hpp"
-#include "ha/channel.hpp"
 #include "ha/election.hpp"
 #include "ha/heartbeat_filter.hpp"
-#include "ha/uplink_messages.hpp"
+#include "ha/io/channel.hpp"
+#include "ha/node.hpp"
 #include "persist/store.hpp"
 #include "targets.hpp"
 #include "wire/crc32.hpp"
@@ -41,32 +40,73 @@ void let_time_pass(control::Offline& gateway) {
 }
 
 void refuse_stranger(Input input) {
+    static const ha::TlsContext context(group_key());
     std::array<int, 2> ends{};
-    require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "there are sockets");
+    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0,
+            "there are sockets");
     const Descriptor stranger(ends[0], "socketpair");
-    ha::Channel channel(Descriptor(ends[1], "socketpair"));
+    ha::Channel channel(context, Descriptor(ends[1], "socketpair"), ha::Channel::Side::server);
     send(stranger.get(), input.data(), input.size(), MSG_DONTWAIT);
     shutdown(stranger.get(), SHUT_WR);
     try {
-        channel.accept(group_key());
-        channel.receive();
+        channel.exchange(true, [](const Bytes&) {});
     } catch (const std::runtime_error&) {
-        return;
+        // The member closes the connection.
     }
-    require(false, "the channel takes nothing from a stranger");
+    require(!channel.is_established(), "the channel takes nothing from a stranger");
 }
 
-void arbitrate(Input input) try {
-    const auto request = ha::decode_lists<ha::UplinkRequest>(input);
-    control::Offline& gateway = shared_gateway();
-    std::vector<control::Answer> answers;
-    gateway.controller().arbitrate(request.referrals, answers, [] {});
-    require(answers.size() == request.referrals.size(), "each referred frame gets an answer");
-    for (const wire::Be32 id : request.used_records)
-        mark_used(gateway.controller().tables(), id.get());
+struct NoLinks final : ha::Links {
+    ha::LinkId connect(const ha::SyncAddress& /*address*/) override { return 1; }
+    void send(ha::LinkId /*link*/, Bytes /*message*/) override {}
+    void close(ha::LinkId /*link*/) override {}
+};
+
+void seal(conntrack::Record& record) {
+    Bytes bytes(record.begin(), record.end());
+    seal(bytes, 0, record.size());
+    std::ranges::copy(bytes, record.begin());
+}
+
+/// Plays a member's message to a master, or a master's to a member. Each is played twice.
+void play_message(Input input, bool is_master) {
+    static const forward::Pairs pairs(2);
+    control::Offline gateway(star(false), {}, &pairs, 32);
+    control::Controller& controller = gateway.controller();
+    controller.set_role(is_master ? conntrack::GroupRole::active_master
+                                  : conntrack::GroupRole::active_member);
+    NoLinks links;
+    ha::MacTable hosts(pairs);
+    const Time now = shared_clock();
+    controller.advance(now);
+    try {
+        if (is_master) {
+            auto message = ha::decode_message<ha::MemberMessage>(input);
+            for (conntrack::Offer& offer : message.offers) {
+                seal(offer.record);
+                seal(offer.tunnel);
+            }
+            ha::SyncServer server(controller, links, hosts, 1, 1);
+            const auto one = wire::big_endian(std::uint64_t{1});
+            server.receive(1, {{.run = one, .master = one, .term = one}}, now);
+            for (int turn = 0; turn < 2; ++turn) {
+                server.advance(now);
+                server.receive(1, message, now);
+            }
+            controller.advance(now + std::chrono::seconds(1));
+        } else {
+            auto message = ha::decode_message<ha::MasterMessage>(input);
+            for (conntrack::Update& update : message.updates) seal(update.record);
+            ha::SyncClient client(controller, links, hosts, {1}, {2}, 1, now);
+            for (int turn = 0; turn < 2; ++turn) {
+                client.advance(now);
+                client.receive(message, now);
+            }
+        }
+    } catch (const InputError&) {
+        // The link is closed.
+    }
     let_time_pass(gateway);
-} catch (const std::runtime_error&) {
-    // The master closes the uplink.
 }
 
 }  // namespace
@@ -85,39 +125,16 @@ void fuzz_state(Input input) {
     let_time_pass(gateway);
 }
 
-/// The raw stream, and then the same bytes from a holder of the key: as a request on the uplink,
-/// and as a batch that is sent twice.
+/// The raw stream, and then the same bytes as a message from a holder of the key.
 void fuzz_sync(Input input) {
     refuse_stranger(input);
-    arbitrate(input);
-    Bytes bytes(input.begin(), input.end());
-    ha::Batch batch;
-    try {
-        batch = ha::Batch::decode(bytes);
-    } catch (const std::runtime_error&) {
-        return;
-    }
-    seal(bytes, bytes.size() - batch.updates.size_bytes() + sizeof(wire::Be32),
-         sizeof(conntrack::Update));
-    const forward::Pairs pairs(2);
-    ha::MacTable hosts(pairs);
-    for (const ha::MacEntry& host : batch.hosts) hosts.note(host, {});
-    control::Offline& gateway = shared_gateway();
-    conntrack::Replica replica;
-    try {
-        for (int turn = 0; turn < 2; ++turn)
-            replica.apply(gateway.controller().tables(), batch.updates);
-        replica.drop_the_rest(gateway.controller().tables());
-    } catch (const InputError&) {
-        // A record is not valid, and the standby starts afresh.
-    }
-    let_time_pass(gateway);
+    for (const bool is_master : {true, false}) play_message(input, is_master);
 }
 
 /// Frames, each behind half its length, its port and the milliseconds until the next.
 void fuzz_announcements(Input input) {
     Time now{std::chrono::hours(1)};
-    ha::Election election({5, {5}, 5}, ha::Knowledge::none, 2, now);
+    ha::Election election({5, {5}, 5}, ha::SyncState::none, 2, now);
     ha::HeartbeatFilter filter;
     while (input.size() > 3) {
         const auto frame = input.subspan(3, std::min<std::size_t>(2U * input[0], input.size() - 3));

@@ -2,19 +2,24 @@
 
 import json
 import signal
+import socket
+import threading
 import time
 from collections import Counter
 
 import pytest
 
 from active import ActiveGroup, wait_for_all
+from etcd import Cluster
 from frames import (DREP, DREQ, REJ, REP, REQ, RTU, cm_body, cm_frame, cm_kind, ethernet, mac_of,
                     roce, unwrapped, with_macs)
-from process import wait_until
+from paths import ROCEGATE
+from process import Gateway, wait_until
 from support import CLIENT, CM, RIVAL, SERVER, HostWire, ask, rocegate, rows_of
 from test_networks import BOTH, ONLY_BLUE, RED, in_vni, message
 
 pytestmark = pytest.mark.threads
+VERSION = 34  # where an announcement has its protocol version and priority
 
 
 class Link:
@@ -88,11 +93,8 @@ def test_any_frame_may_take_any_member_and_the_master_may_die(group, links, poli
     connect([links[2], links[1], links[2]], 9)  # which waits for the election
     for number in (5, 9):
         carry_data(links[1:], number)
-    members[1].child.kill()
-    # Until the kernel has closed its port it is only silent, which cuts the last member off.
-    members[1].child.wait()
-    members[2].wait_for("now MASTER")
-    wait_until(lambda: "cut off" not in str(members[2].status()["ha"]), "its end to be noticed")
+    wait_for_all(members[1:])
+    members[1].child.send_signal(signal.SIGSTOP)  # as silent as a machine without power
     connect([links[2]] * 3, 10)
     assert members[2].stop()["dropped"] == {}
 
@@ -147,27 +149,120 @@ def test_a_tunnel_is_shared_too(group, links, tmp_path):
     wait_until(lambda: members[1].status()["disconnecting"] == 0, "the DREPs", 3)
 
 
-def test_a_member_that_is_cut_off_keeps_what_it_has_and_admits_nothing(group, links, policy):
+def assert_refuses_requests(link, number):
+    link.send(message(REQ, 0, number))
+    refusal, = link.wires[0].receive(1)
+    assert cm_kind(refusal) == REJ and b"cut_off" in cm_body(refusal)
+
+
+def test_only_a_member_of_the_set_becomes_master(group, links, policy):
     members = start(group, policy(keys=CM))
     connect(links)
-    for member in members[1:]:
-        member.child.send_signal(signal.SIGSTOP)
-    members[0].wait_for("this member is cut off")
-    carry_data(links[:1])
-    links[0].send(message(REQ, 0, 6))
-    refusal, = links[0].wires[0].receive(1)
-    assert cm_kind(refusal) == REJ and b"cut_off" in cm_body(refusal)
-    assert "cut off" in members[0].status()["ha"]["reason"]
-
-    # One silent member of three holds a handshake up only for a moment.
-    members[1].child.send_signal(signal.SIGCONT)
-    wait_for_all(members[:2])
-    connect([links[1], links[0], links[1]], 6)
+    members[2].child.send_signal(signal.SIGSTOP)
+    connect([links[1], links[0], links[1]], 6)  # which leaves the silent member out
     assert "silent_member" in members[0].status()["ha"]["problems"]
+    for member in members[:2]:
+        member.child.send_signal(signal.SIGSTOP)
     members[2].child.send_signal(signal.SIGCONT)
-    wait_until(lambda: members[2].status()["connections"] == 2, "the new connection")
-    for number in (5, 6):
+    members[2].wait_for("this member is cut off")
+    assert "cut off" in members[2].status()["ha"]["reason"]
+    carry_data(links[2:])
+    assert_refuses_requests(links[2], 7)
+
+    def advice():
+        return members[2].status()["ha"]["problems"]["cut_off"].partition("delete the key ")[2]
+
+    wait_until(advice, "the way out")
+    group.etcd.ctl("del", advice().split('"')[1])
+    wait_for_all(members[2:])
+    connect([links[2]] * 3, 8)
+    # The others hand in the connection that only they had.
+    for member in members[:2]:
+        member.child.send_signal(signal.SIGCONT)
+    wait_for_all(members)
+    for number in (5, 6, 8):
         carry_data(links, number)
+
+
+def test_without_etcd_a_whole_group_carries_on_and_no_other_confirms_anything(group, links, policy):
+    members = start(group, policy(keys=CM))
+    group.etcd.kill()
+    members[1].wait_for("the master and the set of members cannot change")
+    for number in (5, 6):
+        connect(links, number)
+    members[2].child.send_signal(signal.SIGSTOP)
+    answer = ask(members[0], "remove-qp", CLIENT, SERVER, 6)
+    assert answer.returncode == 2 and "has not confirmed" in answer.stderr
+    assert [cm_kind(wire.receive(1)[0]) for wire in links[0].wires] == [DREQ] * 2
+    for side in (0, 1):
+        links[0].send(message(DREP, side, 6), side)
+    assert_refuses_requests(links[1], 7)
+    carry_data(links[:2])
+    group.etcd.start()
+    wait_until(lambda: not any("cut_off" in each.status()["ha"]["problems"] for each in members[:2]),
+               "the silent member to be left out")
+    connect([links[1], links[0], links[1]], 8)
+
+
+@pytest.mark.parametrize("loss", ["kill", "freeze"])
+def test_the_master_may_die_together_with_etcds_leader(loss, namespace, group, links, policy,
+                                                       tmp_path):
+    with Cluster(tmp_path, prefix=namespace.prefix) as cluster:
+        cluster.start()
+        leader = cluster.leader()
+        group.url = cluster.url_from(leader)
+        members = start(group, policy(keys=CM))
+        connect(links)
+        getattr(leader, loss)()
+        members[0].child.kill()
+        wait_for_all(members[1:])
+        connect([links[2], links[1], links[2]], 6)
+        carry_data(links[1:])
+
+
+def test_groups_that_follow_one_policy_keep_their_records_beside_it(namespace, group, policy):
+    assert namespace.run(str(ROCEGATE), "push", str(policy()), group.url).returncode == 0
+    for first in (7001, 7101):
+        addresses = [f"127.0.0.1:{first + number}" for number in range(2)]
+        wait_for_all([group.enter_context(Gateway(
+            "--policy", group.url, "--port=net_null0,no-rx=1", "--ha-guid", f"{number + 1:#x}",
+            "--ha-key", group.key, "--ha-listen", address,
+            *(f"--ha-peer={each}" for each in addresses), prefix=namespace.prefix))
+            for number, address in enumerate(addresses)])
+    assert group.etcd.ctl("get", "--prefix", "--keys-only", "policy/groups/").split() == [
+        b"policy/groups/127.0.0.1:7001", b"policy/groups/127.0.0.1:7101"]
+
+
+def test_a_connection_that_one_member_refuses_is_ended_towards_its_hosts(group, links, policy):
+    members = start(group, policy(keys=CM))
+    connect(links)
+    policy(keys=CM, client="none")
+    members[2].ask("reload")
+    assert [cm_kind(wire.receive(1)[0]) for wire in links[0].wires] == [DREQ] * 2
+
+
+def test_a_member_that_hears_another_version_neither_leads_nor_forwards(namespace, group, policy):
+    with namespace.entered(), socket.socket(type=socket.SOCK_DGRAM) as other:
+        member = group.join(0, policy(), "--port", "net_null0,no-rx=1")
+        other.bind(("127.0.0.1", 7002))
+        announcement = bytearray(other.recv(2000))
+        member.stop()
+        announcement[VERSION] = 0x20
+        sending = threading.Event()
+        sender = threading.Thread(target=lambda: [
+            other.sendto(announcement, ("127.0.0.1", 7001)) for _ in range(3000)
+            if not sending.wait(0.02)])
+        sender.start()
+        try:
+            member = group.join(0, policy(), "--port", "net_null0,no-rx=1")
+            member.wait_for("announces protocol version 2, and this member has 1")
+            time.sleep(3)  # longer than it takes to become master, or to be cut off
+            status = member.status()["ha"]
+            assert (status["state"], status["forwards"]) == ("NOTACTIVE", False)
+        finally:
+            sending.set()
+            sender.join()
+    wait_for_all([member])
 
 
 def test_use_on_another_link_keeps_a_claim(group, links, policy):
@@ -210,13 +305,20 @@ def test_a_second_member_on_a_shared_segment_stays_out(namespace, group, links, 
     assert second.stop()["forwarded"] == 0
 
 
+ETCD = "--ha-etcd=etcd://127.0.0.1:1/key"
+PEER = "--ha-peer=127.0.0.1:1"
+
+
 @pytest.mark.parametrize("options, cause", [
-    (["--forwarding", "bridge"], "leave out --ha-peer"), (["--ha-peer", "x"], "ADDRESS:PORT"),
-    ([f"--ha-peer=127.0.0.1:{port}" for port in range(2, 9)], "limit of 8 members")])
+    ([PEER], "--ha-peer needs an etcd"), ([ETCD], "--ha-etcd goes with --ha-peer"),
+    ([PEER, "--ha-etcd=127.0.0.1:1"], "--ha-etcd: \"127.0.0.1:1\" is not of the form"),
+    ([ETCD, PEER, "--forwarding", "bridge"], "leave out --ha-peer"),
+    ([ETCD, "--ha-peer", "x"], "ADDRESS:PORT"),
+    ([ETCD, *(f"--ha-peer=127.0.0.1:{port}" for port in range(1, 9))], "limit of 8 members")])
 def test_a_bad_group_is_refused(options, cause, namespace, policy, group_key):
     with namespace.entered():
         namespace.ip("link set lo up")
         result = rocegate("run", "--policy", policy(), "--port=net_null0", "--port=net_null1",
                           "--ha-guid", "0x0000000000000001", "--ha-key", group_key, "--duration", 0,
-                          "--ha-listen", "127.0.0.1:0", "--ha-peer", "127.0.0.1:1", *options)
+                          "--ha-listen", "127.0.0.1:0", *options)
     assert result.returncode == 2 and cause in result.stderr

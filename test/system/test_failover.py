@@ -5,6 +5,7 @@ import socket
 import time
 from collections import deque
 from contextlib import suppress
+from hashlib import blake2b
 
 import pytest
 
@@ -189,14 +190,64 @@ def test_a_tenant_cannot_unseat_the_master(pair, segments, wires, hosts):
     assert set(group["problems"]) - {"crossed_ports"} == {"foreign_key"}
 
 
-def test_strangers_on_the_sync_port_keep_no_standby_out(segments, policy):
+def test_clients_without_the_key_keep_no_standby_out(segments, policy):
     master = segments.join("a", policy(), 9, LOW)
     port = int(master.status()["ha"]["listen"].split(":")[1])
     with segments.namespace.entered():
-        strangers = [socket.create_connection(("127.0.0.1", port)) for _ in range(50)]
-    strangers[-1].sendall(b"rocegate sync 1\0" + bytes(32) + b"\0\0\0\x08" + bytes(24))
-    assert len(strangers[-1].makefile("rb").read()) == 48  # the greeting, and no more
+        idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(150)]
     wait_for_master(master, segments.join("b", policy(), 1, HIGH))
+    assert idle[0].recv(1) == b""
+
+
+@pytest.mark.parametrize("secret, version, is_taken", [
+    (b"the key of the tests' group", "-tls1_3", True), (b"the key of another", "-tls1_3", False),
+    (b"the key of the tests' group", "-tls1_2", False)])
+def test_the_channel_is_tls_1_3_with_a_pre_shared_key(secret, version, is_taken, segments, policy):
+    master = segments.join("a", policy(), 9, LOW)
+    psk = blake2b(b"TLS pre-shared key", digest_size=32,
+                  key=blake2b(secret, digest_size=32).digest()).hexdigest()
+    client = segments.namespace.run(
+        "openssl", "s_client", "-connect", master.status()["ha"]["listen"], version, "-psk", psk,
+        "-psk_identity", "rocegate", input="", check=False)
+    assert (client.returncode == 0 and "Reused, TLSv1.3" in client.stdout) == is_taken
+
+
+def test_a_member_with_newer_saved_state_hands_it_in(segments, policy, hosts, tmp_path):
+    def join(name, priority):
+        return segments.join(name, policy(keys=CM), priority, priority, "--state", tmp_path / name)
+
+    better, worse = join("a", 9), join("b", 3)
+    wait_for_master(better, worse)
+    shake_hands(hosts)
+    better.stop()
+    wait_for_master(worse)
+    assert ask(worse, "remove-qp", CLIENT, SERVER, SERVER_QP).returncode == 0
+    assert ask(worse, "add-qp", CLIENT, SERVER, 9).returncode == 0
+    worse.child.kill()
+    better = join("a", 9)
+    wait_for_master(better)
+    assert better.status()["connections"] == 1
+    wait_for_master(better, join("b", 3))
+    assert better.status()["connections"] == 0 and "pinned" in ask(better, "qps").stdout
+
+
+@pytest.mark.parametrize("name", ["removals", "table-version"])
+def test_a_damaged_file_of_the_group_is_named_and_costs_no_connection(name, segments, policy, hosts,
+                                                                      tmp_path):
+    def join():
+        member = segments.join("a", policy(keys=CM), 9, LOW, "--state", tmp_path / "a")
+        wait_for_master(member)
+        return member
+
+    member = join()
+    shake_hands(hosts)
+    for command in ("add-qp", "remove-qp"):
+        assert ask(member, command, CLIENT, SERVER, 9).returncode == 0
+    member.stop()
+    path = tmp_path / "a" / name
+    path.write_bytes(b"\xff" + path.read_bytes()[1:])
+    assert f"{name}.damaged" in join().status()["saved_state"]["damage"]
+    assert_connection_works(hosts)
 
 
 @pytest.mark.parametrize("change, words", [

@@ -83,7 +83,7 @@ TEST(Ageing, AnIdleQpGoesToAnotherPartitionByAHandshakeOrTheOperator) {
         if (by_handshake) {
             fabric.connect(kRival, {kServer, 0x201, kListener.qpn, kListener.guid});
         } else {
-            fabric.gateway.controller().remove(fabric.connections()[0].ends[0].entry);
+            remove_qp(fabric.gateway.controller(), fabric.connections()[0].ends[0].entry);
         }
         EXPECT_EQ(fabric.send_data(kRival, kListener), forward);
     }

@@ -168,7 +168,7 @@ public:
             } else if (choice % 8 == 2) {
                 forwarder_->note_link(choice / 8 % kPorts, false);
             } else if (slot < table.end_slot() && table.is_live(slot)) {
-                controller.remove(slot);
+                remove_qp(controller, slot);
             }
             forwarder_->maintain(controller.rules(), steady_now());
         });

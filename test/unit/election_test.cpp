@@ -31,8 +31,9 @@ public:
         Time stalled_until;
         std::optional<Election> election;
         Run following = 0;
+        conntrack::TableVersion table;
         Time in_step_from;
-        std::multimap<Time, Heard> inbox;
+        std::multimap<Time, ReceivedAnnouncement> inbox;
 
         State state() const { return election ? election->state() : State::notactive; }
     };
@@ -48,7 +49,7 @@ public:
         member.rank.run = random();
         member.following = 0;
         member.inbox.clear();
-        member.election.emplace(member.rank, Knowledge::none, 2, now);
+        member.election.emplace(member.rank, SyncState::none, 2, now);
     }
 
     void run(Duration duration) {
@@ -78,7 +79,7 @@ public:
     Duration longest_delay = 1ms;
     std::size_t most_masters = 0;
     std::size_t changes = 0;
-    std::vector<Heard> recording;
+    std::vector<ReceivedAnnouncement> recording;
 
 private:
     void step(Member& member) {
@@ -94,9 +95,9 @@ private:
         }
         if (std::exchange(member.following, master) != master) member.in_step_from = now + 100ms;
         const State before = election.state();
-        election.advance(
-            {!member.is_drained, true, member.has_traffic, now >= member.in_step_from ? master : 0},
-            now);
+        election.advance({!member.is_drained, true, member.has_traffic,
+                          now >= member.in_step_from ? master : 0, member.table},
+                         now);
         changes += election.state() != before ? 1 : 0;
         if (const auto words = election.announce(now)) broadcast(member, *words);
     }
@@ -110,7 +111,7 @@ private:
                     continue;
                 }
                 other.inbox.emplace(now + Duration(1 + below(longest_delay.count())),
-                                    Heard{words, other.key == sender.key, port});
+                                    ReceivedAnnouncement{words, other.key == sender.key, port});
             }
         }
     }
@@ -179,6 +180,38 @@ TEST(Election, AMasterThatStartedCutOffYieldsUntilItHasTheState) {
     EXPECT_EQ(group.masters(), Indices{0});
 }
 
+TEST(Election, TheNewestTableOutranksPriorityAfterADeathAndAfterASplit) {
+    Group group;
+    for (const std::uint8_t priority : std::array<std::uint8_t, 3>{9, 5, 1})
+        group.members[group.add(priority, 1)].can_sync = false;
+    group.run(2s);
+    group.members[1].table = {1, 900};
+    group.members[2].table = {2, 1};
+    group.members[0].election.reset();
+    group.run(2s);
+    EXPECT_EQ(group.masters(), Indices{2});
+
+    group.members[1].island = 1;
+    group.run(2s);
+    group.members[1].table = {2, 2};
+    group.members[1].island = 0;
+    group.run(100ms);
+    EXPECT_EQ(group.masters(), Indices{1});
+}
+
+TEST(Election, TwoMastersWhoseTablesBothKeepGrowingStillSettle) {
+    Group group;
+    group.add(1, 1);
+    group.members[group.add(1, 2)].island = 1;
+    group.run(2s);
+    group.members[1].island = 0;
+    for (std::uint64_t position = 1; position < 25; ++position) {
+        for (Group::Member& member : group.members) member.table = {1, position};
+        group.run(4ms);
+    }
+    EXPECT_EQ(group.masters().size(), 1U);
+}
+
 TEST(Election, ADrainedMemberIsNeverChosenAndComesBack) {
     Group group;
     group.add(9, 1);
@@ -229,13 +262,13 @@ TEST(Election, ForgeriesAndRecordingsNeitherUnseatAMasterNorHoldUpItsSuccessor) 
         Group group;
         group.add(15, 1);
         group.run(20s);
-        const std::vector<Heard> recording = group.recording;
+        const std::vector<ReceivedAnnouncement> recording = group.recording;
         group.members[0].election.reset();
         group.add(2, 2);
         group.add(1, 3);
         group.run(2s);
         Time due = group.now;
-        for (Heard heard : recording) {
+        for (ReceivedAnnouncement heard : recording) {
             heard.is_authentic = is_authentic;
             for (const std::size_t i : {1, 2}) group.members[i].inbox.emplace(due += 5ms, heard);
         }
@@ -294,7 +327,7 @@ TEST(Election, AlwaysSettlesOnTheBestMemberAndStaysThere) {
 
 TEST(Announcement, IsAuthenticOnlyAsItWasMadeAndUnderItsKey) {
     const Key key("secret");
-    Announcement words{{7, {0x0100000000000002}, 5}, State::master, Knowledge::live, 99};
+    Announcement words{{7, {0x0100000000000002}, 5}, State::master, SyncState::live, 99};
     words.echoes.fill({3, 4});
     const auto frame = build(words, key, 100);
     EXPECT_LE(frame.size(), wire::kMaxCmFrameBytes);
@@ -306,8 +339,33 @@ TEST(Announcement, IsAuthenticOnlyAsItWasMadeAndUnderItsKey) {
     for (std::size_t byte = 16; byte < frame.size(); ++byte) {
         auto changed = frame;
         changed[byte] ^= 1U;
-        EXPECT_FALSE(parse_announcement(changed, key, 0).value_or(Heard{}).is_authentic) << byte;
+        EXPECT_FALSE(
+            parse_announcement(changed, key, 0).value_or(ReceivedAnnouncement{}).is_authentic)
+            << byte;
         EXPECT_FALSE(parse_announcement(std::span(frame).first(byte), key, 0)) << byte;
+    }
+}
+
+TEST(Election, AMemberStaysOutWhileAMasterOfAnotherVersionIsHeard) {
+    const Key key("secret");
+    for (const unsigned version : {0U, 2U}) {
+        auto frame = build({{3, {7}, 5}, State::master}, key, 0);
+        constexpr std::size_t kVersionAndPriority = 14 + 19 + 1;
+        frame[kVersionAndPriority] = static_cast<std::uint8_t>(version << 4U | 3U);
+        frame[kVersionAndPriority + 60] ^= 0xffU;  // the rest may have any layout
+        Time now(1h);
+        Election election({9, {1}, 1}, SyncState::saved, 2, now);
+        for (const Time end = now + 5s; now < end; now += 10ms) {
+            for (std::uint8_t port = 0; port < 2 && now < end - 2s; ++port) {
+                const auto heard = parse_announcement(frame, key, port).value();
+                ASSERT_EQ(heard.version, version);
+                election.hear(heard, now);
+                ASSERT_NE(election.state(), State::master);
+            }
+            election.advance({}, now);
+            election.announce(now);
+        }
+        EXPECT_EQ(election.state(), State::master);
     }
 }
 
@@ -315,12 +373,12 @@ TEST(HeartbeatFilter, AFloodLeavesRoomForTheRealAnnouncements) {
     HeartbeatFilter filter;
     const Time now(1h);
     const auto from = [](ha::Run run, std::uint64_t sequence, bool is_authentic = true) {
-        return Heard{{.rank = {.run = run}, .sequence = sequence}, is_authentic};
+        return ReceivedAnnouncement{{.rank = {.run = run}, .sequence = sequence}, is_authentic};
     };
     ASSERT_TRUE(filter.admits(from(1, 50'000), now));
     int admitted = 0;
     for (std::uint64_t i = 1; i <= 10'000; ++i) {
-        for (const Heard& heard : {from(1, i), from(2, i), from(i, i, false)})
+        for (const ReceivedAnnouncement& heard : {from(1, i), from(2, i), from(i, i, false)})
             admitted += filter.admits(heard, now) ? 1 : 0;
     }
     EXPECT_EQ(admitted, 1000);

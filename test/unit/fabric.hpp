@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "control/offline.hpp"
+#include "control/table_commands.hpp"
 #include "forward/pairs.hpp"
 #include "hosts.hpp"
 

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "control/control_thread.hpp"
+#include "control/table_commands.hpp"
 #include "datapath/mbuf.hpp"
 #include "drivers/eal.hpp"
 #include "drivers/pool.hpp"
@@ -121,8 +122,8 @@ public:
           policy(policy::parse_policy(policy_text, "test.toml")),
           ports(forwarder.port_count()),
           context{shared, forwarder, {}, mbuf_pool().get(), lease, false, mbuf_pool().get()} {
-        control::ControlThread::Wiring wiring{
-            .is_standby = [lease] { return lease != nullptr && !lease->is_granted(); }};
+        control::ControlThread::Wiring wiring;
+        if (lease != nullptr) wiring.role = conntrack::GroupRole::standby;
         for (FakePort& port : ports) {
             context.ports.push_back(&port);
             wiring.ports.push_back(&port);

@@ -190,7 +190,7 @@ std::uint64_t compare_in_story(unsigned seed) {
             } else if (choice % 100 == 0) {
                 each->begin_reload(policies[choice / 100 % policies.size()]);
             } else if (choice % 100 < 4 && slot < table.end_slot() && table.is_live(slot)) {
-                each->controller.remove(slot);
+                remove_qp(each->controller, slot);
             }
         }
         reload_steps = reload_steps > 0 ? reload_steps - 1 : choice % 100 == 0 ? 2 : 0;

@@ -141,7 +141,7 @@ TEST(Isolation, TheGuardOnAGuidAndQpNumberLapsesAndThatOnAnIdDoesNot) {
 TEST(Isolation, TheGuardOnAGuidAndQpNumberYieldsToTheOperator) {
     Fabric fabric;
     fabric.connect(kClient, kListener);
-    fabric.gateway.controller().remove(fabric.connections()[0].ends[0].entry);
+    remove_qp(fabric.gateway.controller(), fabric.connections()[0].ends[0].entry);
     EXPECT_EQ(fabric.send(CmKind::req, {kBob, kRival.id, kClient.qpn, kClient.guid}, kListener),
               forward);
 }

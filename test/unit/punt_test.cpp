@@ -35,6 +35,7 @@ public:
         pipeline_.run(burst_);
         finish();
     }
+    control::Controller& controller() { return controller_; }
     conntrack::Tables& tables() { return controller_.tables(); }
     void serve(Duration later = {}) {
         controller_.advance(Time(std::chrono::hours(1)) + later);
@@ -101,31 +102,19 @@ TEST(PuntQueue, DataOfManyQpsWaitsAndWhatFindsNoRoomIsDroppedAsQuota) {
     EXPECT_EQ(worker.forwarded.size() + worker.drops.size(), 6 * kQps);
 }
 
-TEST(PuntQueue, ARepWaitsForTheStandbyButNotForEver) {
+TEST(PuntQueue, ARepWaitsUntilItsConnectionIsConfirmed) {
     LiveWorker worker(star_policy());
-    conntrack::ChangeLog::Cursor standby;
-    worker.tables().log.subscribe(standby);
-    const auto replicate = [&] {
-        std::vector<conntrack::Update> updates;
-        take_updates(worker.tables(), standby, updates);
-        standby.acknowledge();
-    };
-    const auto forwarded_after = [&](Duration later) {
-        worker.serve(later);
+    worker.controller().set_role(conntrack::GroupRole::master);
+    worker.receive(cm_frame(CmKind::req, kClient, kListener));
+    worker.receive(cm_frame(CmKind::rep, kListener, kClient));
+    worker.serve();
+    const auto forwarded_after = [&](conntrack::ChangeLog::Sequence confirmed) {
+        worker.controller().confirmations().confirm_through(confirmed);
         worker.release();
         return worker.forwarded.size();
     };
-    replicate();
-    worker.receive(cm_frame(CmKind::req, kClient, kListener));
-    worker.receive(cm_frame(CmKind::rep, kListener, kClient));
-    EXPECT_EQ(forwarded_after({}), 1U);
-    replicate();
-    EXPECT_EQ(forwarded_after({}), 2U);
-
-    worker.receive(cm_frame(CmKind::req, kRival, kOtherListener));
-    worker.receive(cm_frame(CmKind::rep, kOtherListener, kRival));
-    EXPECT_EQ(forwarded_after({}), 3U);
-    EXPECT_EQ(forwarded_after(control::Controller::kLongestStandbyWait), 4U);
+    EXPECT_EQ(forwarded_after(worker.tables().log.sequence() - 1), 1U);
+    EXPECT_EQ(forwarded_after(worker.tables().log.sequence()), 2U);
 }
 
 TEST(PuntQueue, AFloodDelaysNoEstablishedTrafficAndLeavesRoomForOthers) {

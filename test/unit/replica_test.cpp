@@ -5,48 +5,17 @@
 #include <random>
 #include <set>
 
-#include "conntrack/snapshot.hpp"
-#include "fabric.hpp"
+#include "replica_stream.hpp"
 
 namespace rocegate::test {
 namespace {
 
 using enum Verdict;
 
-class Stream {
-public:
-    Stream(Fabric& from, Fabric& to)
-        : replica(to.gateway.controller().replica().emplace()),
-          from_(from.tables()),
-          to_(to.tables()) {
-        to.wait(0);
-        from_.log.subscribe(cursor_);
-        conntrack::ChangeLog::rewind(cursor_, end_record_id(from_));
-        catch_up();
-        replica.drop_the_rest(to_);
-    }
-    ~Stream() { from_.log.unsubscribe(cursor_); }
-
-    void catch_up() {
-        for (bool is_all = false; !is_all;) {
-            std::vector<conntrack::Update> updates;
-            is_all = take_updates(from_, cursor_, updates);
-            replica.apply(to_, updates);
-        }
-    }
-
-    conntrack::Replica& replica;
-
-private:
-    conntrack::Tables& from_;
-    conntrack::Tables& to_;
-    conntrack::ChangeLog::Cursor cursor_;
-};
-
 TEST(Replica, AMemberThatForwardsKeepsItsEntriesThroughUpdatesAndANewMaster) {
     Fabric master;
     Fabric member;
-    member.tables().is_shared = true;
+    set_role(member, GroupRole::active_member);
     master.send(CmKind::req, kClient, kListener);
     master.send(CmKind::rep, kListener, kClient);
     {
@@ -114,7 +83,7 @@ TEST(Replica, TakesOnlyWhatItsOwnPolicyAndTableAllow) {
 TEST(Replica, ALapsedClaimDoesNotComeBackAndAStandbyLetsNoneLapse) {
     Fabric master(star_policy(""));
     Fabric standby(star_policy(""));
-    standby.tables().is_standby = true;
+    set_role(standby, GroupRole::standby);
     Stream stream(master, standby);
     master.connect(kClient, kListener);
     stream.catch_up();
@@ -122,7 +91,7 @@ TEST(Replica, ALapsedClaimDoesNotComeBackAndAStandbyLetsNoneLapse) {
     EXPECT_EQ(standby.send_data(kRival, kListener), qp_mismatch);
     master.wait(1000);
     stream.catch_up();
-    standby.tables().is_standby = false;
+    set_role(standby, GroupRole::master);
     standby.wait(20);
     EXPECT_EQ(standby.send_data(kRival, kListener), forward);
 }
@@ -152,7 +121,7 @@ TEST(Replica, AnIdleQpStaysInItsPartitionUntilTheLongIdleTime) {
 TEST(Replica, UseOnOneMemberBringsAClaimBackOnAll) {
     Fabric master(kTwoPartitions);
     Fabric member(kTwoPartitions);
-    member.tables().is_shared = member.tables().is_standby = true;
+    set_role(member, GroupRole::active_member);
     Stream stream(master, member);
     master.connect(kClient, kListener);
     master.wait(1000);
@@ -168,7 +137,7 @@ TEST(Replica, UseOnOneMemberBringsAClaimBackOnAll) {
 TEST(Replica, GoesOnAcrossItsOwnReloads) {
     Fabric master;
     Fabric standby;
-    standby.tables().is_standby = true;
+    set_role(standby, GroupRole::standby);
     Stream stream(master, standby);
     master.connect(kClient, kListener);
     stream.catch_up();
@@ -179,7 +148,7 @@ TEST(Replica, GoesOnAcrossItsOwnReloads) {
     EXPECT_EQ(stream.replica.refused(), 2U);
     standby.reload(star_policy());
     EXPECT_EQ(stream.replica.refused(), 0U);
-    standby.tables().is_standby = false;
+    set_role(standby, GroupRole::master);
     standby.wait(1);
     EXPECT_EQ(standby.send_data(kClient, kListener), forward);
     EXPECT_EQ(standby.send_data(kRival, second), forward);
@@ -210,7 +179,7 @@ TEST(Replica, EndsUpWithTheMastersEntriesWhateverHappens) {
     };
     Fabric master;
     Fabric standby;
-    standby.tables().is_standby = true;
+    set_role(standby, GroupRole::standby);
     std::optional<Stream> stream(std::in_place, master, standby);
     std::size_t most = 0;
     for (int i = 0; i < 20'000; ++i) {
@@ -221,7 +190,7 @@ TEST(Replica, EndsUpWithTheMastersEntriesWhateverHappens) {
         const bool from_server = kind == CmKind::rep || kind == CmKind::sidr_rep;
         master.send(kind, from_server ? server : client, from_server ? client : server);
         if (below(40) == 0)
-            master.gateway.controller().pin({ip(kBob), ip(kServer), Qpn{server.qpn}}, nullptr);
+            pin_qp(master.gateway.controller(), {ip(kBob), ip(kServer), Qpn{server.qpn}}, nullptr);
         if (below(100) == 0) master.wait(below(200));
         if (below(500) == 0) stream.emplace(master, standby);
         if (below(10) != 0) continue;

@@ -160,8 +160,8 @@ TEST(Share, APartHasOneRateOfEventsAndDropSamples) {
 
 void revoke_newest(Fabric& fabric, const Host& client, const Host& listener) {
     fabric.connect(client, listener);
-    fabric.gateway.controller().remove(
-        fabric.gateway.table().find({ip(client.address), ip(kServer), Qpn{listener.qpn}}));
+    remove_qp(fabric.gateway.controller(),
+              fabric.gateway.table().find({ip(client.address), ip(kServer), Qpn{listener.qpn}}));
 }
 
 bool has_told(const Fabric& fabric, const Host& host) {

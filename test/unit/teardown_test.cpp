@@ -169,7 +169,7 @@ TEST(Teardown, MonitorModeTellsNobody) {
 TEST(Teardown, ANewHandshakeWithTheSameIdsEndsIt) {
     Fabric fabric;
     fabric.connect(kClient, kListener);
-    fabric.gateway.controller().remove(fabric.connections()[0].ends[0].entry);
+    remove_qp(fabric.gateway.controller(), fabric.connections()[0].ends[0].entry);
     EXPECT_EQ(fabric.send(CmKind::rep, kListener, kClient), unknown_qp);
     fabric.connect(kClient, kListener);
     fabric.wait(10);
@@ -177,7 +177,7 @@ TEST(Teardown, ANewHandshakeWithTheSameIdsEndsIt) {
     EXPECT_EQ(fabric.send_data(kClient, kListener), forward);
 }
 
-TEST(Teardown, ItsRecordGoesOnElsewhereAndIsVacantToARelease1Reader) {
+TEST(Teardown, ItsRecordGoesOnElsewhere) {
     Fabric first;
     first.connect(kClient, kListener);
     first.reload(kNobody);
@@ -186,12 +186,12 @@ TEST(Teardown, ItsRecordGoesOnElsewhereAndIsVacantToARelease1Reader) {
     EXPECT_EQ(record[0], 0);
 
     Fabric second;
-    second.tables().is_standby = true;
+    second.tables().role = conntrack::GroupRole::standby;
     restore(second.tables(), std::array{conntrack::decode(record).value()});
     second.wait(100);
     EXPECT_THAT(take_kinds(second), IsEmpty());
     EXPECT_EQ(second.send_data(kClient, kListener), unknown_qp);
-    second.tables().is_standby = false;
+    second.tables().role = conntrack::GroupRole::master;
     second.wait(0.01);
     EXPECT_THAT(second.answer_ports, ElementsAre(1));
     EXPECT_EQ(second.send(cm_frame(CmKind::drep, kListener, kClient), 1), drep);
@@ -202,7 +202,7 @@ TEST(LateRej, NoneReachesAResponderThatMayBeEstablished) {
         [](Fabric& fabric) { fabric.send(CmKind::rtu, kClient, kListener); },
         [](Fabric& fabric) { fabric.send_data(kClient, kListener); },
         [](Fabric& fabric) {
-            fabric.gateway.controller().remove(fabric.connections()[0].ends[0].entry);
+            remove_qp(fabric.gateway.controller(), fabric.connections()[0].ends[0].entry);
             fabric.send(CmKind::rtu, kClient, kListener);
         },
         // In the rest, the requester first makes the gateway forget the connection.
