@@ -32,6 +32,7 @@ if parts == 'all'
         'unit/handshake_test.cpp',
         'unit/icrc_batch_test.cpp',
         'unit/link_protocol_test.cpp',
+        'unit/merge_test.cpp',
         'unit/mrc_test.cpp',
         'unit/non_roce_test.cpp',
         'unit/reliable_test.cpp',
@@ -61,6 +62,21 @@ test('unit', unit_tests, env: {'RC_PARAMS': 'seed=1'}, timeout: 600)
 if parts != 'all'
     subdir_done()
 endif
+
+# Thousands of them need an optimised build, which the other tests do not.
+histories = executable('histories',
+    files(
+        'histories/history_test.cpp',
+        'histories/process.cpp',
+        'histories/scenario_test.cpp',
+        'histories/site.cpp',
+        'histories/workload.cpp',
+    ),
+    dependencies: [ha, forward, gtest],
+    override_options: cold,
+    build_by_default: false,
+)
+test('histories', histories, timeout: 600)
 
 google_benchmark = dependency('benchmark', include_type: 'system', required: false, disabler: true)
 executable('micro_bench', 'bench/micro.cpp',
