@@ -15,6 +15,16 @@ def test_the_examples_are_valid(name):
     assert rocegate("check", ROOT / "conf" / name).returncode == 0
 
 
+@pytest.mark.parametrize("release", ["e3f13b0", "24c9444"])
+def test_the_configuration_and_policy_of_each_release_open(release):
+    result = rocegate("run", "--json", "--config", "rocegate.toml", "--duration", 0,
+                      cwd=ROOT / "test/data/conf" / release)
+    assert result.returncode == 0, result.stderr
+    summary = json.loads(result.stdout)
+    assert [each["name"] for each in summary["ports"]] == ["left", "right"]
+    assert [each["name"] for each in summary["partitions"]] == ["nvme", "training-a"]
+
+
 def test_check_shows_tables_and_reach(policy):
     report = json.loads(rocegate("check", "--json", policy()).stdout)
     assert [each["pkeys"] for each in report["endpoints"]] == [["0x0010"], ["0x8010"], ["0x0010"]]
