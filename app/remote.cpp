@@ -95,7 +95,7 @@ int status(const RemoteOptions& options) {
 
 int reload(const RemoteOptions& options) {
     const Json result = ask("reload", options);
-    const int status = result.value("refused_parts", Json()).empty() ? kSuccess : kNegative;
+    const int status = result.at("refused_parts").empty() ? kSuccess : kNegative;
     if (options.json) return status;
     for (const std::string& line : refusals_in(result)) show(stderr, "{}\n", line);
     for (const Json& warning : result.at("warnings"))

@@ -22,7 +22,7 @@ std::uint64_t sum(const Json& counts) {
 }
 
 void print_capabilities(const Json& ports) {
-    if (ports.empty() || !ports.front().contains("capabilities")) return;  // an older gateway
+    if (ports.empty()) return;
     fmt::print("\n{:<20} {:<16} {:>9} {:>5}  Supports\n", "Port", "Driver", "Max frame", "NUMA");
     for (const Json& port : ports) {
         const Json& can = port.at("capabilities");
@@ -46,7 +46,7 @@ void print_forwarding(const Json& status) {
         fmt::print("Routes: {}. Neighbours: {}.\n", count(status["router"], "routes"),
                    count(status["router"], "neighbours"));
     }
-    if (status.value("forwarding", "") != "tap") return;
+    if (status.at("forwarding") != "tap") return;
     fmt::print("A tap sends nothing, so the counts say what a gateway in line would do.\n");
     if (const std::uint64_t assumed = count(status, "assumed_qps")) {
         fmt::print("QPs whose handshake was assumed: {}. In line they would be unknown_qp.\n",
@@ -97,7 +97,7 @@ void print_group(const Json& group) {
                             ? "(this one) "
                             : fmt::format("(this one: {}) ", field(group, "reason")));
     for (const Json& peer : group.at("peers")) print_member(peer, "");
-    if (group.value("active_active", false))
+    if (group.at("active_active").get<bool>())
         fmt::print("The group is active-active, and this member {}.\n",
                    group.at("forwards") ? "forwards" : "does not forward");
     for (const Json& line : group.at("problems"))
@@ -126,10 +126,9 @@ void print_status(const Json& status) {
             "pass this gateway?\n",
             replies, rtus);
     }
-    // An older gateway has neither count.
-    if (const auto lost = status.value("lost_log_lines", std::uint64_t{0}))
+    if (const auto lost = count(status, "lost_log_lines"))
         fmt::print("Log lines lost: {}.\n", lost);
-    if (const auto lost = status.value("lost_audit_events", std::uint64_t{0}))
+    if (const auto lost = count(status, "lost_audit_events"))
         fmt::print("Events missing from the audit log: {}.\n", lost);
     print_forwarding(status);
     if (status.contains("flows")) {
@@ -157,7 +156,7 @@ void print_status(const Json& status) {
 
 std::vector<std::string> refusals_in(const Json& result) {
     std::vector<policy::Refusal> refusals;
-    for (const Json& each : result.value("refused_parts", Json()))
+    for (const Json& each : result.at("refused_parts"))
         refusals.push_back({each.at("part"), each.at("reason"), each.at("keeps_last_good")});
     return describe(refusals);
 }

@@ -30,7 +30,7 @@ Report parse_report(const std::string& value) {
         Report report{json.at("name"),    json.at("release"),  json.at("role"),
                       json.at("mode"),    json.at("revision"), json.at("refused_revision"),
                       json.at("problems")};
-        for (const Json& each : json.value("refused_parts", Json()))
+        for (const Json& each : json.at("refused_parts"))
             report.refused_parts[each.at("part")] = each.at("revision");
         return report;
     } catch (const Json::exception&) {
