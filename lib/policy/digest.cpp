@@ -1,7 +1,9 @@
 #include "policy/digest.hpp"
 
 #include <bit>
+#include <ranges>
 #include <string>
+#include <type_traits>
 
 #include "wire/crc32.hpp"
 
@@ -33,27 +35,67 @@ private:
     void add_one(const wire::Mac& mac) { add_bytes(mac.bytes); }
     void add_one(const wire::Guid& guid) { add(guid.value); }
     void add_one(const wire::Prefix& prefix) { add(prefix.address, prefix.length); }
-    void add_one(const Quota& quota) { add(quota.qps, quota.half_open, quota.cm_rate); }
-    void add_one(const Member& member) { add(member.endpoint, int{member.membership}); }
-    void add_one(const Endpoint& each) {
-        add(each.name, each.addresses, each.ports, each.vlans, each.macs, each.guids, each.quota);
+    void add_one(Duration time) { add(time.count()); }
+    template <typename Enum>
+    requires std::is_enum_v<Enum>
+    void add_one(Enum value) { add(static_cast<std::underlying_type_t<Enum>>(value)); }
+
+    // Each struct is unpacked whole, so that a new field does not compile until it is named here.
+    // Only places and warnings are left out, since they depend on the files' layout.
+    void add_one(const Quota& quota) {
+        const auto& [qps, half_open, cm_rate] = quota;
+        add(qps, half_open, cm_rate);
     }
-    void add_one(wire::ControlProtocol protocol) { add(static_cast<int>(protocol)); }
-    void add_one(const Exception& each) { add(each.protocols, each.addresses, each.peers); }
-    void add_one(const Partition& each) {
-        add(each.name, each.number, int{each.everyone}, each.members, each.learns,
-            each.first_in_tables, each.services, each.allowed, each.groups, each.rate, each.quota);
+    void add_one(const PartQuota& part) {
+        const auto& [name, quota] = part;
+        add(name, quota);
+    }
+    void add_one(const Member& member) {
+        const auto& [endpoint, membership] = member;
+        add(endpoint, membership);
+    }
+    void add_one(const Network& network) {
+        const auto& [name, place, id, vlans, vnis, vteps] = network;
+        add(name, id, vlans, vnis, vteps);
+    }
+    void add_one(const Endpoint& endpoint) {
+        const auto& [name, place, network, addresses, ports, vlans, macs, guids, has_derived_guids,
+                     host, quota, uses_any_port, part] = endpoint;
+        add(name, network, addresses, ports, vlans, macs, guids, has_derived_guids, host, quota,
+            uses_any_port, part);
+    }
+    void add_one(const Exception& exception) {
+        const auto& [place, protocols, addresses, peers] = exception;
+        add(protocols, addresses, peers);
+    }
+    void add_one(const Partition& partition) {
+        const auto& [name, place, number, network, everyone, members, learns, first_in_tables,
+                     services, allowed, groups, rate, quota] = partition;
+        add(name, number, network, everyone, members, learns, first_in_tables, services, allowed,
+            groups, rate, quota);
+    }
+    void add_one(const Model& model) {
+        const auto& [other, leaves_tunnelled_roce, monitors, idle_time, guid_guard_time,
+                     endpoint_quota, exceptions, networks, endpoints, partitions, parts,
+                     granted_vnis, granted_vlans, granted_addresses, granted_ports, warnings] =
+            model;
+        add(other, leaves_tunnelled_roce, monitors, idle_time, guid_guard_time, endpoint_quota,
+            exceptions, networks, endpoints, partitions, parts, granted_vnis,
+            granted_vlans.to_string(), granted_addresses, granted_ports);
+    }
+
+    template <typename First, typename Second>
+    void add_one(const std::pair<First, Second>& pair) {
+        add(pair.first, pair.second);
     }
     template <typename T>
     void add_one(const std::optional<T>& value) {
         add(value.has_value());
         if (value) add(*value);
     }
-    /// A list of one value or none gives the same bytes as an optional value does.
-    template <typename T>
-    void add_one(const std::vector<T>& values) {
+    void add_one(const std::ranges::sized_range auto& values) {
         add(values.size());
-        for (const T& value : values) add(value);
+        for (const auto& value : values) add(value);
     }
 
     std::uint32_t crc_ = 0;
@@ -63,30 +105,8 @@ private:
 }  // namespace
 
 std::uint64_t digest_of(const Model& model) {
-    using namespace std::string_literals;
     Digest digest;
-    digest.add(static_cast<int>(model.other), model.monitors, model.idle_time.count(),
-               model.endpoints, model.partitions);
-    // Gateways of different releases compare digests, so a key that the first release lacked
-    // counts only where it is used.
-    if (model.guid_guard_time != kDefaultGuidGuardTime)
-        digest.add("guid_guard_seconds"s, model.guid_guard_time.count());
-    if (!model.exceptions.empty()) digest.add("exception"s, model.exceptions);
-    for (const Endpoint& endpoint : model.endpoints) {
-        if (!endpoint.host.empty()) digest.add("host"s, endpoint.name, endpoint.host);
-    }
-    if (model.leaves_tunnelled_roce) digest.add("tunnelled_roce"s);
-    for (const PartQuota& part : model.parts) digest.add("part"s, part.name, part.quota);
-    for (const auto& [first, last] : model.granted_vnis) digest.add("vnis"s, first, last);
-    if (model.granted_vlans.any()) digest.add("vlans"s, model.granted_vlans.to_string());
-    if (!model.granted_ports.empty()) digest.add("ports"s, model.granted_ports);
-    for (const auto& [network, prefixes] : model.granted_addresses)
-        digest.add("addresses"s, network, prefixes);
-    if (model.networks.empty()) return digest.value();
-    for (const Network& each : model.networks)
-        digest.add(each.name, each.vlans, each.vnis, each.vteps);
-    for (const Endpoint& each : model.endpoints) digest.add(number(each.network));
-    for (const Partition& each : model.partitions) digest.add(number(each.network));
+    digest.add(model);
     return digest.value();
 }
 

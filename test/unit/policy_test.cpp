@@ -214,28 +214,108 @@ TEST(Policy, GuardsAGuidForTwelveHoursByDefault) {
               std::chrono::seconds(90));
 }
 
-TEST(Digest, IsThatOfTheFirstReleaseWhileNoNewKeyIsUsed) {
-    const auto policy = parse(R"(
-        other = "members"
-        limits = {idle_seconds = 30}
-        endpoint = [
-            {name = "a", addresses = ["192.0.2.1", "2001:db8::/64"], port = "left", vlan = 7, mac = "02:00:00:00:00:01"},
-            {name = "b", addresses = ["192.0.2.2"], mac = "02:00:00:00:00:02", guid = "0x10", max_qps = 5},
-            {name = "c", addresses = ["192.0.2.3"]}]
-        [[partition]]
-        name = "p"
-        pkey = 0x10
-        full = ["a"]
-        limited = ["b", "c"]
-        qps = "cm"
-        services = [4420]
-        allow = ["read"]
-        groups = ["233.252.0.1"]
-        rate = "1Gbit")");
-    EXPECT_EQ(digest_of(policy->model()), 0x8b538f8026U);
+constexpr std::string_view kEveryKey = R"(
+    other = "members"
+    mode = "enforce"
+    limits = {idle_seconds = 30, guid_guard_seconds = 40, max_qps = 51, max_half_open = 52, max_cm_rate = 53}
+    exception = [{protocols = ["bgp"], addresses = ["::1"], peers = ["::2"]}]
+    network = [{name = "red", vlans = [20], vnis = [5000], vteps = ["a"]}, {name = "blue", vlans = [30]}]
+    grant = [{addresses = ["10.0.0.0/8"], vlans = [100], ports = ["up"], networks = ["default"]}]
+    [[endpoint]]
+    name = "a"
+    addresses = ["192.0.2.1"]
+    port = "left"
+    vlan = 7
+    mac = "02:00:00:00:00:01"
+    guid = "0x10"
+    host = "h"
+    max_qps = 11
+    max_half_open = 12
+    max_cm_rate = 13
+    [[endpoint]]
+    name = "b"
+    addresses = ["192.0.2.2"]
+    port = "*"
+    [[endpoint]]
+    name = "c"
+    network = "red" # of c
+    addresses = ["192.0.2.4/31"]
+    [[partition]]
+    name = "p"
+    pkey = 0x20
+    full = ["a"]
+    limited = ["b"]
+    qps = "cm"
+    services = [4420]
+    allow = ["read"]
+    groups = ["233.252.0.1"]
+    rate = "1Gbit"
+    max_qps = 21
+    [[partition]]
+    name = "q"
+    network = "red" # of q
+    pkey = 0x30)";
+
+TEST(Digest, ChangesWithEveryKeyAndNotWithTheLayout) {
+    const std::vector<std::pair<std::string, std::string>> edits{
+        {R"("members")", "'drop'"},
+        {"enforce", "monitor"},
+        {"idle_seconds = 30", "idle_seconds = 31"},
+        {"= 40", "= 41"},
+        {"= 51", "= 61"},
+        {"= 52", "= 62"},
+        {"= 53", "= 63"},
+        {"bgp", "bfd"},
+        {"::1", "::3"},
+        {"::2", "::3"},
+        {"blue", "green"},
+        {"[20]", "[21]"},
+        {"[5000]", "[5001]"},
+        {R"(vteps = ["a"])", "vteps = ['b']"},
+        {"10.0.0.0/8", "10.0.0.0/9"},
+        {"[100]", "[101]"},
+        {"[100]", "[100], vnis = [6000]"},
+        {R"("up")", "'down'"},
+        {R"("default")", "'red'"},
+        {R"("c")", "'d'"},
+        {"192.0.2.1", "192.0.2.9"},
+        {"/31", "/30"},
+        {"left", "right"},
+        {R"(port = "*")", ""},
+        {"vlan = 7", "vlan = 8"},
+        {"00:01", "00:02"},
+        {"0x10", "0x11"},
+        {R"("h")", "'g'"},
+        {"= 11", "= 14"},
+        {"= 12", "= 14"},
+        {"= 13", "= 14"},
+        {R"("red" # of c)", "'blue'"},
+        {R"("p")", "'r'"},
+        {"0x20", "0x21"},
+        {R"(full = ["a"])", "full = ['a', 'b']"},
+        {R"(limited = ["b"])", ""},
+        {R"("cm")", "'learn'"},
+        {"4420", "4421"},
+        {"read", "write"},
+        {"233.252.0.1", "233.252.0.2"},
+        {"1Gbit", "2Gbit"},
+        {"= 21", "= 22"},
+        {R"("red" # of q)", "'blue'"},
+    };
+    const std::string whole(kEveryKey);
+    const auto digest = [](const std::string& text) { return digest_of(parse(text)->model()); };
+    std::set digests{digest(whole)};
+    for (const auto& [from, to] : edits) {
+        const std::string text = std::string(whole).replace(whole.find(from), from.size(), to);
+        EXPECT_TRUE(digests.insert(digest(text)).second) << from << " -> " << to;
+    }
+    EXPECT_NE(digest("tunnelled_roce = 'drop'"), digest("tunnelled_roce = 'other'"));
+    EXPECT_NE(digest("limits = {max_qps = 5}"), digest("limits = {max_qps = 6}"));
+    EXPECT_EQ(digest_of(policy::parse_policy("# moved\n\n" + whole, "other.toml")->model()),
+              digest(whole));
 }
 
-TEST(Digest, AndTheDifferenceBothSeeEveryNewKey) {
+TEST(Digest, AndTheDifferenceBothSeeBindingsAndExceptions) {
     const std::string bound = std::string(kOneHost) + "port = 'x'\n";
     const std::string exception = bound + "[[exception]]\naddresses = ['::1']\nprotocols = ";
     const std::vector<std::pair<std::string, std::string>> cases{
