@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from namespace import Namespace
-from paths import ROCEGATE
 from process import Gateway, wait_until
 
 SIDES = ("left", "right")
@@ -49,7 +48,7 @@ class Segments(ExitStack):
         return f"198.51.100.{list(self._homes).index(name) + 1}" if is_apart else "127.0.0.1"
 
     def join(self, name: str, policy: Path, priority: int, guid: int, *options: object,
-             key: str = "the key of the tests' group", binary: Path = ROCEGATE) -> Gateway:
+             key: str = "the key of the tests' group") -> Gateway:
         """Starts a member. One of the same name gets the same cables."""
         home = self._homes.get(name, self.namespace)
         if name not in self._wired:
@@ -64,8 +63,7 @@ class Segments(ExitStack):
         return self.enter_context(Gateway(
             "--policy", policy, "--port", f"left={name}-left", "--port", f"right={name}-right",
             "--ha-priority", priority, "--ha-guid", f"{guid:#018x}", "--ha-key", key_file,
-            "--ha-listen", f"{self._address_of(name)}:0", *options, prefix=home.prefix,
-            binary=binary))
+            "--ha-listen", f"{self._address_of(name)}:0", *options, prefix=home.prefix))
 
 
 def wait_for_master(master: Gateway, *standbys: Gateway) -> None:
