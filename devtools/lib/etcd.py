@@ -1,9 +1,11 @@
-"""Debian's etcd, as one member of a cluster."""
+"""Debian's etcd, alone or as a cluster of three."""
 
 import json
+import signal
 import socket
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,6 +52,15 @@ class Etcd:
             self.process.__exit__()
         self.process = None
 
+    def freeze(self) -> None:
+        """Its sockets stay open, and nothing answers on them."""
+        assert self.process
+        self.process.child.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        assert self.process
+        self.process.child.send_signal(signal.SIGCONT)
+
     def __enter__(self) -> Self:
         return self
 
@@ -63,3 +74,60 @@ class Etcd:
     def put(self, value: bytes, key: str = "policy") -> Any:
         answer = self.ctl("put", "--write-out=json", key, *([] if value else [""]), input=value)
         return json.loads(answer)["header"]["revision"]
+
+
+class Cluster:
+    """Three members. One that was killed rejoins with its start()."""
+
+    def __init__(self, folder: Path, *options: object, prefix: Sequence[str] = ()) -> None:
+        self.members = [Etcd(folder / name, prefix=prefix) for name in "abc"]
+        peers = ",".join(f"{each.folder.name}={each.peer}" for each in self.members)
+        for member in self.members:
+            member.options = ("--initial-cluster", peers, *options)
+
+    @property
+    def url(self) -> str:
+        return self.url_from(self.members[0])
+
+    def url_from(self, first: Etcd) -> str:
+        """A URL of all members, with which a client tries this one first."""
+        members = sorted(self.members, key=lambda each: each is not first)
+        return f"etcd://{','.join(each.address for each in members)}/policy"
+
+    def start(self) -> None:
+        # None serves before a majority runs.
+        for member in self.members:
+            member.launch()
+        for member in self.members:
+            member.wait()
+
+    def leader(self) -> Etcd:
+        """Waits until a member that answers says that it leads."""
+        found: list[Etcd] = []
+
+        def find() -> bool:
+            found.extend(filter(self._leads, self.members))
+            return bool(found)
+
+        wait_until(find, "etcd's leader")
+        return found[0]
+
+    @staticmethod
+    def _leads(member: Etcd) -> bool:
+        with suppress(subprocess.CalledProcessError):
+            if member.process:
+                status = json.loads(member.ctl(
+                    "endpoint", "status", "--write-out=json", "--dial-timeout=1s",
+                    "--command-timeout=1s", stderr=subprocess.DEVNULL))[0]["Status"]
+                return bool(status.get("leader") == status["header"]["member_id"])
+        return False
+
+    def kill(self) -> None:
+        for member in self.members:
+            member.kill()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
