@@ -22,10 +22,21 @@ using fleet::Revision;
 namespace {
 
 struct Survey {
-    Revision latest;
-    Revision wanted;
+    Revision latest = 0;
+    Revision wanted = 0;
+    /// The policy when the survey began, unless a revision was asked for.
+    std::optional<fleet::Head> head;
     std::vector<Report> gateways;
+    bool is_etcd_full = false;
 
+    /// A removal from a full etcd leaves the revision as it was. A gateway has it if it read the
+    /// policy later, or found no more parts than there are now.
+    bool has_wanted(const Report& gateway) const {
+        if (!head) return std::max(gateway.revision, gateway.as_of) >= wanted;
+        // With no `as_of`, the gateway runs from its cache and has not counted the parts.
+        return gateway.as_of >= head->as_of || (gateway.as_of != 0 && gateway.revision >= wanted &&
+                                                gateway.part_keys <= head->part_keys);
+    }
     /// Parts that were refused earlier are somebody else's concern.
     bool refuses_wanted_part(const Report& gateway) const {
         return std::ranges::any_of(gateway.refused_parts,
@@ -33,15 +44,26 @@ struct Survey {
     }
     std::size_t applied() const {
         return std::ranges::count_if(gateways, [&](const Report& each) {
-            return wanted != 0 && each.revision >= wanted && !refuses_wanted_part(each);
+            return wanted != 0 && has_wanted(each) && !refuses_wanted_part(each);
         });
     }
     bool is_refused() const {
         return std::ranges::any_of(gateways, [&](const Report& each) {
-            return (each.revision < wanted && latest >= wanted &&
+            return (!has_wanted(each) && latest >= wanted && latest != 0 &&
                     each.refused_revision == latest) ||
                    (wanted != 0 && refuses_wanted_part(each));
         });
+    }
+    /// A full etcd takes no reports, so a gateway may be missing from the list.
+    bool is_done(std::size_t expected) const {
+        return !is_etcd_full && applied() >= std::max(gateways.size(), expected);
+    }
+
+    void update(fleet::Etcd& etcd, const std::string& key) {
+        const fleet::Head now = head_of_policy(etcd, key, wanted == 0);
+        latest = now.revision;
+        if (wanted == 0 && latest != 0) wanted = head.emplace(now).revision;
+        gateways = read_registry(etcd, key);
     }
 };
 
@@ -90,14 +112,23 @@ int push(const FleetOptions& options) {
     policy::PartSet parts = fleet::Mirror::parts_under(location.key);
     fleet::Etcd etcd(location);
     fleet::Mirror mirror(location.key);
+    std::optional<fleet::Mirror::Version> unanswered_at;
     const auto [is_written, revision] =
         fleet::retry_on_conflict([&]() -> std::optional<fleet::Etcd::Outcome> {
             mirror.refresh(etcd, !bundle.base.grants.empty());
+            if (unanswered_at) {
+                const Revision base = mirror.version().base;
+                if (base != unanswered_at->base && mirror.value() == bundle.value)
+                    return {{true, base}};
+                require_no_change(mirror, *unanswered_at);
+            }
             const Revision present = mirror.version().revision();
             if (options.revision.value_or(present) != present) return {{false, present}};
             parts = parts_with(bundle.base, mirror, location.key);
             if (!mirror.parts().empty()) policy = parts.compose(bundle.base);
+            const auto earlier = std::exchange(unanswered_at, mirror.version());
             const fleet::Etcd::Outcome outcome = mirror.write_base(etcd, bundle.value);
+            unanswered_at = earlier;
             return outcome.is_written ? std::optional(outcome) : std::nullopt;
         });
     for (const auto& warnings : {describe(parts.refusals()), policy::abridged(lint(*policy))}) {
@@ -121,28 +152,36 @@ int show_fleet(const FleetOptions& options) {
     const fleet::Location location(options.url, options.etcd);
     fleet::Etcd etcd(location);
     const Time end = steady_now() + from_seconds(options.timeout);
-    std::optional<Revision> wanted = options.revision;
-    Survey survey;
-    const auto is_done = [&] {
-        return survey.applied() >= std::max(survey.gateways.size(), options.expected);
+    Survey survey{.wanted = options.revision.value_or(0)};
+    // Asking for alarms writes to etcd's log, so it is done only before and after the wait.
+    const auto look_for_alarm = [&] {
+        etcd.choose_member(location.key);
+        survey.is_etcd_full = etcd.is_full();
     };
+    fleet::retry_while_unavailable(look_for_alarm);
     for (;; std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
-        survey.latest = fleet::revision_of_policy(etcd, location.key);
-        if (!wanted && survey.latest != 0) wanted = survey.latest;
-        survey.wanted = wanted.value_or(0);
-        survey.gateways = read_registry(etcd, location.key);
-        if (!options.wait || is_done() || survey.is_refused() || steady_now() >= end) break;
+        fleet::retry_while_unavailable([&] { survey.update(etcd, location.key); });
+        if (!options.wait || survey.is_etcd_full || survey.is_done(options.expected) ||
+            survey.is_refused() || steady_now() >= end)
+            break;
     }
+    if (options.wait && !survey.is_etcd_full) fleet::retry_while_unavailable(look_for_alarm);
+    if (survey.is_etcd_full) {
+        fmt::print(stderr, "warning: gateways cannot report, so this list may be out of date; {}\n",
+                   fleet::kCureForFullEtcd);
+    }
+    const bool is_done = survey.is_done(options.expected);
     if (options.json) {
         Json gateways = Json::array();
         for (const Report& each : survey.gateways) gateways.push_back(to_json(each));
-        fmt::print(
-            "{}\n",
-            to_line({{"revision", survey.latest}, {"applied", is_done()}, {"gateways", gateways}}));
+        fmt::print("{}\n", to_line({{"revision", survey.latest},
+                                    {"applied", is_done},
+                                    {"etcd_full", survey.is_etcd_full},
+                                    {"gateways", gateways}}));
     } else {
         print(survey);
     }
-    return !options.wait || is_done() ? kSuccess : kNegative;
+    return !options.wait || is_done ? kSuccess : kNegative;
 }
 
 }  // namespace rocegate::app

@@ -73,23 +73,67 @@ Effect change_directory(const TenantOptions& options, const PartText& text, Warn
     return effect;
 }
 
-Effect change_etcd(const TenantOptions& options, const PartText& text, Json& revision,
-                   Warnings& warnings) {
+struct Change {
+    Effect effect{};
+    Json revision;  // null for a directory
+    bool is_etcd_full = false;
+};
+
+Change add_to_etcd(const TenantOptions& options, const std::string& text, Warnings& warnings) {
     const fleet::Location location(options.policy, options.etcd);
     fleet::Etcd etcd(location);
     fleet::Mirror mirror(location.key);
     PartSet parts = fleet::Mirror::parts_under(location.key);
     Effect effect{};
-    revision = fleet::retry_on_conflict([&]() -> std::optional<fleet::Etcd::Outcome> {
-                   mirror.refresh(etcd, true);
-                   effect = effect_on(mirror.parts(), options, text);
-                   if (text && needs_check(effect))
-                       warnings = judge(options.name, *text, mirror.base(), mirror.parts(), parts);
-                   if (!writes(effect)) return {{false, mirror.version().revision()}};
-                   const auto outcome = mirror.write_part(etcd, options.name, text);
-                   return outcome.is_written ? std::optional(outcome) : std::nullopt;
-               }).revision;
-    return effect;
+    std::optional<fleet::Mirror::Version> unanswered_at;
+    const auto outcome = fleet::retry_on_conflict([&]() -> std::optional<fleet::Etcd::Outcome> {
+        mirror.refresh(etcd, true);
+        const Effect needed = effect_on(mirror.parts(), options, text);
+        if (unanswered_at) {
+            if (needed == Effect::unchanged)
+                return {{true, mirror.parts().at(options.name).written}};
+            require_no_change(mirror, *unanswered_at);
+        }
+        effect = needed;
+        if (needs_check(effect))
+            warnings = judge(options.name, text, mirror.base(), mirror.parts(), parts);
+        if (!writes(effect)) return {{false, mirror.version().revision()}};
+        const auto earlier = std::exchange(unanswered_at, mirror.version());
+        const auto written = mirror.write_part(etcd, options.name, text);
+        unanswered_at = earlier;
+        return written.is_written ? std::optional(written) : std::nullopt;
+    });
+    return {effect, outcome.revision};
+}
+
+Change remove_from_etcd(const TenantOptions& options) {
+    const fleet::Location location(options.policy, options.etcd);
+    fleet::Etcd etcd(location);
+    fleet::Mirror mirror(location.key);
+    Change change{Effect::absent};
+    const auto outcome = fleet::retry_on_conflict([&]() -> std::optional<fleet::Etcd::Outcome> {
+        mirror.refresh(etcd, true);
+        if (!mirror.parts().contains(options.name))
+            return {{false, change.is_etcd_full ? mirror.as_of() : mirror.version().revision()}};
+        // If the answer is lost, the next attempt finds the part gone.
+        change.effect = Effect::removed;
+        if (change.is_etcd_full) return mirror.erase_part(etcd, options.name);
+        try {
+            const auto written = mirror.write_part(etcd, options.name, std::nullopt);
+            if (written.is_written) return written;
+        } catch (const fleet::EtcdFull&) {
+            change.is_etcd_full = true;
+        }
+        return std::nullopt;
+    });
+    change.revision = outcome.revision;
+    return change;
+}
+
+Change apply_change(const TenantOptions& options, const PartText& text, Warnings& warnings) {
+    if (!fleet::Location::is_url(options.policy))
+        return {change_directory(options, text, warnings)};
+    return text ? add_to_etcd(options, *text, warnings) : remove_from_etcd(options);
 }
 
 int change_tenant(const TenantOptions& options, const PartText& text) {
@@ -100,11 +144,13 @@ int change_tenant(const TenantOptions& options, const PartText& text) {
                                   "is there already, with the same text",
                                   "is there already, with another text; --replace changes it",
                                   "is not there"};
-    Json revision;
     Warnings warnings;
-    const bool is_in_etcd = fleet::Location::is_url(options.policy);
-    const Effect effect = is_in_etcd ? change_etcd(options, text, revision, warnings)
-                                     : change_directory(options, text, warnings);
+    const auto [effect, revision, is_etcd_full] = apply_change(options, text, warnings);
+    if (is_etcd_full) {
+        warnings.push_back(
+            fmt::format("gateways apply the removal, but cannot report it until etcd has space; {}",
+                        fleet::kCureForFullEtcd));
+    }
     for (const std::string& each : warnings) fmt::print(stderr, "warning: {}\n", printable(each));
     const auto index = static_cast<std::size_t>(effect);
     if (options.json) {
@@ -113,8 +159,10 @@ int change_tenant(const TenantOptions& options, const PartText& text) {
                                     {"revision", revision}}));
     } else {
         const std::string next =
-            is_in_etcd ? fmt::format(" The policy's revision is {}.", to_line(revision))
-                       : " Reload the gateway to apply it.";
+            revision.is_null()
+                ? " Reload the gateway to apply it."
+                : fmt::format(" {} revision is {}.",
+                              is_etcd_full ? "The removal's" : "The policy's", to_line(revision));
         show("Tenant {} {}.{}\n", options.name, kPhrases.at(index), writes(effect) ? next : "");
     }
     return effect < Effect::exists ? kSuccess : kNegative;
@@ -128,7 +176,7 @@ PartInputs read_parts(const TenantOptions& options) {
     const fleet::Location location(options.policy, options.etcd);
     fleet::Etcd etcd(location);
     fleet::Mirror mirror(location.key);
-    mirror.refresh(etcd, true);
+    fleet::retry_while_unavailable([&] { mirror.refresh(etcd, true); });
     if (mirror.version().base == 0) mirror.base();  // which says what is missing
     return mirror.parts();
 }

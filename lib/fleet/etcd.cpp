@@ -1,5 +1,6 @@
 #include "fleet/etcd.hpp"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -20,7 +21,10 @@ constexpr long kAnswerSeconds = 8;
 /// A connection can die without notice, so a watch is renewed at this interval.
 constexpr long kWatchSeconds = 5;
 constexpr std::size_t kLongestAnswer = 2 * kMaxTextFileBytes;
+constexpr Duration kPromptAnswer = std::chrono::seconds(1);
 constexpr long kHttpOk = 200;
+constexpr long kHttpRequestTimeout = 408;
+constexpr long kHttpServerError = 500;
 
 /// The JSON form of protocol buffers leaves zeros out, and has 64-bit numbers as text.
 std::int64_t number_at(const Json& json, const char* pointer) {
@@ -44,6 +48,12 @@ Json range_of(const std::string& folder) {
 
 /// The error in etcd's answer, or empty if there is none.
 std::string complaint_in(const Json& answer, long status, const std::string& body) {
+    // This refusal is plain text, and comes before the JSON gateway sees the request.
+    if (status != kHttpOk && body.starts_with("CommonName of client")) {
+        return "with its roles on, etcd's JSON gateway refuses a client certificate that has a "
+               "common name (CN); give --etcd-cert one without a CN, and log in with --etcd-user "
+               "and --etcd-password-file";
+    }
     // Since etcd 3.6, only the errors of a stream are under "error".
     const char* const key = status != kHttpOk && !answer.contains("error") ? "message" : "error";
     if (!answer.is_object() || (status != kHttpOk && !answer.contains(key))) {
@@ -190,10 +200,12 @@ Json Etcd::ask(const char* method, const std::string& request, Reply& reply) {
         curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
         curl_easy_getinfo(curl_.get(), CURLINFO_REQUEST_SIZE, &bytes_sent);
         std::string complaint;
+        bool may_recover = location_.members.size() > 1;
         if (result == CURLE_OK || (reply.watches > 0 && !body.empty())) {
             Json json = Json::parse(body.substr(0, body.find('\n')), is_shallow, false);
             complaint = complaint_in(json, status, body);
             if (complaint.empty()) return json;
+            may_recover = status >= kHttpServerError || status == kHttpRequestTimeout;
         } else {
             complaint = curl_error_[0] != 0 ? curl_error_.c_str() : curl_easy_strerror(result);
         }
@@ -201,7 +213,27 @@ Json Etcd::ask(const char* method, const std::string& request, Reply& reply) {
         // A write that may have got through is not repeated.
         const bool had_no_effect =
             bytes_sent == 0 || complaint.find("no leader") != std::string::npos;
-        if (--left == 0 || !had_no_effect) throw EtcdError("etcd at {}: {}", member, complaint);
+        if (--left > 0 && had_no_effect) continue;
+        if (absl::StrContains(complaint, "database space exceeded"))
+            throw EtcdFull("etcd at {}: {}; {}", member, complaint, kCureForFullEtcd);
+        // A compaction can overtake a read of several keys at one revision.
+        if (may_recover || absl::StrContains(complaint, "has been compacted"))
+            throw EtcdUnavailable("etcd at {}: {}", member, complaint);
+        throw EtcdError("etcd at {}: {}", member, complaint);
+    }
+}
+
+void Etcd::choose_member(const std::string& key) {
+    if (location_.members.size() == 1) return;
+    const auto usual_limit = std::exchange(time_limit_, kPromptAnswer);
+    const absl::Cleanup restore = [&] { time_limit_ = usual_limit; };
+    for (std::size_t left = location_.members.size(); left > 0; --left) {
+        try {
+            get(key, Wanted::revision);
+            return;
+        } catch (const EtcdUnavailable&) {
+            // If all are slow, the next call gives one of them the usual time.
+        }
     }
 }
 
@@ -260,6 +292,17 @@ Etcd::Outcome Etcd::put(const std::string& key, const std::string& value,
     Transaction transaction{.writes = {{key, value}}, .lease = lease};
     if (expected) transaction.keys_at = {{key, *expected}};
     return commit(transaction);
+}
+
+Etcd::Outcome Etcd::erase(const std::string& key) {
+    const Json answer = call("kv/deleterange", {{"key", absl::Base64Escape(key)}});
+    return {number_at(answer, "/deleted") > 0, number_at(answer, "/header/revision")};
+}
+
+bool Etcd::is_full() {
+    const Json alarms = call("maintenance/alarm", {{"action", "GET"}}).value("alarms", Json());
+    return std::any_of(alarms.begin(), alarms.end(),
+                       [](const Json& each) { return each.value("alarm", "") == "NOSPACE"; });
 }
 
 Etcd::News Etcd::await_change(const std::string& key, const std::optional<std::string>& folder,

@@ -20,6 +20,24 @@ public:
     using InputError::InputError;
 };
 
+/// A member is silent, or the cluster has no leader. A later call may succeed, and a write that
+/// failed in this way may still take effect.
+class EtcdUnavailable : public EtcdError {
+public:
+    using EtcdError::EtcdError;
+};
+
+/// etcd is at its space quota. It still serves reads and watches, logs users in, renews and revokes
+/// leases, and takes erase(). The write that reaches the quota may have taken effect.
+class EtcdFull : public EtcdError {
+public:
+    using EtcdError::EtcdError;
+};
+
+inline constexpr std::string_view kCureForFullEtcd =
+    "etcd is at its space quota: run etcdctl compact, defrag and alarm disarm, or raise its "
+    "--quota-backend-bytes and disarm the alarm";
+
 /// A client of etcd's v3 API, through the JSON gateway that every server has. It is for one thread
 /// at a time. Each call throws EtcdError, and the next one then tries another member.
 class Etcd {
@@ -61,6 +79,10 @@ public:
     /// Sets the time limit of each later call. An empty value restores the default.
     void set_time_limit(std::optional<Duration> limit) { time_limit_ = limit; }
 
+    /// Moves on to a member that reads this key promptly, if there is one, so that a frozen member
+    /// does not cost the next call its whole time limit.
+    void choose_member(const std::string& key);
+
     Item get(const std::string& key, Wanted wanted = Wanted::value);
     Listing list(const std::string& folder, const Filter& filter);
 
@@ -69,6 +91,13 @@ public:
     /// One transaction, which writes only if the key is at `expected`, where that is given.
     Outcome put(const std::string& key, const std::string& value,
                 std::optional<Revision> expected = std::nullopt, Lease lease = 0);
+
+    /// Deletes a key with no transaction, since some releases of etcd refuse all of those when
+    /// full. The revision is the cluster's afterwards.
+    Outcome erase(const std::string& key);
+
+    /// Whether the alarm for the space quota is up.
+    bool is_full();
 
     /// Returns when the key or the folder may have changed since that revision, or after some
     /// seconds.

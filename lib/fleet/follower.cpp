@@ -117,6 +117,8 @@ void Follower::take(const Apply& apply, bool is_forced) {
     const std::lock_guard lock(mutex_);
     seen_ = {mirror_.version(), mirror_.as_of(), mirror_.has_parts()};
     policy_status_.revision = revision;
+    policy_status_.as_of = mirror_.as_of();
+    policy_status_.part_keys = mirror_.version().part_keys;
     policy_status_.refused_revision = 0;
     policy_status_.refusal.clear();
 }
@@ -124,6 +126,7 @@ void Follower::take(const Apply& apply, bool is_forced) {
 bool Follower::await_change(Etcd& etcd) const {
     // Looking at every part is work for etcd, so it is done only after about a minute's silence.
     constexpr int kWatchesBetweenLooks = 12;
+    etcd.choose_member(location_.key);
     const Etcd::Item base = etcd.get(location_.key, Etcd::Wanted::revision);
     std::unique_lock lock(mutex_);
     // Any other revision counts, since a cluster that is restored from a snapshot goes back to
@@ -143,6 +146,7 @@ bool Follower::await_change(Etcd& etcd) const {
         if (const auto what = etcd.await_change(location_.key, folder, base.as_of);
             what != Etcd::News::none)
             return what == Etcd::News::change;
+        etcd.choose_member(location_.key);
     }
     return false;
 }

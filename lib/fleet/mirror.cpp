@@ -11,9 +11,10 @@
 namespace rocegate::fleet {
 
 // The marker is the folder's own key, with no name behind it. It is written with each change of a
-// part, so that a removal too gives the policy a higher revision.
+// part, so that a removal too gives the policy a higher revision. A full etcd refuses to write it.
 
 void Mirror::refresh(Etcd& etcd, bool needs_parts) {
+    etcd.choose_member(key_);
     Etcd::Item item = etcd.get(key_);
     const Revision since =
         std::exchange(is_whole_, false) && item.as_of >= base_.as_of ? base_.as_of : 0;
@@ -85,33 +86,67 @@ Etcd::Outcome Mirror::write_part(Etcd& etcd, const std::string& name,
     return etcd.commit(transaction);
 }
 
+Etcd::Outcome Mirror::erase_part(Etcd& etcd, const std::string& name) const {
+    return etcd.erase(folder_ + '/' + name);
+}
+
 Etcd::Outcome Mirror::write_base(Etcd& etcd, const std::string& value) const {
     Etcd::Transaction transaction = unless_changed();
     transaction.writes = {{key_, value}};
     return etcd.commit(transaction);
 }
 
-Revision revision_of_policy(Etcd& etcd, const std::string& key) {
-    Mirror::Version version{etcd.get(key, Etcd::Wanted::revision).revision};
+Head head_of_policy(Etcd& etcd, const std::string& key, bool counts_parts) {
+    etcd.choose_member(key);
+    const Etcd::Item base = etcd.get(key, Etcd::Wanted::revision);
+    const std::string folder = Mirror::folder_of(key);
+    Mirror::Version version{base.revision};
     try {
-        version.newest_part =
-            etcd.get(Mirror::folder_of(key) + '/', Etcd::Wanted::revision).revision;
+        version.newest_part = etcd.get(folder + '/', Etcd::Wanted::revision).revision;
+        if (counts_parts)
+            version.part_keys = etcd.list(folder, {base.as_of, base.as_of, false}).count;
     } catch (const EtcdError& error) {
         if (!absl::StrContains(error.what(), "permission denied")) throw;
+        etcd.choose_member(key);
     }
-    return version.revision();
+    return {version.revision(), std::max(base.as_of, version.revision()), version.part_keys};
+}
+
+void retry_while_unavailable(const std::function<void()>& job) {
+    // An election takes a second or two with etcd's default timers.
+    constexpr std::chrono::seconds kPatience(10);
+    for (std::optional<Time> end;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+        try {
+            return job();
+        } catch (const EtcdUnavailable&) {
+            if (!end) end = steady_now() + kPatience;
+            if (steady_now() >= *end) throw;
+        }
+    }
 }
 
 Etcd::Outcome retry_on_conflict(const std::function<std::optional<Etcd::Outcome>()>& attempt) {
     constexpr std::chrono::seconds kPatience(60);
     std::minstd_rand random(std::random_device{}());
     for (const Time end = steady_now() + kPatience; steady_now() < end;) {
-        const Time start = steady_now();
-        if (const auto outcome = attempt()) return *outcome;
+        Time start;
+        std::optional<Etcd::Outcome> outcome;
+        retry_while_unavailable([&] {
+            start = steady_now();
+            outcome = attempt();
+        });
+        if (outcome) return *outcome;
         // Writers that pause for different times do not meet again.
         std::this_thread::sleep_for((steady_now() - start) * static_cast<int>(random() % 16) / 8);
     }
     throw EtcdError("other writers came first for {} s; nothing was changed", kPatience.count());
+}
+
+void require_no_change(const Mirror& mirror, const Mirror::Version& before) {
+    if (mirror.version() == before) return;
+    throw EtcdError(
+        "etcd did not answer the write, and another writer has changed the policy since; look at "
+        "the policy, and repeat the command if it is still needed");
 }
 
 }  // namespace rocegate::fleet

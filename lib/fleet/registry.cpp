@@ -32,6 +32,8 @@ Report parse_report(const std::string& value) {
                       json.at("problems")};
         for (const Json& each : json.at("refused_parts"))
             report.refused_parts[each.at("part")] = each.at("revision");
+        report.as_of = json.at("as_of");
+        report.part_keys = json.at("part_keys");
         return report;
     } catch (const Json::exception&) {
         return {.name = "?", .release = "?", .problems = {"its report cannot be read"}};
@@ -41,7 +43,10 @@ Report parse_report(const std::string& value) {
 class Reporter {
 public:
     explicit Reporter(const Location& location)
-        : etcd_(location), folder_(folder_of(location.key)) {}
+        : etcd_(location), folder_(folder_of(location.key)) {
+        // A frozen member must not use up the lease while another could renew it.
+        if (location.members.size() > 1) etcd_.set_time_limit(kRenewal);
+    }
 
     void update(const std::string& report) {
         if (steady_now() >= renew_at_) {
@@ -83,6 +88,8 @@ Json to_json(const Report& report) {
             {"role", report.role},
             {"mode", report.mode},
             {"revision", report.revision},
+            {"as_of", report.as_of},
+            {"part_keys", report.part_keys},
             {"refused_revision", report.refused_revision},
             {"refused_parts", refused_parts},
             {"healthy", report.problems.empty()},

@@ -20,6 +20,9 @@ struct Report {
     std::vector<std::string> problems;
     /// The revision at which each was written, by its name.
     std::map<std::string, Revision> refused_parts;
+    /// As in PolicyStatus.
+    Revision as_of = 0;
+    std::size_t part_keys = 0;
 };
 
 nlohmann::ordered_json to_json(const Report& report);

@@ -14,6 +14,8 @@ fleet::Report report_of(const runtime::Status& status, const std::string& name) 
                          .revision = policy_status.revision,
                          .refused_revision = policy_status.refused_revision,
                          .problems = {policy_status.refusal, policy_status.cache_error}};
+    report.as_of = policy_status.as_of;
+    report.part_keys = policy_status.part_keys;
     for (const policy::Refusal& each : status.refused_parts)
         report.refused_parts[each.part] = each.written;
     std::ranges::move(describe(status.refused_parts), std::back_inserter(report.problems));

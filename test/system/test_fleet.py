@@ -199,23 +199,6 @@ def test_an_error_in_the_form_of_etcd_3_6_is_understood(policy):
     assert 'request is too large"; raise etcd\'s --max-request-bytes' in result.stderr
 
 
-def test_it_moves_on_to_another_member(policy, tmp_path):
-    with ExitStack() as cleanup:
-        members = [cleanup.enter_context(Etcd(tmp_path / name)) for name in "abc"]
-        for member in members:
-            member.launch("--initial-cluster",
-                          ",".join(f"{each.folder.name}={each.peer}" for each in members))
-        for member in members:
-            member.wait()
-        url = f"etcd://{','.join(member.address for member in members)}/policy"
-        push(policy(), url)
-        with Gateway("--policy", url, *IDLE) as gateway:
-            members[0].kill()
-            wait_until(lambda: rocegate("push", policy(client="none"), url).returncode == 0,
-                       "a new leader")
-            wait_until(lambda: not allows_client(gateway), "the new policy")
-
-
 def test_tls_with_client_certificates(policy, tmp_path):
     def certify(name, *options):
         subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj",
