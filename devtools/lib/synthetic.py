@@ -24,12 +24,16 @@ def _headers(source: Host, destination: Host, ports: tuple[int, int], size: int,
             + struct.pack(">4H", *ports, 8 + size, variant))
 
 
-def roce(source: Host, destination: Host, qpn: int, payload: int, opcode: int = SEND) -> bytes:
+def roce(source: Host, destination: Host, qpn: int, payload: int | bytes,
+         opcode: int = SEND) -> bytes:
+    """A number as the payload stands for so many zeros."""
+    body = bytes(payload)
+
     def frame(variant: int) -> bytes:
         """The ICRC counts the variant fields as all ones."""
-        return (_headers(source, destination, (0xc000 + qpn, 4791), 16 + payload, variant)
+        return (_headers(source, destination, (0xc000 + qpn, 4791), 16 + len(body), variant)
                 + struct.pack(">BBHII", opcode, 0, 0xffff, (variant & 0xff) << 24 | qpn, 0)
-                + bytes(payload))
+                + body)
 
     return frame(0) + struct.pack("<I", zlib.crc32(b"\xff" * 8 + frame(0xffff)[14:]))
 
