@@ -13,6 +13,7 @@
 #include "base/printable.hpp"
 #include "base/text.hpp"
 #include "drivers/checks/checks.hpp"
+#include "ha/credentials.hpp"
 #include "ha/key_file.hpp"
 #include "mgmt/policy_file.hpp"
 #include "runtime/forwarding.hpp"
@@ -82,14 +83,16 @@ void check_own_files(const drivers::Host& host, const DoctorOptions& options,
     if (const Path& key = run.group.key_file; key && access(place_of(*key).c_str(), R_OK) == 0)
         check_secret(
             "group key", [&] { ha::read_key_file(place_of(*key)); }, findings);
-    if (!policy) {
-        fleet::Credentials etcd = run.etcd;
-        for (Path* file : {&etcd.password_file, &etcd.ca, &etcd.certificate, &etcd.key}) {
-            if (*file) *file = place_of(**file);
-        }
+    fleet::Credentials etcd = run.etcd;
+    for (Path* file : {&etcd.password_file, &etcd.ca, &etcd.certificate, &etcd.key}) {
+        if (*file) *file = place_of(**file);
+    }
+    if (!policy)
         check_secret(
             "etcd", [&] { const fleet::Location checked(run.policy, etcd); }, findings);
-    }
+    if (!run.group.peers.empty() || run.group.etcd)
+        check_secret(
+            "group", [&] { ha::etcd_of(run.group, run.policy, etcd); }, findings);
     for (const Path& file : {run.state, run.control, run.audit_log}) {
         if (file && !file->empty()) findings.push_back(check_writable(host, place_of(*file)));
     }

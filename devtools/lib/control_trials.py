@@ -1,12 +1,14 @@
 """The benchmark's measurements of handshakes, reloads and the adding of a tenant."""
 
 import json
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from active import ActiveGroup, wait_for_all
@@ -73,6 +75,15 @@ def group_handshake_rate(policy: Path, connections: int) -> float:
                 marks.append((status["seconds"], status["connections"]))
             generator.result()
     return float((marks[1][1] - marks[0][1]) / (marks[1][0] - marks[0][0]))
+
+
+def group_failover_time(policy: Path, capture: Path) -> float:
+    """The seconds from the master's death until a handshake that began then has passed."""
+    with Namespace() as namespace, ActiveGroup(namespace) as group, _wire(namespace, "p") as wire:
+        members = [group.join(n, policy, *(["--port", "p"] if n == 2 else IDLE)) for n in range(3)]
+        wait_for_all(members)
+        members[0].child.send_signal(signal.SIGSTOP)  # which closes no socket, like a power cut
+        return sum(_there_and_back(wire, frame) for frame in islice(read_pcap(capture), 3))
 
 
 def reload_under_handshakes(policy: Path, handshakes: Path, entries: int) -> tuple[float, float]:

@@ -99,7 +99,7 @@ std::array<double, 2> measure(RingPort& port, rte_mempool* pool, const Settings&
     control::ControlThread control(
         shared,
         std::make_unique<datapath::Ruleset>(policy::load_policy(settings.policy), datapath::Site()),
-        pairs, {{&worker.punt_queue()}, {&port}, [] { return false; }});
+        pairs, {{&worker.punt_queue()}, {&port}});
     std::array<double, 2> rates{};
     {
         const drivers::WorkerThreads thread({[&] { worker.run(); }});
