@@ -83,7 +83,8 @@ def group_failover_time(policy: Path, capture: Path) -> float:
         members = [group.join(n, policy, *(["--port", "p"] if n == 2 else IDLE)) for n in range(3)]
         wait_for_all(members)
         members[0].child.send_signal(signal.SIGSTOP)  # which closes no socket, like a power cut
-        return sum(_there_and_back(wire, frame) for frame in islice(read_pcap(capture), 3))
+        times = [_there_and_back(wire, frame) for frame in islice(read_pcap(capture), 3)]
+    return sum(times)
 
 
 def reload_under_handshakes(policy: Path, handshakes: Path, entries: int) -> tuple[float, float]:

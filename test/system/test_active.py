@@ -199,8 +199,8 @@ def test_without_etcd_a_whole_group_carries_on_and_no_other_confirms_anything(gr
     assert_refuses_requests(links[1], 7)
     carry_data(links[:2])
     group.etcd.start()
-    wait_until(lambda: not any("cut_off" in each.status()["ha"]["problems"] for each in members[:2]),
-               "the silent member to be left out")
+    for member in members[:2]:
+        wait_until(lambda: "cut_off" not in member.status()["ha"]["problems"], "the smaller set")
     connect([links[1], links[0], links[1]], 8)
 
 
