@@ -138,6 +138,7 @@ void finish(SignalWatch& signals, mgmt::Appliance& appliance, const runtime::Sta
 int run(const RunOptions& options) {
     SignalWatch signals;
     std::optional<persist::Store> store = open_store(options);
+    const bool has_state_file = store && store->records_at_most() > 0;
     std::optional<std::string> state;
     if (store) state = store->path().parent_path();
     mgmt::PolicyFile file(options.policy, state, signals.stop_token());
@@ -169,8 +170,10 @@ int run(const RunOptions& options) {
                                           *appliance.saver);
     }
     if (credentials) {
-        appliance.group.emplace(gateway.attachment(), *credentials,
-                                store && appliance.saver->status().restored > 0);
+        // A member of the set may have had no connections, and has then lost none.
+        appliance.group.emplace(
+            gateway.attachment(), *credentials,
+            has_state_file && (credentials->etcd || appliance.saver->status().restored > 0));
     }
     const auto read_status = [&] { return appliance.status(); };
     mgmt::Commands commands(appliance, event_log, source);

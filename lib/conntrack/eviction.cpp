@@ -118,6 +118,21 @@ bool admit_flow(Tables& tables, const NewFlow& fresh) {
     return has_room;
 }
 
+void evict_learned(Tables& tables, std::size_t entries, Slot& next) {
+    constexpr Slot kMostVisited = 1U << 16U;
+    for (Slot left = std::min(tables.flows.end_slot(), kMostVisited);
+         left > 0 && !tables.quotas.fits_table(static_cast<std::uint32_t>(entries)); --left) {
+        if (++next >= tables.flows.end_slot()) next = 0;
+        if (!tables.flows.is_live(next) || tables.flows[next].kind != Kind::learned) continue;
+        const QuotaOwner owner = tables.owner_of_flow(next);
+        if (tables.rules->policy().partition(owner.partition) == nullptr ||
+            tables.quotas.shortage(owner, 1) != Shortage::none) {
+            ++tables.statistics.evictions;
+            tables.remove_flow(next);
+        }
+    }
+}
+
 void review_full_owners(Tables& tables) {
     for (const auto& [owner, raised] : std::exchange(tables.full_owners, {})) {
         Relaxed<bool>* flag = flag_of_shortage(tables, owner);

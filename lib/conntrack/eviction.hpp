@@ -18,6 +18,10 @@ bool make_room_for_connection(Tables& tables, cm::Connection& connection);
 /// Adds a flow that belongs to no connection. Returns whether its frames may pass.
 bool admit_flow(Tables& tables, const NewFlow& fresh);
 
+/// Makes room in a member's table for its master's records, which know nothing of what the member
+/// has learned. It takes only from tenants that are at a limit, and `next` is where it goes on.
+void evict_learned(Tables& tables, std::size_t entries, flow::Slot& next);
+
 /// Lets the workers accept new QPs again from those who have room by now.
 void review_full_owners(Tables& tables);
 

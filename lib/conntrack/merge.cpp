@@ -82,13 +82,12 @@ bool has_taken_qp(const Tables& tables, const SavedConnection& offered, cm::Role
     });
 }
 
-bool can_keep(const Tables& tables, const Offer& offer, const SavedConnection& saved) {
-    const TableVersion birth = offer.birth.get();
-    const TableVersion forgotten =
-        tables.replication->tombstones.newest_forgotten(tenant_of(tables, RecordName::of(saved)));
-    if (offer.is_unversioned != 0 || (forgotten != TableVersion{} && birth <= forgotten))
-        return false;  // its tombstone may be lost
-    return !would_displace(tables, saved, birth != TableVersion{});
+bool can_keep(const Tables& tables, const Offer& offer, const SavedConnection& saved,
+              const Horizon& horizon) {
+    const bool may_have_lost_tombstone =
+        offer.is_unversioned != 0 ||
+        offer.alive_at.get() < horizon.of(tenant_of(tables, RecordName::of(saved)));
+    return !may_have_lost_tombstone && !would_displace(tables, saved, offer.is_own != 0);
 }
 
 /// Goes on with a teardown that another member began, unless this one is at it already.
@@ -126,14 +125,17 @@ void note_end(Tables& tables, const RecordName& name, Tombstone::Cause cause) {
 
 RecordId take_tombstone(Tables& tables, Tombstone tombstone) {
     ReplicationState& state = *tables.replication;
-    if (tombstone.count.get() <= state.tombstones.count_of(tombstone.name)) return kNoRecord;
+    const std::uint32_t known = state.tombstones.count_of(tombstone.name);
+    const bool is_newer = tombstone.count.get() > known;
+    // A member takes on its master's order, so that both forget the same ones.
+    if (!is_newer && (is_master(tables.role) || tombstone.count.get() < known)) return kNoRecord;
     const datapath::TenantKey tenant = tenant_of(tables, tombstone.name);
-    const RecordId id = find_named(tables, tombstone.name);
+    const RecordId id = is_newer ? find_named(tables, tombstone.name) : kNoRecord;
     if (id != kNoRecord) {
         // Where tombstones were forgotten, this one may be for an earlier use of the name.
         const bool is_certain = !is_master(tables.role) ||
                                 state.births[id] <= tombstone.made.get() ||
-                                state.tombstones.newest_forgotten(tenant) == TableVersion{};
+                                !state.tombstones.has_forgotten(tenant);
         end_record(tables, id, tombstone.cause == Tombstone::Cause::hosts && is_certain);
     }
     if (is_master(tables.role)) tombstone.made = PackedVersion::of(state.next_version());
@@ -153,15 +155,17 @@ bool would_displace(const Tables& tables, const SavedConnection& saved, bool out
 Offer offer_of(const Tables& tables, RecordId id) {
     const ReplicationState& state = *tables.replication;
     const SavedConnection saved = saved_form_of(tables, id);
-    return {
-        encode(saved),
-        saved.tunnel ? encode(SavedTunnel{SavedTunnel::owner_of(saved.connection), *saved.tunnel})
-                     : Record{},
-        wire::big_endian(state.tombstones.count_of(RecordName::of(saved))),
-        PackedVersion::of(state.births[id]), static_cast<std::uint8_t>(state.version.term == 0)};
+    return {encode(saved),
+            saved.tunnel
+                ? encode(SavedTunnel{SavedTunnel::owner_of(saved.connection), *saved.tunnel})
+                : Record{},
+            wire::big_endian(state.tombstones.count_of(RecordName::of(saved))),
+            PackedVersion::of(std::max(state.births[id], state.copied_at)),
+            static_cast<std::uint8_t>(state.births[id] != TableVersion{}),
+            static_cast<std::uint8_t>(state.version.term == 0)};
 }
 
-void take_offer(Tables& tables, const Offer& offer) {
+void take_offer(Tables& tables, const Offer& offer, const Horizon& horizon) {
     auto saved = decode(offer.record);
     const auto tunnel = decode_tunnel(offer.tunnel);
     if (!saved || saved->kind == SavedConnection::Kind::none ||
@@ -184,7 +188,7 @@ void take_offer(Tables& tables, const Offer& offer) {
         }
         return;
     }
-    if (can_keep(tables, offer, *saved)) {
+    if (can_keep(tables, offer, *saved, horizon)) {
         const Restored restored = restore(tables, {&*saved, 1}).front();
         if (restored.is_accepted) return note_birth(tables, restored.id);
     } else if (is_connection(*saved)) {
@@ -192,7 +196,7 @@ void take_offer(Tables& tables, const Offer& offer) {
     }
     note_end(tables, name, Tombstone::Cause::gateway);
     tables.identify(saved->connection);
-    if (is_connection(*saved)) tables.report(Change::Kind::revoked, saved->connection, state);
+    tables.report(Change::Kind::revoked, saved->connection, state);
 }
 
 }  // namespace rocegate::conntrack

@@ -12,7 +12,8 @@ struct Offer {
     Record record;
     Record tunnel;               // only if the record needs one
     wire::Be32 tombstone_count;  // of its name, in the member's table
-    PackedVersion birth;         // 0 unless that member admitted it
+    PackedVersion alive_at;      // any end of it is newer than this
+    std::uint8_t is_own;         // that member admitted it
     /// No group has written the member's table, so nothing tells whether this has ended since.
     std::uint8_t is_unversioned;
 };
@@ -32,7 +33,8 @@ bool would_displace(const Tables& tables, const SavedConnection& saved, bool out
 
 Offer offer_of(const Tables& tables, RecordId id);
 /// As the master, keeps what is offered unless it has ended. A connection that cannot be kept is
-/// ended towards its hosts. Throws InputError if the record is not valid.
-void take_offer(Tables& tables, const Offer& offer);
+/// ended towards its hosts. `horizon` is from when the member began to get the master's tombstones.
+/// Throws InputError if the record is not valid.
+void take_offer(Tables& tables, const Offer& offer, const Horizon& horizon);
 
 }  // namespace rocegate::conntrack

@@ -1,13 +1,21 @@
 #include "conntrack/replica.hpp"
 
 #include "base/error.hpp"
+#include "conntrack/eviction.hpp"
 #include "conntrack/reload.hpp"
 #include "conntrack/snapshot.hpp"
 
 namespace rocegate::conntrack {
 
+namespace {
+// The limits of one call, so that handshakes do not wait long.
+constexpr RecordId kMostVisited = 1U << 16U;
+constexpr std::size_t kMostChanged = 2048;
+}  // namespace
+
 Replica::Replica(Tables& tables) : tables_(tables), has_own_records_(tables.flows.size() > 0) {
     tables_.replication->tombstones.change_master();
+    tables_.replication->tombstones.set_merging(true);
 }
 
 void Replica::apply(std::span<const Tombstone> tombstones, std::span<const Update> updates) {
@@ -69,6 +77,7 @@ void Replica::apply(const Changes& changes) {
         records.push_back(saved);
         sources.push_back(theirs);
     }
+    evict_learned(tables_, kEntriesPerConnection * records.size(), next_to_evict_);
     const std::vector<Restored> results = restore(tables_, records);
     their_ids_.resize(end_record_id(tables_), kNoRecord);
     for (std::size_t i = 0; i < results.size(); ++i) {
@@ -103,7 +112,6 @@ std::vector<Tombstone> Replica::take_tombstones(std::size_t most) {
 }
 
 bool Replica::take_offers(std::size_t most, std::vector<Offer>& offers) {
-    constexpr RecordId kMostVisited = 1U << 16U;  // so that handshakes do not wait long
     if (has_offered_all_) return true;
     for (; !established_.empty() && offers.size() < most; established_.pop_back())
         offers.push_back(established_.back());
@@ -119,12 +127,24 @@ bool Replica::take_offers(std::size_t most, std::vector<Offer>& offers) {
     return has_offered_all_;
 }
 
-void Replica::drop_the_rest() {
-    for (RecordId id = 0; id < end_record_id(tables_); ++id) {
-        if (their_id_of(id) == kNoRecord) forget_record(tables_, id);
+bool Replica::drop_the_rest() {
+    const RecordId end = std::min(end_record_id(tables_), next_to_drop_ + kMostVisited);
+    for (std::size_t dropped = 0; next_to_drop_ < end && dropped < kMostChanged; ++next_to_drop_) {
+        if (their_id_of(next_to_drop_) != kNoRecord || !has_record(tables_, next_to_drop_))
+            continue;
+        forget_record(tables_, next_to_drop_);
+        ++dropped;
     }
+    if (next_to_drop_ < end_record_id(tables_)) return false;
+    next_to_drop_ = kNoRecord - kMostVisited;  // what is added from now on has been named
     has_own_records_ = false;
-    apply(Changes(deferred_.begin(), deferred_.end()));
+    apply(Changes(deferred_.begin(),
+                  std::next(deferred_.begin(), static_cast<std::ptrdiff_t>(
+                                                   std::min(deferred_.size(), kMostChanged)))));
+    if (!deferred_.empty()) return false;
+    tables_.replication->tombstones.set_merging(false);
+    retry_refused();
+    return true;
 }
 
 void Replica::before_reload(RecordId id, const datapath::Ruleset& next) {
@@ -135,21 +155,42 @@ void Replica::before_reload(RecordId id, const datapath::Ruleset& next) {
 }
 
 void Replica::after_reload() {
+    retry(refused_.size());
+}
+
+void Replica::retry_refused() {
+    constexpr std::size_t kMostAtOnce = 8 * kMostChanged;
+    if (refused_.empty()) return;
+    evict_learned(tables_, kEntriesPerConnection * std::min(refused_.size(), kMostChanged),
+                  next_to_evict_);
+    if (tables_.quotas.fits_table(kEntriesPerConnection)) retry(kMostAtOnce);
+}
+
+void Replica::retry(std::size_t most) {
     Changes retries;
+    std::vector<Time> times;
     for (const auto& [theirs, refused] : refused_) {
-        if (is_permitted(refused.saved, *tables_.rules))
-            retries.emplace_back(theirs, refused.saved);
+        if (retries.size() == most) break;
+        if (!is_permitted(refused.saved, *tables_.rules)) continue;
+        retries.emplace_back(theirs, refused.saved);
+        times.push_back(refused.since);
     }
     apply(retries);
+    for (std::size_t i = 0; i < retries.size(); ++i) {
+        if (const auto again = refused_.find(retries[i].first); again != refused_.end())
+            again->second.since = times[i];
+    }
 }
 
 void Replica::end_refused(Time before) {
     constexpr std::size_t kMostAtOnce = Tombstones::kMostInAccount / 2;  // so none is forgotten
     std::size_t ended = 0;
+    const bool has_room = tables_.quotas.fits_table(kEntriesPerConnection);
     absl::erase_if(refused_, [&](const auto& each) {
         const auto& [saved, since] = each.second;
         if (since >= before || saved.kind != SavedConnection::Kind::connection ||
-            !is_open(saved.connection.state) || ended == kMostAtOnce) {
+            !is_open(saved.connection.state) || ended == kMostAtOnce ||
+            (has_room && is_permitted(saved, *tables_.rules))) {
             return false;
         }
         note_end(tables_, RecordName::of(saved), Tombstone::Cause::gateway);

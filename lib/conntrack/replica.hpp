@@ -26,8 +26,9 @@ public:
     std::vector<Tombstone> take_tombstones(std::size_t most);
     /// Adds the next records that the master lacks. Returns whether those were the last.
     bool take_offers(std::size_t most, std::vector<Offer>& offers);
-    /// Removes whatever the stream has not named, once the master has had the offers.
-    void drop_the_rest();
+    /// Removes some of what the stream has not named, once the master has had the offers. Returns
+    /// whether that was the last.
+    bool drop_the_rest();
 
     // The master does not repeat its records, so a member keeps those that its own policy refuses
     // and tries them again after each reload.
@@ -36,6 +37,8 @@ public:
 
     /// How many of the master's records the member's policy or table has not taken.
     std::size_t refused() const { return refused_.size(); }
+    /// Tries some of them again, if the table has room by now.
+    void retry_refused();
     /// Makes tombstones for the connections among them that were refused before that time.
     void end_refused(Time before);
 
@@ -53,6 +56,7 @@ private:
     };
 
     void apply(const Changes& changes);
+    void retry(std::size_t most);
     /// Whether this member has seen the end of something that the master still takes to be open.
     bool has_ended_here(const SavedConnection& saved) const;
     bool would_displace_own(const SavedConnection& saved) const;
@@ -71,6 +75,8 @@ private:
     absl::btree_map<RecordId, SavedConnection> deferred_;
     Tombstones::Position next_tombstone_ = 0;
     RecordId next_offer_ = 0;
+    RecordId next_to_drop_ = 0;
+    flow::Slot next_to_evict_ = 0;
     bool has_offered_all_ = false;
     absl::flat_hash_set<RecordId> ended_by_master_;  // which tells the hosts itself
     std::vector<Offer> established_;                 // here, but not yet on the master

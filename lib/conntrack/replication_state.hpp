@@ -17,7 +17,11 @@ struct ReplicationState {
         return version = {term, version.term == term ? version.position + 1 : 1};
     }
 
+    /// Takes the version of the master or of the disk, whose records the table now has.
+    void adopt(TableVersion other) { version = copied_at = other; }
+
     TableVersion version;
+    TableVersion copied_at;  // the copies in the table had not ended by this version
     std::uint64_t term = 1;  // of this member, while it is the master
     Tombstones tombstones;
     /// By record, the version at which this member admitted it. It is 0 for a copy.

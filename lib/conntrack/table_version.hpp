@@ -13,7 +13,7 @@ struct TableVersion {
     /// Counts that master's decisions.
     std::uint64_t position = 0;
 
-    auto operator<=>(const TableVersion&) const = default;
+    auto operator<=>(const TableVersion&) const = default;  // NOLINT(*-nullptr): as for Guid
 };
 
 /// The same in messages and files.

@@ -43,12 +43,23 @@ void Tombstones::put(const Tombstone& tombstone, datapath::TenantKey tenant) {
         account.positions.insert(account.positions.end(), last_);
         account.forgotten = std::max(account.forgotten, tombstone.forgotten.get());
     });
-    if (operator_.positions.size() > most_in_account_) erase(*operator_.positions.begin(), true);
-    if (by_size_.empty()) return;
+    trim();
+}
+
+void Tombstones::set_merging(bool is_merging) {
+    is_merging_ = is_merging;
+    trim();
+}
+
+void Tombstones::trim() {
+    const std::size_t factor = is_merging_ ? 4 : 1;
+    while (operator_.positions.size() > factor * most_in_account_)
+        erase(*operator_.positions.begin(), true);
     // The tenant that has the most pays for the room, so one with an even share never does.
-    const auto [most, largest] = *by_size_.rbegin();
-    if (most > most_in_account_ || items_.size() - operator_.positions.size() > most_of_tenants_)
-        erase(*tenants_.at(largest).positions.begin(), true);
+    while (!by_size_.empty() &&
+           (by_size_.rbegin()->first > factor * most_in_account_ ||
+            items_.size() - operator_.positions.size() > factor * most_of_tenants_))
+        erase(*tenants_.at(by_size_.rbegin()->second).positions.begin(), true);
 }
 
 void Tombstones::erase(Position position, bool is_forgotten) {
@@ -66,10 +77,17 @@ std::uint32_t Tombstones::count_of(const RecordName& name) const {
     return found == positions_.end() ? 0 : items_.at(found->second).tombstone.count.get();
 }
 
-TableVersion Tombstones::newest_forgotten(datapath::TenantKey tenant) const {
+Horizon Tombstones::horizon() const {
+    Horizon horizon{operator_.forgotten};
+    for (const auto& [tenant, account] : tenants_) {
+        if (account.forgotten != TableVersion{}) horizon.tenants[tenant] = account.forgotten;
+    }
+    return horizon;
+}
+
+bool Tombstones::has_forgotten(datapath::TenantKey tenant) const {
     const auto account = tenants_.find(tenant);
-    return account == tenants_.end() ? operator_.forgotten
-                                     : std::max(operator_.forgotten, account->second.forgotten);
+    return account != tenants_.end() && account->second.forgotten != TableVersion{};
 }
 
 Tombstone Tombstones::with_forgotten(const Item& item) const {

@@ -51,6 +51,18 @@ struct Tombstone {
     PackedVersion forgotten;  // the newest that its account had to forget
 };
 
+/// The newest tombstone that each account had forgotten at some moment.
+struct Horizon {
+    /// Whatever of this tenant has ended after the result has a tombstone.
+    TableVersion of(datapath::TenantKey tenant) const {
+        const auto found = tenants.find(tenant);
+        return found == tenants.end() ? of_operator : std::max(of_operator, found->second);
+    }
+
+    TableVersion of_operator;
+    absl::flat_hash_map<datapath::TenantKey, TableVersion> tenants;
+};
+
 /// What a group has ended lately, so that a member with an older table does not bring it back.
 ///
 /// Each tenant has an account, and the operator's removals have their own. An account that is full
@@ -70,8 +82,8 @@ public:
     /// Adds one, in place of any with its name.
     void put(const Tombstone& tombstone, datapath::TenantKey tenant);
     std::uint32_t count_of(const RecordName& name) const;
-    /// Something of this tenant that was admitted after the result has a tombstone if it has ended.
-    TableVersion newest_forgotten(datapath::TenantKey tenant) const;
+    Horizon horizon() const;
+    bool has_forgotten(datapath::TenantKey tenant) const;
 
     /// Returns up to `most` that come after `position`, and advances it. It leaves out those that
     /// the master has, if `only_news` is set.
@@ -87,6 +99,9 @@ public:
     // For a member that follows a master.
     /// From now on the master is not known to have any.
     void change_master() { ++master_; }
+    /// While it is set the limits are four times as high, so that the master's tombstones do not
+    /// push out those that it has yet to be handed.
+    void set_merging(bool is_merging);
     void note_that_master_has(const RecordName& name);
     /// Whether there is a tombstone of this name that the master lacks.
     bool is_news(const RecordName& name) const;
@@ -107,12 +122,14 @@ private:
     template <typename Edit>
     void edit_account(const Item& item, Edit change);
     Tombstone with_forgotten(const Item& item) const;
+    void trim();
     void erase(Position position, bool is_forgotten);
 
     std::size_t most_in_account_;
     std::size_t most_of_tenants_;
     Position last_ = 0;
     std::uint32_t master_ = 1;
+    bool is_merging_ = false;
     absl::btree_map<Position, Item> items_;
     absl::flat_hash_map<RecordName, Position> positions_;
     Account operator_;

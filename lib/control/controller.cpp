@@ -56,6 +56,7 @@ void Controller::set_role(conntrack::GroupRole role) {
     if (is_joining || is_master(role) != was_master) {
         tables().replication->begin_term_after({});
         confirmations_.abandon();
+        if (is_master(role)) tables().replication->tombstones.set_merging(false);
         if (is_master(role)) punts_.track_late_teardowns();
     }
     punts_.expire_remote_punts();

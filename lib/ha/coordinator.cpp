@@ -189,6 +189,7 @@ Duration Coordinator::time_to_claim(const Peers& peers) const {
         });
         return is_there ? kDeference : Duration();
     };
+    if (own_.state == State::notactive && !is_in_set(own_.rank.run)) return Duration::max();
     if (is_record_lost_) {
         if (hears_master_) return Duration::max();
         return (master_ ? kTakeoverTime : kTimeToMeet) +
@@ -196,6 +197,8 @@ Duration Coordinator::time_to_claim(const Peers& peers) const {
     }
     if (record_.term != term()) return Duration::max();
     if (is_in_set(own_.rank.run)) {
+        // One that is drained leads only if no other does, and until it can hand over.
+        if (own_.state == State::notactive) return kTakeoverTime + 2 * kDeference;
         return kTakeoverTime +
                wait_for_better([&](const Announcement& peer) { return is_in_set(peer.rank.run); });
     }
@@ -222,8 +225,7 @@ Duration Coordinator::time_to_claim(const Peers& peers) const {
 }
 
 std::optional<GroupRecord> Coordinator::claim(const Peers& peers) const {
-    if (!has_read_ || own_.state == State::notactive || uptime_ < kTimeToMeet ||
-        silence_ < time_to_claim(peers)) {
+    if (!has_read_ || uptime_ < kTimeToMeet || silence_ < time_to_claim(peers)) {
         return std::nullopt;
     }
     GroupRecord next{term() + 1, own_.rank.run, {MemberId::of(own_)}};

@@ -36,7 +36,8 @@ std::optional<fleet::Location> etcd_of(const Options& options, const std::string
         throw InputError(
             "--ha-peer needs an etcd, which decides who is the master: add --ha-etcd "
             "etcd://HOST:PORT/KEY, the same on every member, or follow a policy in etcd. To "
-            "upgrade a group, stop all its members, and start the one that stopped last first");
+            "upgrade a group, stop all members but the master, restart the master with that option "
+            "and its saved state, and then start the others");
     }
     try {
         return fleet::Location(options.etcd.value_or(policy), access);

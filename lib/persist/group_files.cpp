@@ -57,19 +57,22 @@ std::string GroupFiles::load(conntrack::Tables& tables) {
         take_tombstone(tables, removal);
     last_removal_ = tables.replication->tombstones.last_of_operator();
     for (const auto& version : read_items<conntrack::PackedVersion>(folder / kVersion, 1, damage))
-        version_ = tables.replication->version = version.get();
+        tables.replication->adopt(version_ = version.get());
     return damage;
 }
 
 GroupFiles::Snapshot GroupFiles::take(const conntrack::Tables& tables) const {
     const conntrack::ReplicationState& state = *tables.replication;
     Snapshot snapshot{state.version, state.tombstones.last_of_operator()};
-    if (snapshot.last_removal != last_removal_) snapshot.removals = state.tombstones.of_operator();
+    if (snapshot.last_removal != last_removal_ && steady_now() >= retry_at_)
+        snapshot.removals = state.tombstones.of_operator();
     return snapshot;
 }
 
-void GroupFiles::write(const Snapshot& snapshot, bool is_urgent) {
+void GroupFiles::write(const Snapshot& snapshot, bool is_urgent) try {
     const fs::path folder = records_.parent_path();
+    if (!snapshot.removals && snapshot.last_removal != last_removal_)
+        std::rethrow_exception(failure_);
     if (snapshot.removals) {
         sync_path(records_);
         write_items(folder / kRemovals, *snapshot.removals);
@@ -79,6 +82,11 @@ void GroupFiles::write(const Snapshot& snapshot, bool is_urgent) {
     write_items(folder / kVersion, std::vector{conntrack::PackedVersion::of(snapshot.version)});
     version_ = snapshot.version;
     next_version_ = steady_now() + std::chrono::seconds(1);
+} catch (const std::system_error&) {
+    // Copying all removals again and again would hold up the control core.
+    if (snapshot.removals) retry_at_ = steady_now() + std::chrono::seconds(1);
+    failure_ = std::current_exception();
+    throw;
 }
 
 }  // namespace rocegate::persist

@@ -39,6 +39,8 @@ private:
     conntrack::TableVersion version_;
     conntrack::Tombstones::Position last_removal_ = 0;
     Time next_version_;
+    Time retry_at_;
+    std::exception_ptr failure_;
 };
 
 }  // namespace rocegate::persist

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/pages.hpp"
 #include "base/text.hpp"
+#include "control/table_commands.hpp"
 #include "drivers/placement.hpp"
 #include "forward/bridge/bridge.hpp"
 #include "forward/route/router.hpp"
@@ -177,9 +178,19 @@ void Gateway::put_in_force(std::shared_ptr<const policy::Policy> policy) {
     control_->call(
         [&](control::Controller& controller) { controller.begin_reload(std::move(rules)); });
     std::unique_ptr<datapath::Ruleset> old_rules;
-    while (!old_rules)
-        old_rules = control_->call(
-            [](control::Controller& controller) { return controller.continue_reload(); });
+    while (!old_rules) {
+        // The members get each slice's revocations before the next, or other tenants' REPs would
+        // wait behind them all.
+        const auto replicated = control_->call([&](control::Controller& controller) {
+            const conntrack::Tables& tables = controller.tables();
+            const auto before = tables.log.sequence();
+            old_rules = controller.continue_reload();
+            return is_master(tables.role) && tables.log.sequence() != before
+                       ? std::optional(confirm_changes(controller))
+                       : std::nullopt;
+        });
+        if (replicated) replicated->wait();
+    }
     const std::lock_guard lock(policy_mutex_);
     policy_.swap(policy);
 }

@@ -22,7 +22,7 @@ Process::Process(Site& site, std::size_t number, ha::Rank rank, const Disk& disk
     conntrack::Tables& tables = controller().tables();
     for (const conntrack::Tombstone& removal : disk.removals) take_tombstone(tables, removal);
     restore(tables, disk.records);
-    tables.replication->version = disk.version;
+    tables.replication->adopt(disk.version);
     const auto sync_state = disk.records.empty() ? ha::SyncState::none : ha::SyncState::saved;
     if (!site.is_active) election_.emplace(rank, sync_state, 2, site.now);
     node_.emplace(controller(), *this, macs_,

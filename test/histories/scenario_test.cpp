@@ -137,6 +137,18 @@ TEST(ActiveGroup, AMemberThatRestartsWithoutStateWaitsForTheRestOfTheSet) {
     EXPECT_TRUE(group.forwards_last(0));
 }
 
+TEST(ActiveGroup, ADrainedMemberOfTheSetLeadsUntilARestartedMasterIsBack) {
+    Group group(true, 2);
+    group.members[1].is_drained = true;
+    ASSERT_TRUE(group.connect(0));
+    group.kill(0);
+    group.members[0].disk = {};
+    group.start(0);
+    group.run(3s);
+    EXPECT_EQ(group.masters(), Indices{0});
+    EXPECT_TRUE(group.forwards_last(0));
+}
+
 TEST(ActiveGroup, AMasterThatHasLostEtcdAndAMemberIsRelievedForGood) {
     Group group(true, 3);
     group.members[0].is_cut_from_etcd = true;

@@ -132,6 +132,48 @@ TEST_F(Merge, AForgottenTombstoneBringsNothingBackAndCostsNoNewerConnection) {
     expect_on_both(kRival, kSecondListener, true);
 }
 
+TEST_F(Merge, FullAccountsCostTheLoserNeitherItsRemovalsNorItsConnections) {
+    const auto churn = [&](Fabric& fabric, std::uint32_t first, std::uint32_t count) {
+        for (std::uint32_t qpn = first; qpn < first + count; ++qpn) {
+            pin(fabric, kClient, {kServer, 0, qpn});
+            remove(fabric, kClient, {kServer, 0, qpn});
+        }
+    };
+    for (Fabric* each : {&winner, &loser}) each->tables().replication->tombstones = Tombstones(4);
+    churn(winner, 0x1000, 6);
+    join();
+    set_role(loser, GroupRole::master);
+    loser.connect(kRival, kSecondListener);
+    churn(loser, 0x2000, 6);
+    remove(loser, kClient, kListener);
+    join();
+    expect_on_both(kClient, kListener, false);
+    expect_on_both(kRival, kSecondListener, true);
+}
+
+TEST(Replica, WhatAMemberHasLearnedOrStillHasFromBeforeMakesWayForTheMastersConnections) {
+    for (const bool is_learned : {true, false}) {
+        Fabric master(star_policy(""));
+        Fabric member(star_policy(""), 8);
+        set_role(master, GroupRole::master);
+        const auto qp = [](std::uint32_t qpn) { return Host{kServer, qpn, qpn, 0xb}; };
+        for (std::uint32_t qpn = 0x50; qpn < 0x54 && !is_learned; ++qpn)
+            master.connect({kBob, qpn, qpn, 0xc}, qp(qpn));
+        set_role(member, GroupRole::active_member);
+        Stream(master, member).catch_up();
+        for (std::uint32_t qpn = 0x50; qpn < 0x58; ++qpn) {
+            if (is_learned) member.send_data(kRival, qp(qpn));
+            if (is_learned || qpn >= 0x54) continue;
+            master.send(CmKind::dreq, {kBob, qpn, qpn, 0xc}, qp(qpn));
+            master.send(CmKind::drep, qp(qpn), {kBob, qpn, qpn, 0xc});
+        }
+        ASSERT_GE(member.gateway.table().size(), 6U);
+        for (std::uint32_t qpn = 0x60; qpn < 0x62; ++qpn)
+            master.connect({kAlice, qpn, qpn, 0xa}, qp(qpn));
+        EXPECT_EQ(Stream(master, member).replica.refused(), 0U) << is_learned;
+    }
+}
+
 TEST_F(Merge, ATableThatNoGroupHasWrittenAddsNothingAndItsHostsAreTold) {
     loser.connect(kRival, kSecondListener);
     loser.tables().replication->version = {};
@@ -167,15 +209,15 @@ TEST(Tombstones, ATenantThatFillsItsAccountCostsNeitherTheOperatorNorAnotherTena
     for (const std::uint32_t kept : {1, 2, 5, 94, 99})
         EXPECT_EQ(tombstones.count_of(numbered(kept, {}).name), 1U) << kept;
     EXPECT_EQ(tombstones.count_of(numbered(93, {}).name), 0U);
-    EXPECT_EQ(tombstones.newest_forgotten(5).position, 0U);
-    EXPECT_EQ(tombstones.newest_forgotten(7).position, 93U);
+    EXPECT_EQ(tombstones.horizon().of(5).position, 0U);
+    EXPECT_EQ(tombstones.horizon().of(7).position, 93U);
 
     // A member that copies them learns what has been forgotten, too.
     Tombstones copy;
     Tombstones::Position position = 0;
     for (const Tombstone& each : tombstones.since(position, 100, false))
         copy.put(each, each.made.get().position < 6 ? 5 : 7);
-    EXPECT_EQ(copy.newest_forgotten(7).position, 93U);
+    EXPECT_EQ(copy.horizon().of(7).position, 93U);
 }
 
 }  // namespace

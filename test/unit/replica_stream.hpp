@@ -25,7 +25,7 @@ public:
         conntrack::ChangeLog::rewind(cursor_, end_record_id(from_));
         catch_up();
         hand_in();
-        replica.drop_the_rest();
+        while (!replica.drop_the_rest()) continue;
     }
     ~Stream() { from_.log.unsubscribe(cursor_); }
 
@@ -42,9 +42,9 @@ public:
             take_tombstone(from_, tombstone);
         std::vector<conntrack::Offer> offers;
         while (!replica.take_offers(SIZE_MAX, offers)) continue;
-        for (const auto& offer : offers) take_offer(from_, offer);
+        for (const auto& offer : offers) take_offer(from_, offer, horizon_);
         catch_up();
-        to_.tables().replication->version = from_.replication->version;
+        to_.tables().replication->adopt(from_.replication->version);
     }
 
     conntrack::Replica& replica;
@@ -57,6 +57,7 @@ private:
 
     conntrack::Tables& from_;
     Fabric& to_;
+    conntrack::Horizon horizon_ = from_.replication->tombstones.horizon();
     conntrack::ChangeLog::Cursor cursor_;
     conntrack::Tombstones::Position next_ = 0;
 };

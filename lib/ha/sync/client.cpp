@@ -85,8 +85,9 @@ void SyncClient::take_batch(const MasterMessage& batch, Time now) {
     is_in_set_ = batch.header.is_in_set != 0;
     if (batch.header.is_all != 0 && phase_ == Phase::copying) phase_ = Phase::handing_in;
     if (batch.header.has_merged == 0) return;
-    if (std::exchange(phase_, Phase::whole) != Phase::whole) replica.drop_the_rest();
-    tables_.replication->version = batch.header.table.get();
+    masters_version_ = batch.header.table.get();
+    if (phase_ == Phase::whole) return tables_.replication->adopt(masters_version_);
+    phase_ = Phase::dropping;
     error_.clear();
 }
 
@@ -114,10 +115,19 @@ void SyncClient::advance(Time now) {
     if (link_ == 0) return;
     is_silent_ = now - heard_ > kLongestSilence;
     if (!can_send_) cannot_send_until_ = now;
-    if (term_ != 0 && now >= next_review_ && now - cannot_send_until_ > kRefusalGrace) {
-        controller_.replica()->end_refused(now - kRefusalGrace);
+    conntrack::Replica& replica = controller_.replica().value();
+    if (phase_ == Phase::dropping && replica.drop_the_rest()) {
+        phase_ = Phase::whole;
+        tables_.replication->adopt(masters_version_);
+    }
+    if (is_whole() && now >= next_review_) {
+        replica.retry_refused();
+        if (term_ != 0 && now - cannot_send_until_ > kRefusalGrace)
+            replica.end_refused(now - kRefusalGrace);
         next_review_ = now + kReviewInterval;
     }
+    // The acknowledgement would say that this member is whole.
+    if (phase_ == Phase::dropping) return;
     control::PuntHandler& punts = controller_.punts();
     // Until the master has answered, the link may deliver much later.
     while (has_answered_ && (must_acknowledge_ || punts.has_unsent())) {

@@ -30,7 +30,7 @@ public:
     void receive(const MasterMessage& message, Time now);
     void note_closed(const std::string& error, Time now);
     void advance(Time now);
-    Time next_deadline() const { return deadline_; }
+    Time next_deadline() const { return phase_ == Phase::dropping ? heard_ : deadline_; }
 
     /// Whether this member forwards, and its links are up.
     void set_can_send(bool can_send) { can_send_ = can_send; }
@@ -48,7 +48,7 @@ public:
     std::string error(Time now) const;
 
 private:
-    enum class Phase : std::uint8_t { copying, handing_in, whole };
+    enum class Phase : std::uint8_t { copying, handing_in, dropping, whole };
 
     void connect(Time now);
     void disconnect();
@@ -66,6 +66,7 @@ private:
     LinkId link_ = 0;
     Time deadline_;  // of the link's silence, or else of the pause before the next link
     Phase phase_ = Phase::copying;
+    conntrack::TableVersion masters_version_;
     bool has_answered_ = false;
     bool must_acknowledge_ = false;
     std::uint64_t next_host_ = 0;

@@ -78,7 +78,8 @@ void SyncServer::take_acknowledgement(Follower& follower, const MemberMessage& m
     for (const conntrack::Tombstone& tombstone : message.tombstones)
         take_tombstone(tables_, tombstone);
     if (!message.tombstones.empty()) controller_.confirmations().hold_teardowns();
-    for (const conntrack::Offer& offer : message.offers) take_offer(tables_, offer);
+    for (const conntrack::Offer& offer : message.offers)
+        take_offer(tables_, offer, follower.horizon);
     for (const wire::Be32 id : message.used_records) mark_used(tables_, id.get());
     if (!follower.is_whole) follower.next_batch = Time::min();
     if (message.header.has_handed_in == 0 || std::exchange(follower.has_handed_in, true)) return;
@@ -182,8 +183,11 @@ void SyncServer::fill_batch(Follower& follower, MasterMessage& message, Time now
     const conntrack::ReplicationState& state = *tables_.replication;
     Batch& batch = follower.batch.emplace(Batch{now, follower.acknowledged});
     bool is_all = false;
+    // Those that are forgotten while it is still being sent them may never reach it.
+    if (!follower.has_tombstones) follower.horizon = state.tombstones.horizon();
     message.tombstones = state.tombstones.since(follower.next_tombstone, kMostTombstones, false);
     if (!state.tombstones.has_more(follower.next_tombstone)) {
+        follower.has_tombstones = true;
         is_all = take_updates(tables_, follower.cursor, message.updates);
         batch.through = tables_.log.taken_by(follower.cursor);
         batch.is_current = batch.through == tables_.log.sequence();

@@ -65,10 +65,12 @@ private:
         Time heard;
         conntrack::ChangeLog::Cursor cursor;
         conntrack::Tombstones::Position next_tombstone = 0;
+        conntrack::Horizon horizon;  // whatever is forgotten later, it has been sent
         std::uint64_t next_host = 0;
         std::optional<Batch> batch;
         Time next_batch = Time::min();
         Sequence acknowledged = 0;
+        bool has_tombstones = false;
         bool has_handed_in = false;
         bool is_whole = false;    // it has acknowledged the whole table, with its own part merged
         bool is_awaited = false;  // it keeps up, so changes wait for it
