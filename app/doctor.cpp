@@ -14,6 +14,7 @@
 #include "base/text.hpp"
 #include "drivers/checks/checks.hpp"
 #include "ha/credentials.hpp"
+#include "ha/io/record_store.hpp"
 #include "ha/key_file.hpp"
 #include "mgmt/policy_file.hpp"
 #include "runtime/forwarding.hpp"
@@ -69,6 +70,20 @@ void check_policy(const std::filesystem::path& file, const datapath::Site& site,
     findings.push_back({drivers::Finding::Level::failure, "policy", error.what()});
 }
 
+/// A member starts without etcd, but it then admits no connection.
+void check_group(const RunOptions& run, const fleet::Credentials& etcd,
+                 drivers::Findings& findings) try {
+    if (run.group.listen) ha::check_listen_address(*run.group.listen);
+    if (const auto location = ha::etcd_of(run.group, run.policy, etcd))
+        ha::check_access_to_records(*location);
+} catch (const fleet::EtcdError& error) {
+    findings.push_back(
+        {drivers::Finding::Level::failure, "group",
+         fmt::format("cannot read and write the prefix KEY/groups/: {}", error.what())});
+} catch (const InputError& error) {
+    findings.push_back({drivers::Finding::Level::failure, "group", error.what()});
+}
+
 void check_own_files(const drivers::Host& host, const DoctorOptions& options,
                      drivers::Findings& findings) {
     const auto place_of = [&](const std::string& given) { return locate(host, options, given); };
@@ -90,9 +105,7 @@ void check_own_files(const drivers::Host& host, const DoctorOptions& options,
     if (!policy)
         check_secret(
             "etcd", [&] { const fleet::Location checked(run.policy, etcd); }, findings);
-    if (!run.group.peers.empty() || run.group.etcd)
-        check_secret(
-            "group", [&] { ha::etcd_of(run.group, run.policy, etcd); }, findings);
+    check_group(run, etcd, findings);
     for (const Path& file : {run.state, run.control, run.audit_log}) {
         if (file && !file->empty()) findings.push_back(check_writable(host, place_of(*file)));
     }

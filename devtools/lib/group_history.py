@@ -12,6 +12,7 @@ from group_frames import RESPONDER, qpn_of
 class Connection:
     number: int
     is_connected: bool = False  # its REP has reached the requester
+    admitted_by: int | None = None  # the member that passed that REP
     is_refused: bool = False
     is_checked: bool = False  # so every member has known it
     told: set[int] = field(default_factory=set)  # the hosts that a gateway told of its end
@@ -19,6 +20,7 @@ class Connection:
     is_removed: bool = False  # a master has confirmed it
     closed_at: float | None = None  # when a host first sent a DREQ
     is_ended: bool = False  # that DREQ and its DREP have both passed
+    has_blind_dreq: bool = False  # it passed one of two masters, which may never have known it
     witnesses: set[int] = field(default_factory=set)  # the members that have seen that DREQ
     lost_witnesses: set[int] = field(default_factory=set)  # those that exited during a fault
 
@@ -28,8 +30,8 @@ class Connection:
 
     @property
     def may_be_forgotten(self) -> bool:
-        """Only members that have since exited knew that its hosts had ended it."""
-        return self.is_ended and self.witnesses <= self.lost_witnesses
+        """No member that is left has seen its hosts end it, and known it at the time."""
+        return self.is_ended and (self.has_blind_dreq or self.witnesses <= self.lost_witnesses)
 
     @property
     def was_ended_unasked(self) -> bool:

@@ -166,13 +166,15 @@ class Hosts(ExitStack):
             self._send_until_answered(Cm.REP, number, side, self._ways.pop((number, Cm.REP)))
         elif kind == Cm.REP:
             self._history.last_change = time.monotonic()
-            connection.is_connected = True
+            connection.is_connected, connection.admitted_by = True, member
             self._send(Cm.RTU, number, side, self._ways.pop((number, Cm.RTU), member))
         elif kind == Cm.RTU and not connection.closed_at:
             self._unanswered.pop(number, None)
         elif kind == Cm.DREQ:
             self._history.last_change = time.monotonic()
             connection.witnesses.add(member)
+            connection.has_blind_dreq |= not (self._site.is_active or connection.is_checked
+                                              or member == connection.admitted_by)
             self._send(Cm.DREP, number, side, self._ways.pop((number, Cm.DREP), member))
         elif kind == Cm.DREP:
             connection.is_ended = True

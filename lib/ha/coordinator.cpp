@@ -14,6 +14,9 @@ constexpr Duration kDeference = 500ms;
 constexpr Duration kReadInterval = 1s;
 constexpr Duration kRetryInterval = 100ms;
 constexpr Duration kOtherVersionMemory = 1s;
+constexpr Duration kForeignMasterMemory = 1s;
+/// By then a master that has the same etcd has written its record again.
+constexpr Duration kLongestLoss = 3 * kReadInterval;
 
 template <typename Members>
 bool has_run(const Members& members, Run run) {
@@ -31,12 +34,15 @@ Coordinator::Coordinator(Rank rank, SyncAddress address, SyncState sync_state, T
       heartbeat_(rank.run, now),
       next_request_(now),
       next_read_(now),
+      record_agreed_(now),
       advanced_(now) {}
 
 void Coordinator::hear(const ReceivedAnnouncement& heard, Time now) {
     if (heard.version != kProtocolVersion && !has_joined_)
         kept_out_until_ = now + kOtherVersionMemory;
     const Announcement& peer = heard.announcement;
+    if (!heard.is_authentic && peer.state == State::master)
+        foreign_master_until_ = now + kForeignMasterMemory;
     if (!heard.is_authentic || heartbeat_.hear(peer, now) != Heartbeat::Freshness::alive) return;
     // A master has its term from etcd, so a member that cannot reach etcd may take its word.
     const bool leads = peer.state == State::master;
@@ -57,7 +63,6 @@ void Coordinator::set_master(std::uint64_t term, std::optional<MemberId> master)
 void Coordinator::take(const EtcdAnswer& answer, Time now) {
     const std::uint64_t known_term = std::exchange(term_at_request_, std::nullopt).value_or(0);
     etcd_error_ = answer.error;
-    own_.reaches_etcd = answer.error.empty();
     if (!answer.error.empty()) {
         next_request_ = next_read_ = now + kRetryInterval;
         return;
@@ -113,6 +118,11 @@ std::optional<EtcdRequest> Coordinator::advance(const Input& input, Time now) {
     if (std::exchange(own_.state, state) != state) heartbeat_.announce_at_once();
     own_.in_step_with = input.in_step_with;
     own_.table = input.table;
+    const bool master_has_etcd = std::ranges::any_of(alive, [](const Announcement& peer) {
+        return peer.state == State::master && peer.reaches_etcd;
+    });
+    if (!master_has_etcd || (record_.term == term() && !is_record_lost_)) record_agreed_ = now;
+    own_.reaches_etcd = has_read_ && etcd_error().empty();
     if (is_master() || input.in_step_with != 0) own_.sync_state = SyncState::live;
 
     if (term_at_request_ || now < next_request_) return std::nullopt;
@@ -130,6 +140,11 @@ std::optional<EtcdRequest> Coordinator::advance(const Input& input, Time now) {
 
 std::optional<Announcement> Coordinator::announce(Time now) {
     return heartbeat_.announce(own_, now) ? std::optional(own_) : std::nullopt;
+}
+
+std::string Coordinator::etcd_error() const {
+    if (!etcd_error_.empty() || advanced_ - record_agreed_ < kLongestLoss) return etcd_error_;
+    return "the master does not keep its record there; give all members the same --ha-etcd";
 }
 
 bool Coordinator::is_in_set(Run run) const {
@@ -191,7 +206,7 @@ Duration Coordinator::time_to_claim(const Peers& peers) const {
     };
     if (own_.state == State::notactive && !is_in_set(own_.rank.run)) return Duration::max();
     if (is_record_lost_) {
-        if (hears_master_) return Duration::max();
+        if (hears_master_ || advanced_ < foreign_master_until_) return Duration::max();
         return (master_ ? kTakeoverTime : kTimeToMeet) +
                wait_for_better([](const Announcement&) { return true; });
     }

@@ -50,7 +50,7 @@ public:
     bool is_kept_out() const { return advanced_ < kept_out_until_; }
     State state() const { return own_.state; }
     std::vector<Announcement> peers() const { return heartbeat_.alive(); }
-    const std::string& etcd_error() const { return etcd_error_; }
+    std::string etcd_error() const;
 
 private:
     using Peers = std::vector<Announcement>;
@@ -79,6 +79,7 @@ private:
     Time next_request_;
     Time next_read_;
     std::string etcd_error_;
+    Time record_agreed_;  // with what the master announces
 
     Time advanced_;
     Duration uptime_{};
@@ -86,6 +87,7 @@ private:
     Duration masterless_{};  // since any master was heard
     bool hears_master_ = false;
     bool has_joined_ = false;
+    Time foreign_master_until_ = Time::min();
     Time kept_out_until_ = Time::min();
 };
 

@@ -120,8 +120,16 @@ void Member::listen(Time now) {
     for (int i = 0; lease_.is_active && i < kMostAtOnce; ++i) {
         const auto heard = credentials_.peers->receive(lease_.key);
         if (!heard) break;
-        if (heard->is_authentic || heard->version != kProtocolVersion) node_.hear(*heard);
-        if (heard->version != kProtocolVersion) note_foreign(*heard, now);
+        // One with another key matters only if it comes in the name of a listed member.
+        if (!heard->is_authentic && heard->version == kProtocolVersion &&
+            !credentials_.peers->is_listed(heard->announcement.sync))
+            continue;
+        node_.hear(*heard);
+        if (heard->version != kProtocolVersion) {
+            note_foreign(*heard, now);
+        } else if (!heard->is_authentic) {
+            next_view_.oddities[Oddity::peer_with_foreign_key] = {*heard, now};
+        }
         if (heard->is_authentic && !credentials_.peers->is_listed(heard->announcement.sync))
             next_view_.oddities[Oddity::unlisted] = {*heard, now};
     }

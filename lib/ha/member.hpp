@@ -15,6 +15,7 @@ public:
     /// Announcements that point to a mistake in the set-up.
     enum class Oddity : std::uint8_t {
         foreign_key,
+        peer_with_foreign_key,  // it came to --ha-listen
         other_version,
         crossed,    // it came by another port than it left by
         neighbour,  // it came by a data port, in an active-active group

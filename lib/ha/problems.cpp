@@ -22,14 +22,18 @@ std::string why_cut_off(const NodeReport& node, const Member::View& view,
     const auto master = std::ranges::find(view.peers, State::master, &Announcement::state);
     if (master != view.peers.end())
         return fmt::format("it has no channel to the master at {}", to_string(master->sync));
+    if (view.oddities.contains(Member::Oddity::peer_with_foreign_key))
+        return "it hears no master with the same key";
     if (!node.etcd_error.empty()) return "it hears no master, and none can be chosen without etcd";
     if (node.in_set.empty()) return "no member has become master";
-    std::vector<SyncAddress> addresses(node.in_set.size());
-    std::ranges::transform(node.in_set, addresses.begin(), &MemberId::address);
+    std::vector<std::string> members;
+    for (const MemberId& each : node.in_set)
+        members.push_back(fmt::format("{} at {}", each.guid.to_string(), to_string(each.address)));
     return fmt::format(
-        "it hears no master, and only {} had every connection. Start or resume one of those, or "
+        "it hears no master, and only {} had every connection. Start one of those with that GUID "
+        "and address, or "
         "mend the path to it. If they are gone for good, delete the key {} in etcd",
-        list_of(addresses), quote(etcd_key));
+        fmt::join(members, ", "), quote(etcd_key));
 }
 
 }  // namespace
@@ -61,11 +65,15 @@ void add_oddities(const Member::View& view, const std::vector<std::string>& port
                 "is a gateway between the same segments, the two can form a loop",
                 port, sender);
             break;
+        case Member::Oddity::peer_with_foreign_key:
+            problems["foreign_key"] = fmt::format(
+                "the member at {} has a different key; give all members the same --ha-key",
+                to_string(heard.announcement.sync));
+            break;
         case Member::Oddity::other_version:
             problems["other_version"] = fmt::format(
                 "{} announces protocol version {}, and this member has {}, so they cannot be one "
-                "group, and the one that came later does not forward; stop the members of one "
-                "version before you start those of the other",
+                "group; stop the members of one version before you start those of the other",
                 sender, heard.version, kProtocolVersion);
             break;
         case Member::Oddity::crossed:

@@ -19,6 +19,7 @@ from support import CLIENT, CM, RIVAL, SERVER, HostWire, ask, rocegate, rows_of
 from test_networks import BOTH, ONLY_BLUE, RED, in_vni, message
 
 pytestmark = pytest.mark.threads
+IDLE = ("--port", "net_null0,no-rx=1")
 VERSION = 34  # where an announcement has its protocol version and priority
 
 
@@ -241,9 +242,40 @@ def test_a_connection_that_one_member_refuses_is_ended_towards_its_hosts(group, 
     assert [cm_kind(wire.receive(1)[0]) for wire in links[0].wires] == [DREQ] * 2
 
 
+def test_a_member_with_another_key_says_so_and_never_takes_the_group(group, policy):
+    master = group.join(0, policy(), *IDLE)
+    wait_for_all([master])
+    group.key.write_text("the key of another group")
+    other = group.join(1, policy(), *IDLE)
+    other.wait_for("this member is cut off")
+    for member in (master, other):
+        assert "has a different key" in member.status()["ha"]["problems"]["foreign_key"]
+    assert "delete the key" not in other.log
+    for _ in range(3):
+        group.etcd.ctl("del", "--prefix", "policy/groups/")
+        wait_until(lambda: group.etcd.ctl("get", "--prefix", "policy/groups/"), "a new record")
+        assert master.status()["role"] == "master" and other.status()["role"] == "standby"
+
+
+def test_a_member_with_another_key_in_etcd_says_so(group, policy):
+    wait_for_all([group.join(0, policy(), *IDLE)])
+    group.url += "-too"
+    group.join(1, policy(), *IDLE).wait_for("give all members the same --ha-etcd")
+
+
+def test_doctor_tries_the_groups_key_and_changes_nothing(namespace, group, policy):
+    def findings():
+        return namespace.run(str(ROCEGATE), "doctor", "--policy", str(policy()), *IDLE, PEER,
+                             "--ha-etcd", group.url, check=False).stdout
+
+    assert "KEY/groups/" not in findings() and not group.etcd.ctl("get", "--prefix", "")
+    group.etcd.kill()
+    assert "cannot read and write the prefix KEY/groups/" in findings()
+
+
 def test_a_member_that_hears_another_version_neither_leads_nor_forwards(namespace, group, policy):
     with namespace.entered(), socket.socket(type=socket.SOCK_DGRAM) as other:
-        member = group.join(0, policy(), "--port", "net_null0,no-rx=1")
+        member = group.join(0, policy(), *IDLE)
         other.bind(("127.0.0.1", 7002))
         announcement = bytearray(other.recv(2000))
         member.stop()
@@ -254,7 +286,7 @@ def test_a_member_that_hears_another_version_neither_leads_nor_forwards(namespac
             if not sending.wait(0.02)])
         sender.start()
         try:
-            member = group.join(0, policy(), "--port", "net_null0,no-rx=1")
+            member = group.join(0, policy(), *IDLE)
             member.wait_for("announces protocol version 2, and this member has 1")
             time.sleep(3)  # longer than it takes to become master, or to be cut off
             status = member.status()["ha"]

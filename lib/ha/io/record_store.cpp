@@ -14,6 +14,10 @@ namespace {
 constexpr Duration kEtcdTimeout = std::chrono::seconds(1);
 constexpr std::size_t kLongestRecord = 16384;
 
+std::string folder_of(const fleet::Location& location) {
+    return location.key + "/groups";
+}
+
 /// A run has 64 bits, which many readers of JSON would round.
 std::string text_of(Run run) {
     return fmt::format("{:016x}", run);
@@ -53,9 +57,18 @@ GroupRecord record_in(const Json& json) {
 
 }  // namespace
 
+void check_access_to_records(const fleet::Location& location) {
+    fleet::Etcd etcd(location);
+    etcd.set_time_limit(kEtcdTimeout);
+    const std::string folder = folder_of(location);
+    etcd.list(folder, {.wants_values = false});
+    // etcd checks the rights for a write even if its condition does not hold.
+    etcd.put(folder + '/', "", std::numeric_limits<fleet::Revision>::max());
+}
+
 RecordStore::RecordStore(const fleet::Location& location, const std::vector<SyncAddress>& members,
                          Deliver deliver)
-    : etcd_(location), folder_(location.key + "/groups"), deliver_(std::move(deliver)) {
+    : etcd_(location), folder_(folder_of(location)), deliver_(std::move(deliver)) {
     for (const SyncAddress& member : members) members_.push_back(to_string(member));
     std::ranges::sort(members_);
     key_ = folder_ + '/' + members_.front();

@@ -10,6 +10,10 @@
 
 namespace rocegate::ha {
 
+/// Finds out whether a member could read and write its record, and changes nothing. Throws
+/// fleet::EtcdError.
+void check_access_to_records(const fleet::Location& location);
+
 /// The thread that reads and writes a group's record in etcd. The records of all groups lie under
 /// KEY/groups/. Each lists its members' addresses, by which a member finds its own.
 class RecordStore {

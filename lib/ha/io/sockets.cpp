@@ -64,6 +64,12 @@ SyncAddress parse_address(const std::string& given) {
     return parsed;
 }
 
+void check_listen_address(const std::string& given) try {
+    parse_address(given);
+} catch (const std::runtime_error& error) {
+    throw InputError("--ha-listen {}: {}", quote(given), error.what());
+}
+
 Descriptor listen_on(const std::string& given) try {
     const SyncAddress address = parse_address(given);
     Descriptor socket = socket_for(address, SOCK_STREAM | SOCK_NONBLOCK);

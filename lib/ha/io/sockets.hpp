@@ -13,7 +13,8 @@ std::string to_string(const SyncAddress& address);
 /// Takes ADDRESS:PORT. Throws std::runtime_error.
 SyncAddress parse_address(const std::string& given);
 
-/// Takes ADDRESS:PORT. Throws InputError.
+// These two take ADDRESS:PORT, and throw InputError.
+void check_listen_address(const std::string& given);
 Descriptor listen_on(const std::string& given);
 SyncAddress address_of(const Descriptor& socket);
 
