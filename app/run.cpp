@@ -76,6 +76,27 @@ std::optional<persist::Store> open_store(const RunOptions& options) {
     return std::nullopt;
 }
 
+/// Either may be null. The tables are restored first, since a member announces how new they are.
+void restore_and_join(mgmt::Appliance& appliance, persist::Store* store,
+                      const ha::Credentials* credentials) {
+    runtime::Gateway& gateway = appliance.gateway;
+    bool has_saved_state = false;
+    if (store != nullptr) {
+        // A member of the set may have had no connections, and has then lost none.
+        has_saved_state =
+            credentials != nullptr && credentials->etcd && store->records_at_most() > 0;
+        const std::filesystem::path folder = store->path().parent_path();
+        const auto& ports = appliance.saved_ports.emplace(folder, gateway);
+        auto& saver =
+            appliance.saver.emplace(gateway.control(), *store, ports.map(), ports.files());
+        if (gateway.forwarding() == forward::Mode::route)
+            appliance.saved_twins.emplace(folder, gateway.ports(), saver);
+        has_saved_state |= saver.status().restored > 0;
+    }
+    if (credentials != nullptr)
+        appliance.group.emplace(gateway.attachment(), *credentials, has_saved_state);
+}
+
 void warn_of(const runtime::Gateway& gateway, const policy::Source& source,
              const RunOptions& options) {
     mgmt::report_policy(gateway, source);
@@ -138,7 +159,6 @@ void finish(SignalWatch& signals, mgmt::Appliance& appliance, const runtime::Sta
 int run(const RunOptions& options) {
     SignalWatch signals;
     std::optional<persist::Store> store = open_store(options);
-    const bool has_state_file = store && store->records_at_most() > 0;
     std::optional<std::string> state;
     if (store) state = store->path().parent_path();
     mgmt::PolicyFile file(options.policy, state, signals.stop_token());
@@ -162,19 +182,7 @@ int run(const RunOptions& options) {
         audit_log ? &*audit_log : nullptr,
         &source};
     runtime::Gateway& gateway = appliance.gateway;
-    if (store) {
-        const auto& ports = appliance.saved_ports.emplace(store->path().parent_path(), gateway);
-        appliance.saver.emplace(gateway.control(), *store, ports.map(), ports.files());
-        if (gateway.forwarding() == forward::Mode::route)
-            appliance.saved_twins.emplace(store->path().parent_path(), gateway.ports(),
-                                          *appliance.saver);
-    }
-    if (credentials) {
-        // A member of the set may have had no connections, and has then lost none.
-        appliance.group.emplace(
-            gateway.attachment(), *credentials,
-            has_state_file && (credentials->etcd || appliance.saver->status().restored > 0));
-    }
+    restore_and_join(appliance, store ? &*store : nullptr, credentials ? &*credentials : nullptr);
     const auto read_status = [&] { return appliance.status(); };
     mgmt::Commands commands(appliance, event_log, source);
     const mgmt::Telemetry telemetry(read_status);
