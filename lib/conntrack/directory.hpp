@@ -31,6 +31,11 @@ public:
 
     /// The end at this address that has this communication ID.
     std::optional<EndRef> by_address(const wire::ScopedAddress& scoped, std::uint32_t id) const;
+    /// The end that has the address and the communication ID of this connection's end.
+    std::optional<EndRef> holder_of_id(const Connection& connection, Role role) const {
+        const End& end = connection.ends[role];
+        return by_address({end.address, connection.network}, end.id);
+    }
     /// The end on this host that has this communication ID.
     std::optional<EndRef> by_host(std::uint32_t host, std::uint32_t id) const;
     /// The far end that `receiving_host` knows by this GUID and communication ID.

@@ -53,9 +53,8 @@ bool is_request_of(const cm::Connection& present, const cm::Connection& offered)
 
 /// Whether another connection of this table has one of its communication IDs.
 bool has_taken_id(const Tables& tables, const cm::Connection& offered) {
-    return std::ranges::any_of(offered.ends, [&](const cm::End& end) {
-        const auto holder =
-            tables.connections.directory().by_address({end.address, offered.network}, end.id);
+    return std::ranges::any_of(std::array{kRequester, kResponder}, [&](cm::Role role) {
+        const auto holder = tables.connections.directory().holder_of_id(offered, role);
         if (!holder) return false;
         const cm::Connection& present = tables.connections[holder->connection];
         return !is_request_of(present, offered) && !is_ending(present.state);
@@ -92,9 +91,7 @@ bool can_keep(const Tables& tables, const Offer& offer, const SavedConnection& s
 
 /// Goes on with a teardown that another member began, unless this one is at it already.
 void take_teardown(Tables& tables, const SavedConnection& saved) {
-    const cm::End& requester = saved.connection.ends[kRequester];
-    const auto holder = tables.connections.directory().by_address(
-        {requester.address, saved.connection.network}, requester.id);
+    const auto holder = tables.connections.directory().holder_of_id(saved.connection, kRequester);
     if (!holder || (knows_responder(saved.connection) &&
                     is_request_of(tables.connections[holder->connection], saved.connection)))
         restore(tables, {&saved, 1});
@@ -156,9 +153,7 @@ Offer offer_of(const Tables& tables, RecordId id) {
     const ReplicationState& state = *tables.replication;
     const SavedConnection saved = saved_form_of(tables, id);
     return {encode(saved),
-            saved.tunnel
-                ? encode(SavedTunnel{SavedTunnel::owner_of(saved.connection), *saved.tunnel})
-                : Record{},
+            encode_tunnel(saved).value_or(Record{}),
             wire::big_endian(state.tombstones.count_of(RecordName::of(saved))),
             PackedVersion::of(std::max(state.births[id], state.copied_at)),
             static_cast<std::uint8_t>(state.births[id] != TableVersion{}),

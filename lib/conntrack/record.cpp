@@ -262,6 +262,11 @@ Record encode(const SavedTunnel& saved) {
     return sealed(out);
 }
 
+std::optional<Record> encode_tunnel(const SavedConnection& saved) {
+    if (!saved.tunnel) return std::nullopt;
+    return encode(SavedTunnel{SavedTunnel::owner_of(saved.connection), *saved.tunnel});
+}
+
 std::optional<SavedTunnel> decode_tunnel(const Record& record) {
     const auto& in = wire::view<TunnelLayout>(record.data());
     if (!is_of_tunnel(record) || !is_intact(record) || in.link.tag_count > wire::kMaxVlanTags ||

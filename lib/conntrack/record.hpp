@@ -69,6 +69,8 @@ struct SavedTunnel {
 };
 
 Record encode(const SavedTunnel& saved);
+/// The record of a connection's tunnel, if it has one.
+std::optional<Record> encode_tunnel(const SavedConnection& saved);
 /// Empty if it is another kind of record, or is not valid.
 std::optional<SavedTunnel> decode_tunnel(const Record& record);
 bool is_of_tunnel(const Record& record);

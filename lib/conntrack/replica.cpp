@@ -48,9 +48,8 @@ bool Replica::has_ended_here(const SavedConnection& saved) const {
 
 /// A teardown counts too, since the master may have yet to tell those hosts.
 bool Replica::would_displace_own(const SavedConnection& saved) const {
-    const cm::End& requester = saved.connection.ends[cm::kRequester];
-    const auto holder = tables_.connections.directory().by_address(
-        {requester.address, saved.connection.network}, requester.id);
+    const auto holder =
+        tables_.connections.directory().holder_of_id(saved.connection, cm::kRequester);
     return (holder && tables_.connections[holder->connection].state == cm::State::revoked) ||
            would_displace(tables_, saved, true);
 }

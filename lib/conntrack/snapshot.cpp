@@ -80,9 +80,9 @@ void forget_birth(Tables& tables, RecordId id) {
 
 /// Removes the connections that have one of this one's communication IDs.
 void forget_same_ids(Tables& tables, const cm::Connection& connection) {
-    for (const cm::End& end : std::span(connection.ends).first(has_qps(connection.state) ? 2 : 1)) {
-        const auto holder =
-            tables.connections.directory().by_address({end.address, connection.network}, end.id);
+    for (const cm::Role role : {kRequester, kResponder}) {
+        if (role == kResponder && !has_qps(connection.state)) return;
+        const auto holder = tables.connections.directory().holder_of_id(connection, role);
         if (!holder) continue;
         if (tables.connections[holder->connection].state == State::revoked) {
             abandon_end(tables, *holder);
@@ -95,9 +95,7 @@ void forget_same_ids(Tables& tables, const cm::Connection& connection) {
 /// An earlier copy of a revoked connection would take the hosts' answers.
 void forget_earlier_copy(Tables& tables, const cm::Connection& revoked) {
     for (const cm::Role role : {kRequester, kResponder}) {
-        const cm::End& end = revoked.ends[role];
-        const auto holder =
-            tables.connections.directory().by_address({end.address, revoked.network}, end.id);
+        const auto holder = tables.connections.directory().holder_of_id(revoked, role);
         if (!holder || holder->role != role || !revoked.teardown.awaits[role]) continue;
         const auto handshake = [](const cm::Connection& each) {
             const auto& [requester, responder] = each.ends;
@@ -292,11 +290,8 @@ bool take_updates(const Tables& tables, ChangeLog::Cursor& cursor, std::vector<U
                              [&](RecordId id) { return has_record(tables, id); });
         for (const RecordId id : ids) {
             const SavedConnection saved = saved_form_of(tables, id);
-            if (saved.tunnel) {
-                updates.push_back(
-                    {wire::big_endian(id),
-                     encode(SavedTunnel{SavedTunnel::owner_of(saved.connection), *saved.tunnel})});
-            }
+            if (const auto tunnel = encode_tunnel(saved))
+                updates.push_back({wire::big_endian(id), *tunnel});
             updates.push_back({wire::big_endian(id), encode(saved)});
         }
         if (!cursor.is_behind()) return true;

@@ -18,8 +18,7 @@ constexpr Duration kForeignMasterMemory = 1s;
 /// By then a master that has the same etcd has written its record again.
 constexpr Duration kLongestLoss = 3 * kReadInterval;
 
-template <typename Members>
-bool has_run(const Members& members, Run run) {
+bool has_run(const std::vector<MemberId>& members, Run run) {
     return std::ranges::count(members, run, &MemberId::run) > 0;
 }
 

@@ -48,7 +48,6 @@ public:
     bool is_cut_off() const;
     /// It has yet to join, and hears a member of another protocol version.
     bool is_kept_out() const { return advanced_ < kept_out_until_; }
-    State state() const { return own_.state; }
     std::vector<Announcement> peers() const { return heartbeat_.alive(); }
     std::string etcd_error() const;
 

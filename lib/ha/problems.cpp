@@ -31,8 +31,7 @@ std::string why_cut_off(const NodeReport& node, const Member::View& view,
         members.push_back(fmt::format("{} at {}", each.guid.to_string(), to_string(each.address)));
     return fmt::format(
         "it hears no master, and only {} had every connection. Start one of those with that GUID "
-        "and address, or "
-        "mend the path to it. If they are gone for good, delete the key {} in etcd",
+        "and address, or mend the path to it. If they are gone for good, delete the key {} in etcd",
         fmt::join(members, ", "), quote(etcd_key));
 }
 
