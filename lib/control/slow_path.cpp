@@ -53,8 +53,8 @@ datapath::Identity client_of(const datapath::Ruleset& rules, const EndpointPair&
                              std::uint16_t partition) {
     const policy::Policy& policy = rules.policy();
     const bool is_client =
-        policy.endpoint(pair.sender).part == policy::kInBase &&
-        (policy.endpoint(pair.receiver).part != policy::kInBase ||
+        policy.endpoint(pair.sender).tenant() == policy::kInBase &&
+        (policy.endpoint(pair.receiver).tenant() != policy::kInBase ||
          policy.membership(pair.receiver, *policy.partition(partition)) == policy::kLimited);
     return is_client ? rules.identities().tenant_of(pair.receiver) : policy::kNoEndpoint;
 }

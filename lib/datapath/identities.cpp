@@ -43,8 +43,8 @@ Identities::Identities(std::shared_ptr<const policy::Policy> policy, const Ident
         const Identity identity = identity_for(endpoint_names, endpoint.name);
         endpoints_[identity] = static_cast<policy::EndpointId>(by_endpoint_.size());
         by_endpoint_.push_back(identity);
-        tenants_.push_back(endpoint.part == kInBase ? identity : by_part[endpoint.part]);
-        if (endpoint.part == kInBase) ++tenant_count_;
+        tenants_.push_back(endpoint.tenant() == kInBase ? identity : by_part[endpoint.tenant()]);
+        if (endpoint.tenant() == kInBase) ++tenant_count_;
     }
 }
 

@@ -15,8 +15,8 @@ using Identity = std::uint32_t;
 using TenantKey = std::uint64_t;
 inline constexpr TenantKey kNoTenant = 0;
 
-/// A tenant is a part with all its endpoints, or else one endpoint of the base. Whatever the
-/// gateway shares out goes by tenant, so that more endpoints gain a part nothing.
+/// A tenant is a part with all its own and borrowed endpoints, or else one endpoint of the base.
+/// Whatever the gateway shares out goes by tenant, so that more endpoints gain a part nothing.
 class Identities {
 public:
     /// A new endpoint or part gets a number that is not in use in `previous`.

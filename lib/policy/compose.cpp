@@ -41,10 +41,19 @@ public:
             }
         }
         std::ranges::copy(part.model.warnings, std::back_inserter(whole_.warnings));
-        whole_.parts.push_back({part.name, grant.quota});
+        whole_.parts.push_back({part.name, grant.quota, capped_rate(part, grant)});
     }
 
 private:
+    /// A rate above the grant's is no reason to refuse the part, so an operator can lower the cap.
+    std::optional<double> capped_rate(const Part& part, const Grant& grant) {
+        if (!part.rate || !grant.rate) return part.rate ? part.rate : grant.rate;
+        if (*part.rate <= *grant.rate) return part.rate;
+        whole_.warnings.push_back(part.place + ": its rate is capped by the grant at " +
+                                  grant.place);
+        return grant.rate;
+    }
+
     void append_networks(const Part& part, EndpointId first_endpoint) {
         const std::size_t first = whole_.networks.size();
         for (const Network& network : part.model.networks) {

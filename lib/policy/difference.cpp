@@ -28,6 +28,10 @@ void add_quota(const std::string& subject, const Quota& quota, const Quota& usua
         facts.push_back(fmt::format("{} has max_cm_rate {}", subject, quota.cm_rate));
 }
 
+void add_rate(const std::string& subject, const std::optional<double>& rate, Facts& facts) {
+    if (rate) facts.push_back(fmt::format("{} has a rate of {} bit/s", subject, *rate));
+}
+
 void add_endpoint(const Endpoint& endpoint, Facts& facts) {
     const std::string subject = "endpoint " + quote(endpoint.name);
     for (const auto& prefix : endpoint.addresses)
@@ -43,6 +47,7 @@ void add_endpoint(const Endpoint& endpoint, Facts& facts) {
         facts.push_back(fmt::format("{} has GUID {}", subject, guid.to_string()));
     if (!endpoint.host.empty())
         facts.push_back(fmt::format("{} is part of host {}", subject, quote(endpoint.host)));
+    add_rate(subject, endpoint.rate, facts);
     add_quota(subject, endpoint.quota, kDefaultEndpointQuota, facts);
 }
 
@@ -79,7 +84,7 @@ void add_partition(const Model& model, const Partition& partition, Facts& facts)
     add(partition.learns ? "learns QPs" : "needs handshakes");
     if (partition.everyone != kNone)
         add(fmt::format("has every other endpoint as {} member", name_of(partition.everyone)));
-    for (const auto& [endpoint, membership] : partition.members) {
+    for (const auto& [endpoint, membership, is_joined] : partition.members) {
         add(fmt::format("has {} as {} member", quote(model.endpoints[endpoint].name),
                         name_of(membership)));
     }
@@ -90,7 +95,7 @@ void add_partition(const Model& model, const Partition& partition, Facts& facts)
     }
     for (const auto& group : partition.groups) add("has group " + group.to_string());
     if (partition.first_in_tables) add("comes first in P_Key tables");
-    if (partition.rate) add(fmt::format("has a rate of {} bit/s", *partition.rate));
+    add_rate(subject, partition.rate, facts);
     add_quota(subject, partition.quota, {}, facts);
 }
 
@@ -109,8 +114,10 @@ Facts facts_of(const Policy& policy, const Policy& other) {
             facts.push_back(describe(exception, protocol));
     }
     for (const auto& endpoint : model.endpoints) add_endpoint(endpoint, facts);
-    for (const auto& part : model.parts)
+    for (const auto& part : model.parts) {
         add_quota("part " + quote(part.name), part.quota, {}, facts);
+        add_rate("part " + quote(part.name), part.rate, facts);
+    }
     add_networks(policy, facts);
     std::uint16_t previous = 0;
     for (const auto& partition : model.partitions) {

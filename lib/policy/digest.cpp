@@ -47,12 +47,12 @@ private:
         add(qps, half_open, cm_rate);
     }
     void add_one(const PartQuota& part) {
-        const auto& [name, quota] = part;
-        add(name, quota);
+        const auto& [name, quota, rate] = part;
+        add(name, quota, rate);
     }
     void add_one(const Member& member) {
-        const auto& [endpoint, membership] = member;
-        add(endpoint, membership);
+        const auto& [endpoint, membership, is_joined] = member;
+        add(endpoint, membership, is_joined);
     }
     void add_one(const Network& network) {
         const auto& [name, place, id, vlans, vnis, vteps] = network;
@@ -60,9 +60,9 @@ private:
     }
     void add_one(const Endpoint& endpoint) {
         const auto& [name, place, network, addresses, ports, vlans, macs, guids, has_derived_guids,
-                     host, quota, uses_any_port, part] = endpoint;
+                     host, quota, is_lendable, uses_any_port, part, borrower, rate] = endpoint;
         add(name, network, addresses, ports, vlans, macs, guids, has_derived_guids, host, quota,
-            uses_any_port, part);
+            is_lendable, uses_any_port, part, borrower, rate);
     }
     void add_one(const Exception& exception) {
         const auto& [place, protocols, addresses, peers] = exception;

@@ -102,7 +102,7 @@ std::vector<Grant> read_grants(const TomlValue& root) {
     for (const TomlValue& table : root.each("grant")) {
         table.allow_keys({"parts", "addresses", "ports", "vlans", "vnis", "pkeys", "guids",
                           "networks", "vteps", "hosts", "join", "max_qps", "max_half_open",
-                          "max_cm_rate"});
+                          "max_cm_rate", "rate"});
         if (grants.size() == kMostGrants)
             table.fail(fmt::format("more than the limit of {} grants", kMostGrants));
         grants.push_back({table.place(), read_names(table, "parts"),
@@ -112,7 +112,7 @@ std::vector<Grant> read_grants(const TomlValue& root) {
                           read_numbers(table, "pkeys", wire::PKey::kPartitionNumbers - 1),
                           read_guids(table), read_names(table, "networks"),
                           read_names(table, "vteps"), read_names(table, "hosts"),
-                          read_names(table, "join"), read_quota(table, {})});
+                          read_names(table, "join"), read_quota(table, {}), read_rate(table)});
     }
     return grants;
 }

@@ -37,6 +37,7 @@ struct Grant {
     Names hosts;
     Names join;
     Quota quota;  // for all the endpoints of one part together
+    std::optional<double> rate;
 };
 
 /// Throws InputError.

@@ -81,14 +81,21 @@ struct Endpoint {
     bool has_derived_guids = false;
     std::string host;  // empty if it is a machine by itself
     Quota quota = kDefaultEndpointQuota;
+    bool is_lendable = false;    // some grant lends it
     bool uses_any_port = false;  // it says `port = "*"`, so it is unbound on purpose
     PartId part = kInBase;
+    PartId borrower = kInBase;   // the part to which the base has lent it, if any
+    std::optional<double> rate;  // bits a second, in each direction
+
+    /// The part that it belongs to or is lent to.
+    PartId tenant() const { return part != kInBase ? part : borrower; }
 };
 
 /// What the endpoints of one part may use together.
 struct PartQuota {
     std::string name;
     Quota quota;
+    std::optional<double> rate;  // bits a second, in each direction
 };
 
 /// What a partition's `allow` can name.
@@ -103,6 +110,7 @@ inline constexpr auto kOperationNames =
 struct Member {
     EndpointId endpoint;
     Membership membership;
+    bool is_joined = false;  // a part has put it into this partition of the base
 };
 
 struct Partition {

@@ -48,8 +48,9 @@ Part parse_part(const std::string& name, std::string_view text, const std::strin
         throw InputError("{}: larger than the limit of {} MiB", place, kMaxPartBytes >> 20U);
     const toml::table document = parse_toml(text, place);
     const TomlValue root(document, "a part");
-    root.allow_keys({"network", "endpoint", "partition", "join"});
+    root.allow_keys({"network", "endpoint", "partition", "join", "rate"});
     Part part{name, place, {.endpoint_quota = {}}};
+    part.rate = read_rate(root);
     TableReader reader(part.model, &part.imports);
     reader.read(root);
     for (const TomlValue& table : root.each("join")) {

@@ -35,6 +35,7 @@ struct Part {
     Model model;
     Imports imports;
     std::vector<Join> joins;
+    std::optional<double> rate;
 };
 
 /// Each part's text, by its name.

@@ -94,6 +94,13 @@ Quota read_quota(const TomlValue& table, Quota quota) {
     return quota;
 }
 
+std::optional<double> read_rate(const TomlValue& table) {
+    const auto rate = table.find("rate");
+    if (!rate) return std::nullopt;
+    return rate->is_text() ? rate->parsed(parse_bit_rate, R"(a rate from "100kbit" to "10Tbit")")
+                           : rate->number(kLeastRate, kMostRate);
+}
+
 wire::Prefix read_prefix(const TomlValue& value) {
     const auto prefix = value.parsed(wire::Prefix::parse, "an IP address or prefix");
     // "192.0.2.5/24" may mean the host or its whole network, and a wrong guess would widen access.
@@ -180,7 +187,7 @@ EndpointId TableReader::endpoint_named(const TomlValue& name, const std::string&
 }
 
 Endpoint TableReader::read_endpoint(const TomlValue& table) {
-    table.allow_keys({"name", "network", "addresses", "port", "vlan", "mac", "guid", "host",
+    table.allow_keys({"name", "network", "addresses", "port", "vlan", "mac", "guid", "host", "rate",
                       "max_qps", "max_half_open", "max_cm_rate"});
     if (endpoints_.size() == kMaxEndpoints) {
         table.fail(fmt::format("more than the limit of {} endpoints", kMaxEndpoints));
@@ -195,6 +202,7 @@ Endpoint TableReader::read_endpoint(const TomlValue& table) {
     read_bindings(table, endpoint);
     if (const auto host = table.find("host")) endpoint.host = checked_name(*host);
     endpoint.quota = read_quota(table, model_.endpoint_quota);
+    endpoint.rate = read_rate(table);
     return endpoint;
 }
 
@@ -238,11 +246,7 @@ Partition TableReader::read_partition(const TomlValue& table) {
         partition.groups.push_back(group.parsed(parse_group, "a multicast address"));
     }
     if (const auto first = table.find("indx0")) partition.first_in_tables = first->boolean();
-    if (const auto rate = table.find("rate")) {
-        partition.rate = rate->is_text()
-                             ? rate->parsed(parse_bit_rate, R"(a rate from "100kbit" to "10Tbit")")
-                             : rate->number(kLeastRate, kMostRate);
-    }
+    partition.rate = read_rate(table);
     partition.quota = read_quota(table, {});
     return partition;
 }

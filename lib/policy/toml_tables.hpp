@@ -13,6 +13,7 @@ namespace rocegate::policy {
 
 const std::string& checked_name(const TomlValue& value);
 Quota read_quota(const TomlValue& table, Quota quota);
+std::optional<double> read_rate(const TomlValue& table);
 wire::Prefix read_prefix(const TomlValue& value);
 
 /// The different values of a key that takes one or a list, in the order given.
