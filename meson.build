@@ -64,6 +64,7 @@ if parts == 'all'
     threads = dependency('threads')
     zstd = dependency('libzstd', include_type: 'system')
     subdir('lib/fleet')
+    subdir('lib/admin')
     subdir('lib/flow')
     subdir('lib/datapath')
 endif

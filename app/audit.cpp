@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "admin/store.hpp"
 #include "app/audit_report.hpp"
 #include "app/capture_input.hpp"
 #include "base/error.hpp"
@@ -49,7 +50,7 @@ Finding decide_on(const CaptureInput::Item& item, CaptureInput& input, control::
 
 int audit(const AuditOptions& options) {
     const auto policy =
-        options.policy ? policy::load_policy(*options.policy) : policy::open_policy();
+        options.policy ? admin::load_policy(*options.policy, options.etcd) : policy::open_policy();
     CaptureInput input(options.capture, false);
     auto dropped = open_dropped(options);
     AuditReport report;

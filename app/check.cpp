@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "admin/store.hpp"
 #include "app/commands.hpp"
 #include "base/json.hpp"
 #include "base/printable.hpp"
@@ -150,8 +151,10 @@ private:
 };
 
 /// An OpenSM file by itself has no endpoints, so each GUID in it stands for one.
-std::shared_ptr<const Policy> load_either_format(const std::string& path) {
-    if (!absl::EndsWithIgnoreCase(path, ".conf")) return policy::load_policy(path);
+std::shared_ptr<const Policy> load_either_format(const std::string& path,
+                                                 const fleet::Credentials& etcd) {
+    if (!absl::EndsWithIgnoreCase(path, ".conf") || fleet::Location::is_url(path))
+        return admin::load_policy(path, etcd);
     policy::Model model;
     add_partitions_conf(read_text_file(path), path, model, policy::UnknownGuids::invent_endpoints);
     return std::make_shared<const Policy>(std::move(model));
@@ -161,10 +164,11 @@ std::shared_ptr<const Policy> load_either_format(const std::string& path) {
 
 int check(const CheckOptions& options) {
     constexpr std::size_t kMostShown = 50;
-    const auto policy = load_either_format(options.policy);
+    const auto policy = load_either_format(options.policy, options.etcd);
     const Words warnings = lint(*policy);
-    const auto changes = options.against ? compare(*load_either_format(*options.against), *policy)
-                                         : policy::Difference{};
+    const auto changes = options.against
+                             ? compare(*load_either_format(*options.against, options.etcd), *policy)
+                             : policy::Difference{};
     if (options.json) {
         print_json(*policy, warnings, options.against ? &changes : nullptr);
         return kSuccess;

@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "fleet/location.hpp"
+#include "admin/new_members.hpp"
+#include "fleet/confirmation.hpp"
 #include "gen/load.hpp"
 #include "gen/profile.hpp"
 #include "ha/options.hpp"
@@ -49,6 +50,7 @@ struct CaptureOptions {
 };
 
 struct AuditOptions {
+    fleet::Credentials etcd;
     std::optional<std::string> policy;
     CaptureOptions capture;
     bool assumes_handshakes = false;
@@ -58,6 +60,7 @@ struct AuditOptions {
 int audit(const AuditOptions& options);
 
 struct FlowsOptions {
+    fleet::Credentials etcd;
     CaptureOptions capture;
     std::optional<std::string> control;
     std::optional<std::string> policy;
@@ -77,6 +80,7 @@ int flows(const FlowsOptions& options);
 int suggest(const FlowsOptions& options);
 
 struct CheckOptions {
+    fleet::Credentials etcd;
     std::string policy;
     std::optional<std::string> against;
     bool all = false;
@@ -85,6 +89,7 @@ struct CheckOptions {
 int check(const CheckOptions& options);
 
 struct ExplainOptions {
+    fleet::Credentials etcd;
     std::optional<std::string> policy;
     std::optional<std::string> control;
     std::string source;
@@ -104,6 +109,7 @@ struct ForPort {
 };
 
 struct GenOptions {
+    fleet::Credentials etcd;
     std::optional<std::string> policy;
     gen::Profile profile;
     gen::Load load;
@@ -131,9 +137,8 @@ struct FleetOptions {
     std::string policy;
     std::optional<std::int64_t> revision;
     bool is_forced = false;
-    bool wait = false;
-    std::size_t expected = 1;
-    double timeout = 30;
+    bool waits = false;
+    fleet::Wait wait;
     bool json = false;
 };
 int push(const FleetOptions& options);
@@ -151,6 +156,31 @@ struct TenantOptions {
 int add_tenant(const TenantOptions& options);
 int remove_tenant(const TenantOptions& options);
 int list_tenants(const TenantOptions& options);
+int show_tenant(const TenantOptions& options);
+
+struct MemberOptions {
+    std::string policy;
+    fleet::Credentials etcd;
+    std::string tenant;
+    admin::NewMembers members;
+    std::optional<double> ttl;
+    bool if_present = false;
+    bool waits = false;
+    fleet::Wait wait;
+    bool json = false;
+};
+int add_members(const MemberOptions& options);
+int remove_members(const MemberOptions& options);
+
+struct HistoryOptions {
+    std::string policy;
+    fleet::Credentials etcd;
+    std::int64_t revision = 0;
+    std::optional<std::size_t> count;
+    bool json = false;
+};
+int show_history(const HistoryOptions& options);
+int roll_back(const HistoryOptions& options);
 
 struct RemoteOptions {
     std::string control;

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "admin/store.hpp"
 #include "app/commands.hpp"
 #include "app/rows.hpp"
 #include "base/printable.hpp"
@@ -27,7 +28,8 @@ int explain(const ExplainOptions& options) {
     if (options.service) request["service"] = *options.service;
     Json answer;
     if (options.policy) {
-        mgmt::Explanation own = mgmt::explain(policy::load_policy(*options.policy), request);
+        mgmt::Explanation own =
+            mgmt::explain(admin::load_policy(*options.policy, options.etcd), request);
         answer = std::move(own.answer);
         // The gateway's policy may not know the names.
         request["source"] = own.flow.source.to_string();

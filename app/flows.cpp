@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "admin/store.hpp"
 #include "analysis/rows.hpp"
 #include "analysis/suggest.hpp"
 #include "app/capture_input.hpp"
@@ -100,7 +101,8 @@ int flows(const FlowsOptions& options) {
     if (!options.policy && (options.endpoint || options.partition || options.by == "partition"))
         throw InputError("endpoints and partitions come from a policy; give --policy");
     if (options.html) refuse_overwriting("--html", *options.html, options.capture, options.policy);
-    const auto policy = options.policy ? policy::load_policy(*options.policy) : nullptr;
+    const auto policy =
+        options.policy ? admin::load_policy(*options.policy, options.etcd) : nullptr;
     CaptureInput input(options.capture, true);
     analysis::Analyser analyser(kMostDirectionsInCapture);
     std::exception_ptr damage;

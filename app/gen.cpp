@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "admin/store.hpp"
 #include "app/commands.hpp"
 #include "base/error.hpp"
 #include "base/html.hpp"
@@ -166,7 +167,8 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
 
 int gen(const GenOptions& options) {
     check_gen_options(options);
-    const auto policy = options.policy ? policy::load_policy(*options.policy) : nullptr;
+    const auto policy =
+        options.policy ? admin::load_policy(*options.policy, options.etcd) : nullptr;
     const Result result = options.write
                               ? write_capture(make_plan(policy.get(), profile_for(options, {}), {}),
                                               options.load, *options.write)

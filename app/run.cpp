@@ -198,11 +198,13 @@ int run(const RunOptions& options) {
     const std::jthread reloader([&](const std::stop_token& stop) {
         while (signals.await_hangup(stop)) commands.try_reload();
     });
-    std::jthread watcher;
+    const auto reload = [&] { commands.try_reload(); };
+    std::jthread watcher = follower ? follower->watch(reload) : file.watch(reload);
+    const std::jthread expirer =
+        periodically("expiry", 2 * kTick, [&] { commands.expire_members(); });
     std::jthread reporter;
     if (follower) {
-        watcher = follower->watch([&] { commands.try_reload(); });
-        reporter = keep_reporting(follower->location(), [&] {
+        reporter = keep_reporting(*follower, [&] {
             return mgmt::report_of(appliance.status(), options.name.value_or(host_name()));
         });
     }

@@ -1,184 +1,38 @@
-// The commands that change one part of a policy, in a directory or in etcd.
+// The commands for one part of a policy, in a directory or in etcd.
 
-#include <fmt/core.h>
+#include <unistd.h>
 
+#include "app/change_report.hpp"
 #include "app/commands.hpp"
-#include "base/json.hpp"
-#include "base/printable.hpp"
 #include "base/text.hpp"
-#include "fleet/mirror.hpp"
-#include "policy/lint.hpp"
-#include "policy/policy_directory.hpp"
 
 namespace rocegate::app {
 
-using policy::PartInputs;
-using policy::PartSet;
+using admin::Effect;
+using admin::Store;
 
 namespace {
 
-using PartText = std::optional<std::string>;  // empty for a removal
-using Warnings = std::vector<std::string>;
-
-enum class Effect : std::uint8_t { added, replaced, removed, unchanged, exists, absent };
-
-Effect effect_on(const PartInputs& parts, const TenantOptions& options, const PartText& text) {
-    const auto old = parts.find(options.name);
-    if (old == parts.end()) return text ? Effect::added : Effect::absent;
-    if (!text) return Effect::removed;
-    if (old->second.text == *text) return Effect::unchanged;
-    return options.replaces ? Effect::replaced : Effect::exists;
-}
-
-bool writes(Effect effect) {
-    return effect <= Effect::removed;
-}
-
-/// A removal is never refused. An unchanged text is checked, since it may be a refused one.
-bool needs_check(Effect effect) {
-    return effect < Effect::removed || effect == Effect::unchanged;
-}
-
-/// Throws InputError only for this part's faults, or the base's. Returns the warnings, with those
-/// about this part first. `parts` is left as it is without the new text.
-Warnings judge(const std::string& name, const std::string& text, policy::Base base,
-               PartInputs stored, PartSet& parts) {
-    parts = parts.after(base, stored);
-    policy::PartInput& own = stored[name];
-    if (own.text != text) own = {text, std::numeric_limits<std::int64_t>::max()};
-    const PartSet next = parts.after(base, stored);
-    if (const policy::Refusal* refusal = next.refusal_of(name))
-        throw InputError("{}", policy::Refusal{name, refusal->reason}.to_string());
-    Warnings warnings = lint(*next.compose(std::move(base)));
-    std::stable_partition(
-        warnings.begin(), warnings.end(),
-        [place = next.place_of(name) + ':'](const auto& each) { return each.starts_with(place); });
-    std::ranges::move(describe(next.refusals()), std::back_inserter(warnings));
-    return policy::abridged(std::move(warnings));
-}
-
-Effect change_directory(const TenantOptions& options, const PartText& text, Warnings& warnings) {
-    const Descriptor lock = policy::lock_directory(options.policy, true);
-    // A removal reads no file, so that no file can stand in its way.
-    if (!text)
-        return policy::write_part(options.policy, options.name, text) ? Effect::removed
-                                                                      : Effect::absent;
-    const policy::PolicyFiles files = policy::read_directory(options.policy);
-    const Effect effect = effect_on(files.parts, options, text);
-    if (PartSet parts = policy::parts_in(options.policy); needs_check(effect)) {
-        warnings = judge(options.name, *text, policy::parse_base(files.base, files.base_file),
-                         files.parts, parts);
-    }
-    if (writes(effect)) policy::write_part(options.policy, options.name, text);
-    return effect;
-}
-
-struct Change {
-    Effect effect{};
-    Json revision;  // null for a directory
-    bool is_etcd_full = false;
-};
-
-Change add_to_etcd(const TenantOptions& options, const std::string& text, Warnings& warnings) {
-    const fleet::Location location(options.policy, options.etcd);
-    fleet::Etcd etcd(location);
-    fleet::Mirror mirror(location.key);
-    PartSet parts = fleet::Mirror::parts_under(location.key);
-    Effect effect{};
-    std::optional<fleet::Mirror::Version> unanswered_at;
-    const auto outcome = fleet::retry_on_conflict([&]() -> std::optional<fleet::Etcd::Outcome> {
-        mirror.refresh(etcd, true);
-        const Effect needed = effect_on(mirror.parts(), options, text);
-        if (unanswered_at) {
-            if (needed == Effect::unchanged)
-                return {{true, mirror.parts().at(options.name).written}};
-            require_no_change(mirror, *unanswered_at);
-        }
-        effect = needed;
-        if (needs_check(effect))
-            warnings = judge(options.name, text, mirror.base(), mirror.parts(), parts);
-        if (!writes(effect)) return {{false, mirror.version().revision()}};
-        const auto earlier = std::exchange(unanswered_at, mirror.version());
-        const auto written = mirror.write_part(etcd, options.name, text);
-        unanswered_at = earlier;
-        return written.is_written ? std::optional(written) : std::nullopt;
-    });
-    return {effect, outcome.revision};
-}
-
-Change remove_from_etcd(const TenantOptions& options) {
-    const fleet::Location location(options.policy, options.etcd);
-    fleet::Etcd etcd(location);
-    fleet::Mirror mirror(location.key);
-    Change change{Effect::absent};
-    const auto outcome = fleet::retry_on_conflict([&]() -> std::optional<fleet::Etcd::Outcome> {
-        mirror.refresh(etcd, true);
-        if (!mirror.parts().contains(options.name))
-            return {{false, change.is_etcd_full ? mirror.as_of() : mirror.version().revision()}};
-        // If the answer is lost, the next attempt finds the part gone.
-        change.effect = Effect::removed;
-        if (change.is_etcd_full) return mirror.erase_part(etcd, options.name);
-        try {
-            const auto written = mirror.write_part(etcd, options.name, std::nullopt);
-            if (written.is_written) return written;
-        } catch (const fleet::EtcdFull&) {
-            change.is_etcd_full = true;
-        }
-        return std::nullopt;
-    });
-    change.revision = outcome.revision;
-    return change;
-}
-
-Change apply_change(const TenantOptions& options, const PartText& text, Warnings& warnings) {
-    if (!fleet::Location::is_url(options.policy))
-        return {change_directory(options, text, warnings)};
-    return text ? add_to_etcd(options, *text, warnings) : remove_from_etcd(options);
-}
-
-int change_tenant(const TenantOptions& options, const PartText& text) {
-    constexpr std::array kNames{"added", "replaced", "removed", "unchanged", "exists", "absent"};
+int report_tenant(const TenantOptions& options, const Store& store, const admin::Outcome& outcome) {
     constexpr std::array kPhrases{"was added",
                                   "was replaced",
                                   "was removed",
                                   "is there already, with the same text",
                                   "is there already, with another text; --replace changes it",
                                   "is not there"};
-    Warnings warnings;
-    const auto [effect, revision, is_etcd_full] = apply_change(options, text, warnings);
-    if (is_etcd_full) {
-        warnings.push_back(
-            fmt::format("gateways apply the removal, but cannot report it until etcd has space; {}",
-                        fleet::kCureForFullEtcd));
-    }
-    for (const std::string& each : warnings) fmt::print(stderr, "warning: {}\n", printable(each));
-    const auto index = static_cast<std::size_t>(effect);
+    print_warnings(outcome.warnings);
+    print_warnings(store.warnings());
     if (options.json) {
-        fmt::print("{}\n", to_line({{"tenant", options.name},
-                                    {"result", kNames.at(index)},
-                                    {"revision", revision}}));
+        fmt::print("{}\n", to_line(result_of(options.name, outcome.effect, outcome.revision)));
     } else {
         const std::string next =
-            revision.is_null()
-                ? " Reload the gateway to apply it."
-                : fmt::format(" {} revision is {}.",
-                              is_etcd_full ? "The removal's" : "The policy's", to_line(revision));
-        show("Tenant {} {}.{}\n", options.name, kPhrases.at(index), writes(effect) ? next : "");
+            fmt::format(" The change has revision {}.{}", outcome.revision,
+                        store.is_directory() ? " Reload the gateway to apply it." : "");
+        show("Tenant {} {}.{}\n", options.name,
+             kPhrases.at(static_cast<std::size_t>(outcome.effect)),
+             has_written(outcome.effect) ? next : "");
     }
-    return effect < Effect::exists ? kSuccess : kNegative;
-}
-
-PartInputs read_parts(const TenantOptions& options) {
-    if (!fleet::Location::is_url(options.policy)) {
-        const Descriptor lock = policy::lock_directory(options.policy, false);
-        return policy::read_directory(options.policy).parts;
-    }
-    const fleet::Location location(options.policy, options.etcd);
-    fleet::Etcd etcd(location);
-    fleet::Mirror mirror(location.key);
-    fleet::retry_while_unavailable([&] { mirror.refresh(etcd, true); });
-    if (mirror.version().base == 0) mirror.base();  // which says what is missing
-    return mirror.parts();
+    return outcome.effect < Effect::exists ? kSuccess : kNegative;
 }
 
 /// A part that cannot be read is listed too, so that it can be found and removed.
@@ -190,10 +44,57 @@ Json row_of(const std::string& name, const policy::PartInput& input) {
     };
     try {
         if (!input.error.empty()) throw InputError("{}", input.error);
-        const policy::Model model = policy::parse_part(name, input.text, name).model;
-        add("networks", model.networks);
-        add("endpoints", model.endpoints);
-        add("partitions", model.partitions);
+        const policy::Part part = policy::parse_part(name, input.text, name, wall_now());
+        add("networks", part.model.networks);
+        add("endpoints", part.model.endpoints);
+        for (const policy::Reference& lent : part.imports.endpoints)
+            row["endpoints"].push_back(lent.name);
+        add("partitions", part.model.partitions);
+    } catch (const InputError& error) {
+        row["error"] = error.what();
+    }
+    return row;
+}
+
+template <typename Values>
+Json texts_of(const Values& values) {
+    Json texts = Json::array();
+    for (const auto& value : values) texts.push_back(value.to_string());
+    return texts;
+}
+
+Json members_in(const policy::Part& part) {
+    Json members = Json::array();
+    for (policy::EndpointId id = 0; id < part.endpoint_count(); ++id) {
+        const policy::Endpoint own =
+            part.borrows(id) ? policy::Endpoint() : part.model.endpoints[id];
+        const auto expiry = part.expiries.find(part.name_of(id));
+        members.push_back(
+            {{"name", part.name_of(id)},
+             {"lent", part.borrows(id)},
+             {"addresses", texts_of(own.addresses)},
+             {"ports", own.ports},
+             {"vlans", own.vlans},
+             {"macs", texts_of(own.macs)},
+             {"joins", Json::array()},
+             {"expires", expiry != part.expiries.end() ? Json(to_text(expiry->second)) : Json()}});
+    }
+    for (const policy::Part::Join& join : part.joins) {
+        for (const policy::EndpointId id : join.limited)
+            members[id]["joins"].push_back(join.partition.name);
+    }
+    return members;
+}
+
+Json details_of(const std::string& name, const std::string& text) {
+    Json row{{"tenant", name}, {"text", text}};
+    try {
+        const policy::Part part = policy::parse_part(name, text, name, wall_now());
+        const auto& partitions = part.model.partitions;
+        row["pkey"] =
+            partitions.size() == 1 && !lacks_pkeys(part) ? Json(partitions[0].number) : Json();
+        row["members"] = members_in(part);
+        row["expired"] = part.expired;
     } catch (const InputError& error) {
         row["error"] = error.what();
     }
@@ -212,18 +113,51 @@ int add_tenant(const TenantOptions& options) {
         }
         text += policy::kEmptyOnPurpose;
     }
-    return change_tenant(options, text);
+    const auto store = Store::open(options.policy, options.etcd, true);
+    return with_refusal_as_json(options.name, options.json, [&] {
+        return report_tenant(options, *store,
+                             admin::add_tenant(*store, options.name, text, options.replaces));
+    });
 }
 
 int remove_tenant(const TenantOptions& options) {
-    return change_tenant(options, std::nullopt);
+    const auto store = Store::open(options.policy, options.etcd, true);
+    // In etcd, no name at all is the key that marks the parts' revision.
+    if (options.name.empty()) policy::check_part_name(options.name);
+    return report_tenant(options, *store, admin::remove_tenant(*store, options.name));
+}
+
+int show_tenant(const TenantOptions& options) {
+    policy::check_part_name(options.name);
+    const auto store = Store::open(options.policy, options.etcd, false);
+    store->read_none();
+    store->read_part(options.name);
+    store->release();
+    const policy::PartInput* part = store->part(options.name);
+    if (part == nullptr) {
+        if (options.json)
+            fmt::print("{}\n", to_line({{"tenant", options.name}, {"result", "absent"}}));
+        show(stderr, "Tenant {} is not there.\n", options.name);
+        return kNegative;
+    }
+    if (!part->error.empty()) throw InputError("{}", part->error);
+    if (options.json) {
+        fmt::print("{}\n", to_line(details_of(options.name, part->text)));
+    } else {
+        // A file or a pipe gets the very text, which tenant add takes back.
+        fmt::print("{}", isatty(STDOUT_FILENO) != 0 ? printable_lines(part->text) : part->text);
+    }
+    return kSuccess;
 }
 
 int list_tenants(const TenantOptions& options) {
-    const PartInputs parts = read_parts(options);
+    const auto store = Store::open(options.policy, options.etcd, false);
+    store->read_none();
+    store->read_all(true);
+    store->release();
     if (!options.json)
         fmt::print("{:<32} {:>8} {:>9} {:>10}\n", "Tenant", "Networks", "Endpoints", "Partitions");
-    for (const auto& [name, input] : parts) {
+    for (const auto& [name, input] : store->parts()) {
         const Json row = row_of(name, input);
         if (options.json) {
             fmt::print("{}\n", to_line(row));

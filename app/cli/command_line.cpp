@@ -23,6 +23,8 @@ CommandLine::CommandLine() {
     add_gen();
     add_fleet_commands();
     add_tenant_commands();
+    add_member_commands();
+    add_history_commands();
     add_remote_commands();
 }
 

@@ -28,6 +28,8 @@ private:
     void add_gen();
     void add_fleet_commands();
     void add_tenant_commands();
+    void add_member_commands();
+    void add_history_commands();
     void add_remote_commands();
     CLI::App& add_remote(const std::string& name, const std::string& description,
                          int (*action)(const RemoteOptions&), CLI::App* parent = nullptr);
@@ -49,6 +51,8 @@ private:
     GenOptions gen_;
     FleetOptions fleet_;
     TenantOptions tenant_;
+    MemberOptions member_;
+    HistoryOptions history_;
     RemoteOptions remote_;
 };
 

@@ -243,6 +243,7 @@ void CommandLine::add_gen() {
     command.add_flag("--per-qp", gen_.per_qp, "List every QP's result");
     command.add_option("--html", gen_.html, "Write a report with plots")->type_name("FILE");
     add_json_flag(command, gen_.json);
+    add_etcd_options(command, gen_.etcd);
     add_profile_options(command, gen_.profile);
     add_network_options(command, gen_);
     add_reliable_options(command, gen_);

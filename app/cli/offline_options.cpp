@@ -55,6 +55,7 @@ void CommandLine::add_flows() {
     command.add_option("--html", flows_.html, "Write a report with a matrix and timelines")
         ->type_name("FILE");
     add_json_flag(command, flows_.json);
+    add_etcd_options(command, flows_.etcd);
 }
 
 void CommandLine::add_suggest() {
@@ -80,6 +81,7 @@ void CommandLine::add_audit() {
                     "Write the dropped frames, with their reasons, as pcapng")
         ->type_name("FILE");
     add_json_flag(command, audit_.json);
+    add_etcd_options(command, audit_.etcd);
 }
 
 void CommandLine::add_check() {
@@ -90,6 +92,7 @@ void CommandLine::add_check() {
         ->type_name("OLD");
     command.add_flag("--all", check_.all, "Do not shorten long lists");
     add_json_flag(command, check_.json);
+    add_etcd_options(command, check_.etcd);
 }
 
 void CommandLine::add_explain() {
@@ -115,6 +118,7 @@ void CommandLine::add_explain() {
     command.add_option("--service", explain_.service, "The RDMA-CM port to connect to")
         ->type_name("PORT");
     add_json_flag(command, explain_.json);
+    add_etcd_options(command, explain_.etcd);
 }
 
 }  // namespace rocegate::app

@@ -21,7 +21,8 @@ struct Change {
     Kind kind;
     const cm::Connection& connection;
     cm::State before;
-    std::uint32_t tenant;  // the identity of the requester's
+    std::uint32_t tenant;   // the identity of the requester's
+    std::string_view part;  // the one that has lost a revoked connection, if any
 };
 
 /// The one log of changes, which feeds saved state, replication and events. It belongs to the

@@ -22,6 +22,37 @@ bool allows(const datapath::Ruleset& rules, const cm::Connection& connection, Ki
                                            wire::port_of_service(connection.service)));
 }
 
+/// Whether it has its place in the partition from a part, and not from the base.
+bool is_member_by_part(const policy::Policy& policy, policy::EndpointId id, std::uint16_t number) {
+    if (policy.endpoint(id).part != policy::kInBase) return true;
+    const auto& members = policy.partition(number)->members;
+    const auto member = std::ranges::lower_bound(members, id, {}, &policy::Member::endpoint);
+    return member != members.end() && member->endpoint == id && member->is_joined;
+}
+
+/// A gateway may see an address leave one tenant and join the next in a single reload. The next
+/// must not inherit its connections to a shared server. `after` must allow the flow.
+bool changes_tenant(const policy::Policy& before, const policy::Policy& after, const flow::Key& key,
+                    std::uint16_t partition) {
+    if (before.model().parts.empty() || after.model().parts.empty()) return false;
+    struct End {
+        policy::EndpointId id;
+        std::string_view was;
+        std::string_view is;
+    };
+    const auto end_at = [&](const wire::IpAddress& address) {
+        const policy::EndpointId id = after.endpoint_at(address, key.network);
+        return End{id, before.tenant_of(before.endpoint_at(address, key.network)),
+                   after.tenant_of(id)};
+    };
+    const std::array ends{end_at(key.source), end_at(key.destination)};
+    if (ends[0].was == ends[1].was && ends[0].is == ends[1].is) return false;
+    return std::ranges::any_of(ends, [&](const End& end) {
+        return !end.was.empty() && !end.is.empty() && end.was != end.is &&
+               is_member_by_part(after, end.id, partition);
+    });
+}
+
 /// Empty if the rules forbid the entry.
 std::optional<flow::CachedVerdict> verdict_under(const datapath::Ruleset& rules,
                                                  const Tables& tables, Slot slot) {
@@ -66,18 +97,26 @@ void Reload::remove_if_forbidden(RecordId id, Replica* replica) {
         if (connection.state == State::revoked) {
             if (!tells_hosts(tables_, next_)) tables_.transition(index, {State::free});
         } else if (connection.state != State::free &&
-                   !allows(next_, connection, Kind::connection)) {
+                   (!allows(next_, connection, Kind::connection) ||
+                    is_inherited(key_towards(connection, cm::kResponder), connection.partition))) {
             revoke(tables_, index, Change::Kind::revoked, &next_);
         }
     } else if (index < tables_.flows.end_slot() && tables_.flows.is_live(index)) {
         const flow::Entry& entry = tables_.flows[index];
         const auto verdict = verdict_under(next_, tables_, index);
         // A connection goes by its own record. A learned entry would only be learned again.
-        if (!verdict && entry.kind != Kind::connection && entry.kind != Kind::learned)
-            tables_.remove_flow(index);
+        if (entry.kind != Kind::connection && entry.kind != Kind::learned &&
+            (!verdict || is_inherited(entry.key(), entry.partition)))
+            return tables_.remove_flow(index);
         if (verdict && *verdict == entry.cached && !entry.is_blocked())
             tables_.flows.extend_verdict(index, next_.generation);
     }
+}
+
+bool Reload::is_inherited(const flow::Key& key, std::uint16_t partition) const {
+    // Another member may lag, and so take the next tenant's own connection for the former's.
+    return is_master(tables_.role) &&
+           changes_tenant(tables_.rules->policy(), next_.policy(), key, partition);
 }
 
 void Reload::adopt() {

@@ -33,6 +33,7 @@ public:
 
 private:
     void remove_if_forbidden(RecordId id, Replica* replica);
+    bool is_inherited(const flow::Key& key, std::uint16_t partition) const;
     void renew(flow::Slot slot);
 
     Tables& tables_;

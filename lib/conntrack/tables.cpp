@@ -81,8 +81,9 @@ void Tables::transition(ConnectionId id, const cm::Step& step) {
     if (is_master(role) && !is_restoring) report(Change::Kind::moved, connection, before);
 }
 
-void Tables::report(Change::Kind kind, const cm::Connection& connection, State before) const {
-    log.report({kind, connection, before, quotas.tenant_of(connection.endpoint)});
+void Tables::report(Change::Kind kind, const cm::Connection& connection, State before,
+                    std::string_view part) const {
+    log.report({kind, connection, before, quotas.tenant_of(connection.endpoint), part});
 }
 
 void Tables::add_orphan(datapath::TenantKey requester, const Orphans::Orphan& orphan) {

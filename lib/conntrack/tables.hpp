@@ -77,7 +77,8 @@ public:
     RecordId record_of(flow::Slot slot) const;
     /// Logs that an entry has changed.
     void touch_flow(flow::Slot slot);
-    void report(Change::Kind kind, const cm::Connection& connection, cm::State before) const;
+    void report(Change::Kind kind, const cm::Connection& connection, cm::State before,
+                std::string_view part = {}) const;
     /// Remembers a connection that its responder may still hold.
     void add_orphan(datapath::TenantKey requester, const Orphans::Orphan& orphan);
 

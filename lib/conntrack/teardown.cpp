@@ -26,6 +26,22 @@ void give_up(Tables& tables, ConnectionId id) {
     tables.transition(id, {State::free});
 }
 
+/// The tenant that an end is leaving, or else the requester's, or else the responder's.
+std::string_view part_that_loses(const Connection& connection, const policy::Policy& before,
+                                 const policy::Policy& after) {
+    if (before.model().parts.empty()) return {};
+    std::string_view first;
+    for (const cm::End& end : connection.ends) {
+        const std::string_view part =
+            before.tenant_of(before.endpoint_at(end.address, connection.network));
+        if (!part.empty() &&
+            part != after.tenant_of(after.endpoint_at(end.address, connection.network)))
+            return part;
+        if (first.empty()) first = part;
+    }
+    return first;
+}
+
 void stop_awaiting(Tables& tables, EndRef end) {
     Connection& connection = tables.connections[end.connection];
     connection.teardown.awaits[end.role] = false;
@@ -166,8 +182,11 @@ void begin_teardown(Tables& tables, ConnectionId id, const datapath::Ruleset& ru
 
 void revoke(Tables& tables, ConnectionId id, Change::Kind cause, const datapath::Ruleset* rules) {
     const Connection& connection = tables.connections[id];
-    if (connection.state != State::timewait) tables.report(cause, connection, connection.state);
-    begin_teardown(tables, id, rules != nullptr ? *rules : *tables.rules);
+    const datapath::Ruleset& next = rules != nullptr ? *rules : *tables.rules;
+    if (connection.state != State::timewait)
+        tables.report(cause, connection, connection.state,
+                      part_that_loses(connection, tables.rules->policy(), next.policy()));
+    begin_teardown(tables, id, next);
 }
 
 bool consume_drep(Tables& tables, const CmReceived& event) {

@@ -21,11 +21,14 @@ constexpr auto kZstdMagic = "\x28\xb5\x2f\xfd"sv;
 constexpr std::size_t kLongestPlain = std::size_t{256} << 10U;
 constexpr std::size_t kLongestText = 2 * kMaxTextFileBytes + kSeparator.size();
 
-std::string compress(const std::string& text) {
-    constexpr int kLevel = 12;
+constexpr int kLevel = 12;
+
+}  // namespace
+
+std::string compress(const std::string& text, int level) {
     std::string packed(ZSTD_compressBound(text.size()), '\0');
     const std::size_t size =
-        ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), kLevel);
+        ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), level);
     if (ZSTD_isError(size) != 0) throw std::runtime_error(ZSTD_getErrorName(size));
     packed.resize(size);
     return packed;
@@ -46,8 +49,6 @@ std::string decompress(std::string_view packed, const std::string& name) {
     return text;
 }
 
-}  // namespace
-
 Bundle pack(const std::filesystem::path& file, bool is_forced) {
     // A gateway cannot tell that a push was forced, so a blank file gains a line that means
     // nothing.
@@ -65,7 +66,7 @@ Bundle pack(const std::filesystem::path& file, bool is_forced) {
         if (conf) bundle.value.append(kSeparator).append(unless_blank(*conf, path, "\n;\n"));
         return conf;
     });
-    if (bundle.value.size() > kLongestPlain) bundle.value = compress(bundle.value);
+    if (bundle.value.size() > kLongestPlain) bundle.value = compress(bundle.value, kLevel);
     return bundle;
 }
 

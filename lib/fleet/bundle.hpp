@@ -19,6 +19,10 @@ struct Bundle {
 /// unless `is_forced`.
 Bundle pack(const std::filesystem::path& file, bool is_forced);
 
+/// One Zstandard frame, and back. `name` is for messages.
+std::string compress(const std::string& text, int level);
+std::string decompress(std::string_view packed, const std::string& name);
+
 /// `name` is for messages. Throws InputError.
 policy::Base unpack(std::string_view value, const std::string& name);
 

@@ -216,6 +216,8 @@ Json Etcd::ask(const char* method, const std::string& request, Reply& reply) {
         if (--left > 0 && had_no_effect) continue;
         if (absl::StrContains(complaint, "database space exceeded"))
             throw EtcdFull("etcd at {}: {}; {}", member, complaint, kCureForFullEtcd);
+        if (absl::StrContains(complaint, "permission denied"))
+            throw EtcdDenied("etcd at {}: {}", member, complaint);
         // A compaction can overtake a read of several keys at one revision.
         if (may_recover || absl::StrContains(complaint, "has been compacted"))
             throw EtcdUnavailable("etcd at {}: {}", member, complaint);
@@ -248,6 +250,7 @@ Etcd::Listing Etcd::list(const std::string& folder, const Filter& filter) {
     Json request = range_of(folder);
     request.update({{"revision", std::to_string(filter.as_of)},
                     {"min_mod_revision", std::to_string(filter.changed_after + 1)},
+                    {"limit", std::to_string(filter.most)},
                     {"keys_only", !filter.wants_values}});
     const Json answer = call("kv/range", request);
     Listing listing{.count = static_cast<std::size_t>(number_at(answer, "/count"))};
@@ -260,6 +263,12 @@ Etcd::Listing Etcd::list(const std::string& folder, const Filter& filter) {
     return listing;
 }
 
+std::size_t Etcd::count(const std::string& folder) {
+    Json request = range_of(folder);
+    request["count_only"] = true;
+    return number_at(call("kv/range", request), "/count");
+}
+
 Etcd::Outcome Etcd::commit(const Transaction& transaction) {
     Json request;
     const auto require = [&](Json range, const char* result, Revision revision) {
@@ -269,18 +278,27 @@ Etcd::Outcome Etcd::commit(const Transaction& transaction) {
     };
     for (const auto& [key, revision] : transaction.keys_at) {
         require({{"key", absl::Base64Escape(key)}}, "EQUAL", revision);
+        if (request.contains("failure")) continue;
         request["failure"].push_back(
             {{"request_range", {{"key", absl::Base64Escape(key)}, {"keys_only", true}}}});
     }
+    for (const auto& [key, revision] : transaction.keys_not_written_after)
+        require({{"key", absl::Base64Escape(key)}}, "LESS", revision + 1);
     for (const auto& [folder, revision] : transaction.folders_not_written_after)
         require(range_of(folder), "LESS", revision + 1);
+    const bool is_nested = transaction.writes.size() > Transaction::kMostInOne;
+    std::size_t count = 0;
     for (const auto& [key, value] : transaction.writes) {
+        Json& list =
+            is_nested
+                ? request["success"][count++ / Transaction::kMostInOne]["request_txn"]["success"]
+                : request["success"];
         Json write{{"key", absl::Base64Escape(key)}};
         if (value) {
             write.update({{"value", absl::Base64Escape(*value)},
                           {"lease", std::to_string(transaction.lease)}});
         }
-        request["success"].push_back({{value ? "request_put" : "request_delete_range", write}});
+        list.push_back({{value ? "request_put" : "request_delete_range", write}});
     }
     const Json answer = call("kv/txn", request);
     if (answer.value("succeeded", false)) return {true, number_at(answer, "/header/revision")};

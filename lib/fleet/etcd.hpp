@@ -34,6 +34,12 @@ public:
     using EtcdError::EtcdError;
 };
 
+/// The user's roles do not cover a key.
+class EtcdDenied : public EtcdError {
+public:
+    using EtcdError::EtcdError;
+};
+
 inline constexpr std::string_view kCureForFullEtcd =
     "etcd is at its space quota: run etcdctl compact, defrag and alarm disarm, or raise its "
     "--quota-backend-bytes and disarm the alarm";
@@ -60,10 +66,16 @@ public:
         Revision as_of = 0;          // 0 for now
         Revision changed_after = 0;  // leaves out older keys
         bool wants_values = true;
+        std::size_t most = 0;  // 0 for all
     };
     /// Writes that are made together, and only if all conditions hold.
     struct Transaction {
+        /// etcd takes 128 operations by default, in a transaction and in one within it together.
+        static constexpr std::size_t kMostInOne = 64;
+        static constexpr std::size_t kMostWrites = kMostInOne * kMostInOne;
+
         std::vector<std::pair<std::string, Revision>> keys_at;
+        std::vector<std::pair<std::string, Revision>> keys_not_written_after;
         std::vector<std::pair<std::string, Revision>> folders_not_written_after;
         std::vector<std::pair<std::string, std::optional<std::string>>> writes;  // or deletions
         Lease lease = 0;
@@ -85,6 +97,7 @@ public:
 
     Item get(const std::string& key, Wanted wanted = Wanted::value);
     Listing list(const std::string& folder, const Filter& filter);
+    std::size_t count(const std::string& folder);
 
     /// If it fails, the revision is that of the first key in `keys_at`.
     Outcome commit(const Transaction& transaction);

@@ -1,5 +1,6 @@
 #include "fleet/follower.hpp"
 
+#include <absl/cleanup/cleanup.h>
 #include <spdlog/spdlog.h>
 
 #include "base/periodic.hpp"
@@ -95,6 +96,11 @@ void Follower::load(const Apply& apply, bool is_forced) {
         throw EtcdError("{}", error.what());
     }
     note_outage("");
+    const absl::Cleanup announce = [this] {
+        const std::lock_guard lock(mutex_);
+        has_loaded_ = true;
+        loaded_.notify_all();
+    };
     try {
         take(apply, is_forced);
     } catch (const std::exception& error) {
@@ -181,6 +187,12 @@ std::jthread Follower::watch(std::function<void()> reload) {
             }
         }
     });
+}
+
+bool Follower::await_load(Duration longest, const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    loaded_.wait_for(lock, stop, longest, [this] { return std::exchange(has_loaded_, false); });
+    return !stop.stop_requested();
 }
 
 PolicyStatus Follower::policy_status() const {

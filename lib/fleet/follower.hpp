@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -27,6 +28,10 @@ public:
     /// Stopping it also cancels any load() from then on.
     std::jthread watch(std::function<void()> reload);
 
+    /// For one thread. Returns false if it is to stop, and early after each load().
+    bool await_load(Duration longest, const std::stop_token& stop);
+
+    std::int64_t revision() const override { return policy_status().revision; }
     PolicyStatus policy_status() const;
     const Location& location() const { return location_; }
 
@@ -47,6 +52,8 @@ private:
     std::optional<Cache> cache_;
     std::optional<CacheWriter> cache_writer_;
     mutable std::mutex mutex_;
+    std::condition_variable_any loaded_;
+    bool has_loaded_ = false;
     PolicyStatus policy_status_;
     struct Seen {
         Mirror::Version version;

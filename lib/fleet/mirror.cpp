@@ -1,8 +1,5 @@
 #include "fleet/mirror.hpp"
 
-#include <absl/strings/match.h>
-
-#include <random>
 #include <thread>
 
 #include "base/text.hpp"
@@ -67,33 +64,14 @@ void Mirror::refresh_parts(Etcd& etcd, Revision since) {
 }
 
 policy::Base Mirror::base() {
-    if (base_.revision == 0)
-        throw InputError("etcd has no key {}; publish one with rocegate push", quote(key_));
     if (base_read_) return *std::exchange(base_read_, std::nullopt);
-    return unpack(base_.value, fmt::format("{}@{}", key_, base_.revision));
+    return base_in(base_, key_);
 }
 
-Etcd::Transaction Mirror::unless_changed() const {
-    Etcd::Transaction transaction{.keys_at = {{key_, base_.revision}}};
-    if (is_whole_) transaction.folders_not_written_after = {{folder_, base_.as_of}};
-    return transaction;
-}
-
-Etcd::Outcome Mirror::write_part(Etcd& etcd, const std::string& name,
-                                 const std::optional<std::string>& text) const {
-    Etcd::Transaction transaction = unless_changed();
-    transaction.writes = {{folder_ + '/' + name, text}, {folder_ + '/', ""}};
-    return etcd.commit(transaction);
-}
-
-Etcd::Outcome Mirror::erase_part(Etcd& etcd, const std::string& name) const {
-    return etcd.erase(folder_ + '/' + name);
-}
-
-Etcd::Outcome Mirror::write_base(Etcd& etcd, const std::string& value) const {
-    Etcd::Transaction transaction = unless_changed();
-    transaction.writes = {{key_, value}};
-    return etcd.commit(transaction);
+policy::Base base_in(const Etcd::Item& item, const std::string& key) {
+    if (item.revision == 0)
+        throw InputError("etcd has no key {}; publish one with rocegate push", quote(key));
+    return unpack(item.value, fmt::format("{}@{}", key, item.revision));
 }
 
 Head head_of_policy(Etcd& etcd, const std::string& key, bool counts_parts) {
@@ -105,8 +83,7 @@ Head head_of_policy(Etcd& etcd, const std::string& key, bool counts_parts) {
         version.newest_part = etcd.get(folder + '/', Etcd::Wanted::revision).revision;
         if (counts_parts)
             version.part_keys = etcd.list(folder, {base.as_of, base.as_of, false}).count;
-    } catch (const EtcdError& error) {
-        if (!absl::StrContains(error.what(), "permission denied")) throw;
+    } catch (const EtcdDenied&) {
         etcd.choose_member(key);
     }
     return {version.revision(), std::max(base.as_of, version.revision()), version.part_keys};
@@ -123,30 +100,6 @@ void retry_while_unavailable(const std::function<void()>& job) {
             if (steady_now() >= *end) throw;
         }
     }
-}
-
-Etcd::Outcome retry_on_conflict(const std::function<std::optional<Etcd::Outcome>()>& attempt) {
-    constexpr std::chrono::seconds kPatience(60);
-    std::minstd_rand random(std::random_device{}());
-    for (const Time end = steady_now() + kPatience; steady_now() < end;) {
-        Time start;
-        std::optional<Etcd::Outcome> outcome;
-        retry_while_unavailable([&] {
-            start = steady_now();
-            outcome = attempt();
-        });
-        if (outcome) return *outcome;
-        // Writers that pause for different times do not meet again.
-        std::this_thread::sleep_for((steady_now() - start) * static_cast<int>(random() % 16) / 8);
-    }
-    throw EtcdError("other writers came first for {} s; nothing was changed", kPatience.count());
-}
-
-void require_no_change(const Mirror& mirror, const Mirror::Version& before) {
-    if (mirror.version() == before) return;
-    throw EtcdError(
-        "etcd did not answer the write, and another writer has changed the policy since; look at "
-        "the policy, and repeat the command if it is still needed");
 }
 
 }  // namespace rocegate::fleet

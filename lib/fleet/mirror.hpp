@@ -45,17 +45,8 @@ public:
     /// Throws InputError.
     policy::Base base();
 
-    /// Writes a part, or removes it if there is no text, unless anything has been written since the
-    /// last refresh().
-    Etcd::Outcome write_part(Etcd& etcd, const std::string& name,
-                             const std::optional<std::string>& text) const;
-    /// Removes a part from a full etcd. The policy's revision does not rise.
-    Etcd::Outcome erase_part(Etcd& etcd, const std::string& name) const;
-    Etcd::Outcome write_base(Etcd& etcd, const std::string& value) const;
-
 private:
     void refresh_parts(Etcd& etcd, Revision since);
-    Etcd::Transaction unless_changed() const;
 
     std::string key_;
     std::string folder_;
@@ -68,8 +59,11 @@ private:
     Version version_;
 };
 
+/// Throws InputError.
+policy::Base base_in(const Etcd::Item& item, const std::string& key);
+
 struct Head {
-    Revision revision = 0;  // of the last change by `push` or `tenant`; 0 if there is no policy
+    Revision revision = 0;  // of the last change by a command; 0 if there is no policy
     Revision as_of = 0;     // the cluster's
     std::size_t part_keys = 0;
 };
@@ -79,13 +73,5 @@ Head head_of_policy(Etcd& etcd, const std::string& key, bool counts_parts);
 
 /// Repeats `job` while it throws EtcdUnavailable, for long enough to outlast an election.
 void retry_while_unavailable(const std::function<void()>& job);
-
-/// Calls `attempt` until it has a result, which it has not when another writer came first. It is
-/// also called again after EtcdUnavailable, and must then find out what became of its write.
-Etcd::Outcome retry_on_conflict(const std::function<std::optional<Etcd::Outcome>()>& attempt);
-
-/// Throws EtcdError if the policy has changed since a write that got no answer. That write may
-/// have taken effect and been revoked, so it must not be repeated.
-void require_no_change(const Mirror& mirror, const Mirror::Version& before);
 
 }  // namespace rocegate::fleet

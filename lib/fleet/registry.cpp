@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/json.hpp"
-#include "base/periodic.hpp"
+#include "fleet/follower.hpp"
 
 namespace rocegate::fleet {
 
@@ -104,10 +104,10 @@ std::vector<Report> read_registry(Etcd& etcd, const std::string& key) {
     return reports;
 }
 
-std::jthread keep_reporting(const Location& location, std::function<Report()> read) {
-    return std::jthread([location, read = std::move(read)](const std::stop_token& stop) {
+std::jthread keep_reporting(Follower& follower, std::function<Report()> read) {
+    return std::jthread([&follower, read = std::move(read)](const std::stop_token& stop) {
         pthread_setname_np(pthread_self(), "etcd-report");
-        Reporter reporter(location);
+        Reporter reporter(follower.location());
         reporter.etcd().stop_with(stop);
         bool is_failing = false;
         const auto attempt = [&](auto job) {
@@ -121,7 +121,7 @@ std::jthread keep_reporting(const Location& location, std::function<Report()> re
         };
         do {
             attempt([&] { reporter.update(to_line(to_json(read()))); });
-        } while (pause_for(kTick, stop));
+        } while (follower.await_load(kTick, stop));
         reporter.etcd().stop_with({});
         reporter.etcd().set_time_limit(kTimeToWithdraw);
         attempt([&] { reporter.withdraw(); });

@@ -10,6 +10,8 @@
 
 namespace rocegate::fleet {
 
+class Follower;
+
 struct Report {
     std::string name;
     std::string release = ROCEGATE_VERSION;
@@ -30,7 +32,8 @@ nlohmann::ordered_json to_json(const Report& report);
 /// Returns the reports, sorted by name.
 std::vector<Report> read_registry(Etcd& etcd, const std::string& key);
 
-/// A thread that keeps this gateway's report up to date, under a lease that ends with it.
-std::jthread keep_reporting(const Location& location, std::function<Report()> read);
+/// A thread that keeps this gateway's report up to date, under a lease that ends with it. It
+/// reports at once when the follower has loaded, since a job may be waiting for that.
+std::jthread keep_reporting(Follower& follower, std::function<Report()> read);
 
 }  // namespace rocegate::fleet

@@ -109,6 +109,17 @@ Json Commands::operator()(const Json& request, Connection& client) {
 }
 
 Json Commands::reload(bool is_forced) {
+    return change_policy([&](const auto& apply) { source_.load(apply, is_forced); });
+}
+
+void Commands::expire_members() try {
+    if (source_.has_expired_members())
+        change_policy([&](const auto& apply) { source_.expire(apply); });
+} catch (const InputError&) {
+    // The error is logged, and the next call tries again.
+}
+
+Json Commands::change_policy(absl::FunctionRef<void(const policy::Source::Apply&)> load) {
     const std::lock_guard lock(reload_mutex_);
     try {
         Json result;
@@ -119,11 +130,14 @@ Json Commands::reload(bool is_forced) {
                       {"endpoints", policy->model().endpoints.size()},
                       {"partitions", policy->model().partitions.size()}};
         };
-        source_.load(apply, is_forced);
+        load(apply);
+        if (result.is_null()) return result;
+        result["revision"] = source_.revision() != 0 ? Json(source_.revision()) : Json();
+        result["summary"] = source_.summary();
         result.update(report_policy(gateway_, source_));
         std::string save_error = appliance_.save();
         if (save_error.empty()) save_error = source_.save_error();
-        spdlog::info("policy reloaded");
+        spdlog::info("policy reloaded: {}", source_.summary());
         event_log_.publish("policy_reloaded", result);
         return with_save_error(result, save_error);
     } catch (const std::exception& error) {

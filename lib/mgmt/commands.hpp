@@ -19,8 +19,12 @@ public:
     Json reload(bool is_forced);
     /// Like reload(), but only logs an error. It is for callers that have no client to answer.
     void try_reload();
+    /// Takes out the members whose time has come, if there are any.
+    void expire_members();
 
 private:
+    /// `load` gets the function that puts a policy in force.
+    Json change_policy(absl::FunctionRef<void(const policy::Source::Apply&)> load);
     Json list_qps(const Json& request, Connection& client);
     Json list_connections(const Json& request, Connection& client);
     Json add_qp(const Json& request);

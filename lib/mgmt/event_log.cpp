@@ -1,8 +1,8 @@
 #include "mgmt/event_log.hpp"
 
 #include <absl/strings/escaping.h>
-#include <fmt/chrono.h>
 
+#include "base/wall_time.hpp"
 #include "mgmt/describe.hpp"
 
 namespace rocegate::mgmt {
@@ -18,9 +18,7 @@ std::chrono::system_clock::time_point wall_time(Time time) {
 }
 
 Json event(std::string_view name, const Json& details, Time time = steady_now()) {
-    const auto wall = wall_time(time);
-    Json json{{"time", fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(wall),
-                                   wall.time_since_epoch() / 1ms % 1000)},
+    Json json{{"time", to_text(std::chrono::floor<WallTime::duration>(wall_time(time)))},
               {"event", name}};
     json.update(details);
     return json;
@@ -72,10 +70,10 @@ void EventLog::note(const conntrack::Change& change, const char* name) {
     const std::size_t share = change.tenant == policy::kNoEndpoint
                                   ? policy::kMaxEndpoints
                                   : datapath::share_of(change.tenant);
-    if (!buckets_[share].take(steady_now(), kConnectionEventsPerSecond) ||
-        !notes_.push({change.connection, name})) {
+    Note next{change.connection, name};
+    change.part.copy(next.tenant.data(), policy::kMaxPartNameBytes);
+    if (!buckets_[share].take(steady_now(), kConnectionEventsPerSecond) || !notes_.push(next))
         suppressed_.add();
-    }
 }
 
 std::jthread EventLog::follow(runtime::Gateway& gateway) {
@@ -94,7 +92,9 @@ void EventLog::gather(runtime::Gateway& gateway) {
     is_wanted_.set(has_readers(Feed::Kind::events));
     Note next;
     for (std::size_t taken = 0; taken < kLongestFeed && notes_.pop(next); ++taken) {
-        publish(next.name, describe(next.connection, *policy));
+        Json details = describe(next.connection, *policy);
+        if (next.tenant[0] != '\0') details["tenant"] = next.tenant.data();
+        publish(next.name, details);
     }
     gather_drops(gateway, *policy);
     if (const std::uint64_t total = suppressed_.get();

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/json.hpp"
+#include "policy/parts.hpp"
 #include "runtime/gateway.hpp"
 
 namespace rocegate::mgmt {
@@ -58,6 +59,8 @@ private:
     struct Note {
         cm::Connection connection;
         const char* name;
+        std::array<char, policy::kMaxPartNameBytes + 1>
+            tenant{};  // copied, since it may be leaving the policy
     };
 
     void note(const conntrack::Change& change, const char* name);

@@ -1,6 +1,9 @@
 #include "mgmt/policy_file.hpp"
 
+#include <poll.h>
 #include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
 
 #include <chrono>
 #include <future>
@@ -38,12 +41,29 @@ Text read_in_time(Text (*read)(const std::filesystem::path&), const std::filesys
     return text.get();
 }
 
+/// Takes all the events that inotify has.
+bool is_asked_to_reload(int changes) {
+    bool is_asked = false;
+    alignas(inotify_event) std::array<char, 16384> events{};
+    for (ssize_t size = 0; (size = read(changes, events.data(), events.size())) > 0;) {
+        for (const char* next = events.data(); next < events.data() + size;) {
+            const auto& event = *reinterpret_cast<const inotify_event*>(next);
+            is_asked |= (event.mask & IN_Q_OVERFLOW) != 0 ||
+                        (event.len > 0 && std::string_view(event.name) == policy::kReloadFile);
+            next += sizeof(event) + event.len;
+        }
+    }
+    return is_asked;
+}
+
 }  // namespace
 
 PolicyFile::PolicyFile(std::filesystem::path file,
                        const std::optional<std::string>& state_directory, std::stop_token stop)
     : Source(policy::parts_in(file)), file_(std::move(file)), stop_(std::move(stop)) {
-    if (std::error_code absent; !state_directory || !is_directory(file_, absent)) return;
+    std::error_code absent;
+    is_directory_ = is_directory(file_, absent);
+    if (!state_directory || !is_directory_) return;
     // The key keeps the parts of another directory from being taken for this one's.
     cache_writer_.emplace(cache_.emplace(std::filesystem::path(*state_directory) / "parts",
                                          (absolute(file_) / "").lexically_normal().string()));
@@ -51,19 +71,66 @@ PolicyFile::PolicyFile(std::filesystem::path file,
 
 void PolicyFile::load_first(const Apply& apply) {
     restore_parts();
-    const policy::PolicyFiles files = policy::read_policy_files(file_);
-    put_in_force(policy::parse_base(files.base, files.base_file), files.parts, apply, false);
-    save_parts();
+    if (is_directory_) {
+        // Before the first read, so that a command cannot miss this gateway, nor it the command.
+        changes_.emplace(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify_init1");
+        report_.emplace(file_).set_revision(revision_);
+        watch_directory();
+    }
+    take(policy::read_policy_files(file_), policy::read_if_present, apply, false);
 }
 
 void PolicyFile::load(const Apply& apply, bool is_forced) {
-    const policy::PolicyFiles files = read_in_time(policy::read_policy_files, file_, stop_);
     const auto read_conf = [this](const std::filesystem::path& conf) {
         return read_in_time(policy::read_if_present, conf, stop_);
     };
-    put_in_force(policy::parse_base(files.base, files.base_file, read_conf), files.parts, apply,
-                 is_forced);
+    take(read_in_time(policy::read_policy_files, file_, stop_), read_conf, apply, is_forced);
+}
+
+void PolicyFile::take(const policy::PolicyFiles& files, const policy::ReadConf& read_conf,
+                      const Apply& apply, bool is_forced) {
+    try {
+        put_in_force(policy::parse_base(files.base, files.base_file, read_conf), files.parts, apply,
+                     is_forced);
+    } catch (const InputError&) {
+        if (is_directory_) failure_.emplace(file_).set_refused_revision(files.revision);
+        throw;
+    }
+    revision_ = files.revision;
     save_parts();
+    if (is_directory_) report();
+}
+
+/// The directory is opened afresh, since its name may have been given to another.
+void PolicyFile::report() try {
+    fleet::DirectoryReport next(file_);
+    next.set_refused_parts(refused_parts());
+    next.set_revision(revision_);
+    report_ = std::move(next);
+    failure_.reset();
+    watch_directory();
+} catch (const std::system_error& error) {
+    spdlog::warn("{}: member --wait cannot see this gateway: {}", file_.string(), error.what());
+}
+
+void PolicyFile::watch_directory() const {
+    if (changes_ && inotify_add_watch(changes_->get(), file_.c_str(), IN_CREATE) < 0)
+        throw std::system_error(errno, std::generic_category(), "inotify_add_watch");
+}
+
+std::jthread PolicyFile::watch(std::function<void()> reload) const {
+    if (!changes_) return {};
+    return std::jthread(
+        [changes = changes_->get(), reload = std::move(reload)](const std::stop_token& stop) {
+            pthread_setname_np(pthread_self(), "policy-watch");
+            const Descriptor stopped(eventfd(0, EFD_CLOEXEC), "eventfd");
+            const std::stop_callback wake(stop, [&] { eventfd_write(stopped.get(), 1); });
+            std::array<pollfd, 2> watched{{{changes, POLLIN, 0}, {stopped.get(), POLLIN, 0}}};
+            while (!stop.stop_requested()) {
+                if (is_asked_to_reload(changes)) reload();
+                poll(watched.data(), watched.size(), -1);
+            }
+        });
 }
 
 void PolicyFile::restore_parts() try {

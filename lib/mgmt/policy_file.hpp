@@ -4,6 +4,8 @@
 #include <stop_token>
 
 #include "fleet/cache_writer.hpp"
+#include "fleet/directory_registry.hpp"
+#include "policy/policy_directory.hpp"
 #include "policy/source.hpp"
 
 namespace rocegate::mgmt {
@@ -20,13 +22,28 @@ public:
     void load_first(const Apply& apply) override;
     void load(const Apply& apply, bool is_forced) override;
     std::string save_error() const override { return cache_writer_ ? cache_writer_->error() : ""; }
+    std::int64_t revision() const override { return std::max<std::int64_t>(revision_, 0); }
+
+    /// A thread that calls `reload` whenever a command asks the directory's gateways for that.
+    /// There is none for a file.
+    std::jthread watch(std::function<void()> reload) const;
 
 private:
+    void take(const policy::PolicyFiles& files, const policy::ReadConf& read_conf,
+              const Apply& apply, bool is_forced);
+    /// Tells the commands that wait for this gateway what is in force.
+    void report();
+    void watch_directory() const;
     void restore_parts();
     void save_parts();
 
     std::filesystem::path file_;
     std::stop_token stop_;
+    bool is_directory_ = false;
+    std::atomic<std::int64_t> revision_{-1};
+    std::optional<Descriptor> changes_;  // from inotify
+    std::optional<fleet::DirectoryReport> report_;
+    std::optional<fleet::DirectoryReport> failure_;
     // For the last good forms of a directory's parts.
     std::optional<fleet::Cache> cache_;
     std::optional<fleet::CacheWriter> cache_writer_;

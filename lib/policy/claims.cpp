@@ -34,57 +34,10 @@ bool encloses(const wire::Prefix& outer, const wire::Prefix& inner) {
 
 }  // namespace
 
-template <typename Visit>
-void Claims::visit_claims(const Model& model, const Part* part, Visit visit) const {
-    Holder holder{part, nullptr, {}};
-    const auto named = [&](Key key, const char* kind, const std::string& name) {
-        visit(key, holder, [&] { return fmt::format("the {} {}", kind, quote(name)); });
-    };
-    const auto numbered = [&](Key key, const char* kind) {
-        visit(key, holder, [&] { return fmt::format("{} {}", kind, key.number); });
-    };
-    for (const Network& network : model.networks) {
-        holder.place = &network.place;
-        named({Kind::network, number(network.id)}, "network", network.name);
-        for (const auto vlan : network.vlans) numbered({Kind::vlan, vlan}, "VLAN");
-        for (const auto vni : network.vnis) numbered({Kind::vni, vni}, "VNI");
-    }
-    for (const Partition& partition : model.partitions) {
-        holder.place = &partition.place;
-        named({.kind = Kind::partition, .name = partition.name}, "partition", partition.name);
-        visit(Key{Kind::pkey, partition.number}, holder,
-              [&] { return fmt::format("P_Key {:#06x}", partition.number); });
-        for (const wire::IpAddress& group : partition.groups) {
-            visit(Key{Kind::group, 0, {group, partition.network}}, holder,
-                  [&] { return "the group " + group.to_string(); });
-        }
-    }
-    for (const Endpoint& endpoint : model.endpoints) {
-        holder = {part, &endpoint.place, {}};
-        named({.kind = Kind::endpoint, .name = endpoint.name}, "endpoint", endpoint.name);
-        if (!endpoint.host.empty() && !shared_hosts_.contains(endpoint.host))
-            named({.kind = Kind::host, .name = endpoint.host}, "host", endpoint.host);
-        // A network on this VLAN would take it out of the default one.
-        for (const auto vlan : endpoint.vlans) {
-            if (endpoint.network == NetworkId::standard && vlan != 0)
-                numbered({.kind = Kind::vlan, .number = vlan, .is_shared = true}, "VLAN");
-        }
-        holder.host = endpoint.host;
-        for (const wire::Mac& mac : endpoint.macs) {
-            visit(Key{Kind::mac, wire::Guid::from_mac(mac).value, {{}, endpoint.network}}, holder,
-                  [&] { return "the MAC " + mac.to_string(); });
-        }
-        // Machines in different networks may have one MAC, and so derive one GUID.
-        for (const wire::Guid guid : endpoint.guids) {
-            visit(Key{.kind = Kind::guid,
-                      .number = guid.value,
-                      .is_shared = endpoint.has_derived_guids},
-                  holder, [&] { return "the GUID " + guid.to_string(); });
-        }
-    }
-}
-
-Claims::Claims(const Base& base, const SiteNeeds& needs) : base_(base), needs_(needs) {
+Claims::Claims(const Base& base, const SiteNeeds& needs, std::size_t parts)
+    : base_(base), needs_(needs) {
+    constexpr std::size_t kUsualClaims = 4;
+    holders_.reserve(kUsualClaims * parts + base.model.endpoints.size());
     const Model& model = base.model;
     for (const Grant& grant : base.grants) {
         for (const std::string& host : grant.hosts) shared_hosts_[host] = 0;
@@ -95,6 +48,7 @@ Claims::Claims(const Base& base, const SiteNeeds& needs) : base_(base), needs_(n
     for (const Endpoint& each : model.endpoints) {
         if (const auto vtep = granted_vteps_.find(each.name); vtep != granted_vteps_.end())
             vtep->second = &each;
+        if (each.is_lendable) lendable_[each.name] = &each;
     }
     add(model, nullptr);
     base_prefixes_ = outermost_prefixes(model, nullptr);
@@ -119,6 +73,7 @@ void Claims::admit(const Part& part) {
     }
     check_size(part);
     check_imports(part);
+    check_members(part);
     check_bindings(part);
     check_claims(part);
     check_addresses(part);
@@ -128,8 +83,8 @@ void Claims::admit(const Part& part) {
 }
 
 void Claims::release(const Part& part) {
-    visit_claims(part.model, &part, [&](const Key& key, const Holder&, const auto&) {
-        const auto found = holders_.find(key);
+    visit_claims(part.model, &part, [&](const Claim& claim, const Holder&, const auto&) {
+        const auto found = holders_.find(claim);
         if (found == holders_.end()) return;
         auto& holders = found->second;
         const auto is_own = [&](const Holder& each) { return each.part == &part; };
@@ -142,8 +97,9 @@ void Claims::release(const Part& part) {
 }
 
 void Claims::add(const Model& model, const Part* part) {
-    visit_claims(model, part, [&](const Key& key, const Holder& holder, const auto&) {
-        auto& holders = holders_[key];
+    visit_claims(model, part, [&](const Claim& claim, const Holder& holder, const auto&) {
+        if (claim.kind == Claim::Kind::host && shared_hosts_.contains(claim.name)) return;
+        auto& holders = holders_[claim];
         if (holders.empty() || holders.back().part != part || holders.back().host != holder.host)
             holders.push_back(holder);
     });
@@ -207,16 +163,32 @@ void Claims::check_imports(const Part& part) const {
         if (vtep == nullptr) throw lack("endpoint", wanted);
         check_vtep(*vtep, wanted.place);
     }
+    for (const Reference& wanted : part.imports.endpoints) {
+        if (!lendable_.contains(wanted.name)) throw lack("endpoint", wanted);
+    }
     for (const Part::Join& join : part.joins) {
-        const auto shared = base_partitions_.find(join.partition.name);
-        if (shared == base_partitions_.end()) throw lack("partition", join.partition);
-        for (const EndpointId id : join.limited) {
-            if (part.model.endpoints[id].network == shared->second->network) continue;
-            throw InputError(
-                "{}: endpoint {} is not in the network of partition {}, and no partition spans two "
-                "networks",
-                join.partition.place, quote(part.model.endpoints[id].name), quote(shared->first));
-        }
+        if (!base_partitions_.contains(join.partition.name))
+            throw lack("partition", join.partition);
+    }
+}
+
+void Claims::check_members(const Part& part) const {
+    const auto check = [&](EndpointId id, const Partition& partition, const std::string& place) {
+        const Endpoint& endpoint =
+            part.borrows(id) ? *lendable_.at(part.borrowed(id).name) : part.model.endpoints[id];
+        if (endpoint.network == partition.network) return;
+        throw InputError(
+            "{}: endpoint {} is not in the network of partition {}, and no partition spans two "
+            "networks",
+            place, quote(endpoint.name), quote(partition.name));
+    };
+    for (const Partition& partition : part.model.partitions) {
+        for (const Member& member : partition.members)
+            check(member.endpoint, partition, partition.place);
+    }
+    for (const Part::Join& join : part.joins) {
+        for (const EndpointId id : join.limited)
+            check(id, *base_partitions_.at(join.partition.name), join.partition.place);
     }
 }
 
@@ -244,19 +216,20 @@ void Claims::check_bindings(const Part& part) const {
 }
 
 void Claims::check_claims(const Part& part) const {
-    visit_claims(part.model, &part, [&](const Key& key, const Holder& own, const auto& describe) {
-        for (const bool is_shared : {false, true}) {
-            Key rival = key;
-            rival.is_shared = is_shared;
-            const auto found = holders_.find(rival);
-            if (found == holders_.end() || (is_shared && key.is_shared)) continue;
-            for (const Holder& other : found->second) {
-                if (!own.host.empty() && own.host == other.host) continue;
-                throw InputError("{}: {} has {} at {}", *own.place, owner_named(other.part),
-                                 describe(), *other.place);
-            }
-        }
-    });
+    visit_claims(part.model, &part,
+                 [&](const Claim& claim, const Holder& own, const auto& describe) {
+                     for (const bool is_shared : {false, true}) {
+                         Claim rival = claim;
+                         rival.is_shared = is_shared;
+                         const auto found = holders_.find(rival);
+                         if (found == holders_.end() || (is_shared && claim.is_shared)) continue;
+                         for (const Holder& other : found->second) {
+                             if (!own.host.empty() && own.host == other.host) continue;
+                             throw InputError("{}: {} has {} at {}", *own.place,
+                                              owner_named(other.part), describe(), *other.place);
+                         }
+                     }
+                 });
 }
 
 /// The longest prefix wins, so a prefix inside another's would take addresses from it. A part's

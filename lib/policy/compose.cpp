@@ -13,7 +13,8 @@ public:
         for (const Grant& grant : grants_) {
             for (const std::string& name : grant.vteps) vteps_[name] = kNoEndpoint;
         }
-        for (EndpointId id = 0; id < whole_.endpoints.size() && !vteps_.empty(); ++id) {
+        for (EndpointId id = 0; id < whole_.endpoints.size() && !grants_.empty(); ++id) {
+            if (whole_.endpoints[id].is_lendable) lendable_[whole_.endpoints[id].name] = id;
             if (const auto vtep = vteps_.find(whole_.endpoints[id].name); vtep != vteps_.end())
                 vtep->second = id;
         }
@@ -22,23 +23,25 @@ public:
     }
 
     void append(const Part& part) {
-        const Grant& grant = *std::ranges::find_if(
-            grants_, [&](const Grant& each) { return each.is_for(part.name); });
+        const Grant& grant = *find_grant(grants_, part.name);
         const auto first = static_cast<EndpointId>(whole_.endpoints.size());
         append_networks(part, first);
         for (const Endpoint& endpoint : part.model.endpoints) append(endpoint);
+        const auto id_in_whole = [&](EndpointId id) {
+            return part.borrows(id) ? lendable_.at(part.borrowed(id).name) : first + id;
+        };
+        for (const Reference& loan : part.imports.endpoints)
+            whole_.endpoints[lendable_.at(loan.name)].borrower =
+                static_cast<PartId>(whole_.parts.size());
         for (const Partition& partition : part.model.partitions) {
-            for (Member& member : whole_.partitions.emplace_back(partition).members)
-                member.endpoint += first;
+            std::vector<Member>& members = whole_.partitions.emplace_back(partition).members;
+            for (Member& member : members) member.endpoint = id_in_whole(member.endpoint);
+            std::ranges::sort(members, {}, &Member::endpoint);
         }
         for (const Part::Join& join : part.joins) {
-            auto& members = whole_.partitions[partitions_.at(join.partition.name)].members;
-            for (const EndpointId id : join.limited) {
-                const auto place =
-                    std::ranges::lower_bound(members, first + id, {}, &Member::endpoint);
-                if (place == members.end() || place->endpoint != first + id)
-                    members.insert(place, {first + id, kLimited});
-            }
+            for (const EndpointId id : join.limited)
+                add_limited(whole_.partitions[partitions_.at(join.partition.name)],
+                            id_in_whole(id));
         }
         std::ranges::copy(part.model.warnings, std::back_inserter(whole_.warnings));
         whole_.parts.push_back({part.name, grant.quota, capped_rate(part, grant)});
@@ -52,6 +55,16 @@ private:
         whole_.warnings.push_back(part.place + ": its rate is capped by the grant at " +
                                   grant.place);
         return grant.rate;
+    }
+
+    void add_limited(Partition& partition, EndpointId id) const {
+        const auto place = std::ranges::lower_bound(partition.members, id, {}, &Member::endpoint);
+        if (place != partition.members.end() && place->endpoint == id) {
+            if (place->membership == kNone) *place = {id, kLimited, true};
+        } else if (partition.everyone == kNone || whole_.endpoints[id].part != kInBase) {
+            // An entry would replace what a lent endpoint has through OpenSM's ALL.
+            partition.members.insert(place, {id, kLimited, true});
+        }
     }
 
     void append_networks(const Part& part, EndpointId first_endpoint) {
@@ -79,12 +92,21 @@ private:
     const std::vector<Grant>& grants_;
     Model& whole_;
     absl::flat_hash_map<std::string_view, EndpointId> vteps_;
+    absl::flat_hash_map<std::string, EndpointId> lendable_;
     absl::flat_hash_map<std::string, std::size_t> partitions_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Policy> compose(Base base, std::span<const Part* const> parts) {
+    std::size_t endpoints = base.model.endpoints.size();
+    std::size_t partitions = base.model.partitions.size();
+    for (const Part* part : parts) {
+        endpoints += part->model.endpoints.size();
+        partitions += part->model.partitions.size();
+    }
+    base.model.endpoints.reserve(endpoints);
+    base.model.partitions.reserve(partitions);
     Composer composer(base);
     for (const Part* part : parts) composer.append(*part);
     return std::make_shared<const Policy>(std::move(base.model));

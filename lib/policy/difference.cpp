@@ -118,6 +118,11 @@ Facts facts_of(const Policy& policy, const Policy& other) {
         add_quota("part " + quote(part.name), part.quota, {}, facts);
         add_rate("part " + quote(part.name), part.rate, facts);
     }
+    for (EndpointId id = 0; id < model.endpoints.size(); ++id) {
+        if (model.endpoints[id].borrower == kInBase) continue;
+        facts.push_back(fmt::format("endpoint {} is lent to part {}",
+                                    quote(model.endpoints[id].name), quote(policy.tenant_of(id))));
+    }
     add_networks(policy, facts);
     std::uint16_t previous = 0;
     for (const auto& partition : model.partitions) {

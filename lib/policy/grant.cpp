@@ -77,6 +77,22 @@ Grant::Names read_names(const TomlValue& table, std::string_view key) {
         table.find(key), [](const TomlValue& name) { return checked_name(name); }, kMostGranted);
 }
 
+bool matches_any(const Grant::Names& patterns, const std::string& name) {
+    return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+        return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    });
+}
+
+void mark_lendable(const Grant& grant, Model& model) {
+    if (grant.endpoints.empty()) return;
+    bool lends_any = false;
+    for (Endpoint& endpoint : model.endpoints) {
+        if (grant.lends(endpoint.name)) lends_any = endpoint.is_lendable = true;
+    }
+    if (!lends_any)
+        model.warnings.push_back(grant.place + ": the grant's endpoints match none of the base's");
+}
+
 }  // namespace
 
 bool Grant::Numbers::contains(std::uint64_t number) const {
@@ -86,9 +102,11 @@ bool Grant::Numbers::contains(std::uint64_t number) const {
 }
 
 bool Grant::is_for(const std::string& part) const {
-    return parts.empty() || std::ranges::any_of(parts, [&](const std::string& pattern) {
-               return fnmatch(pattern.c_str(), part.c_str(), 0) == 0;
-           });
+    return parts.empty() || matches_any(parts, part);
+}
+
+bool Grant::lends(const std::string& endpoint) const {
+    return matches_any(endpoints, endpoint);
 }
 
 bool Grant::covers(const wire::Prefix& prefix) const {
@@ -102,7 +120,7 @@ std::vector<Grant> read_grants(const TomlValue& root) {
     for (const TomlValue& table : root.each("grant")) {
         table.allow_keys({"parts", "addresses", "ports", "vlans", "vnis", "pkeys", "guids",
                           "networks", "vteps", "hosts", "join", "max_qps", "max_half_open",
-                          "max_cm_rate", "rate"});
+                          "max_cm_rate", "rate", "endpoints"});
         if (grants.size() == kMostGrants)
             table.fail(fmt::format("more than the limit of {} grants", kMostGrants));
         grants.push_back({table.place(), read_names(table, "parts"),
@@ -112,9 +130,16 @@ std::vector<Grant> read_grants(const TomlValue& root) {
                           read_numbers(table, "pkeys", wire::PKey::kPartitionNumbers - 1),
                           read_guids(table), read_names(table, "networks"),
                           read_names(table, "vteps"), read_names(table, "hosts"),
-                          read_names(table, "join"), read_quota(table, {}), read_rate(table)});
+                          read_names(table, "join"), read_quota(table, {}), read_rate(table),
+                          read_names(table, "endpoints")});
     }
     return grants;
+}
+
+const Grant* find_grant(const std::vector<Grant>& grants, const std::string& part) {
+    const auto found =
+        std::ranges::find_if(grants, [&](const Grant& each) { return each.is_for(part); });
+    return found == grants.end() ? nullptr : &*found;
 }
 
 void add_granted(const std::vector<Grant>& grants, Model& model) {
@@ -126,6 +151,7 @@ void add_granted(const std::vector<Grant>& grants, Model& model) {
                 "tunnel whenever its part is absent; remove one of the two",
                 grant.place);
         }
+        mark_lendable(grant, model);
         if (std::ranges::count(grant.ports, "*") == 0)
             std::ranges::copy(grant.ports, std::back_inserter(model.granted_ports));
         const Grant::Names only_default{std::string(wire::kDefaultNetworkName)};

@@ -21,6 +21,7 @@ struct Grant {
     using Names = std::vector<std::string>;
 
     bool is_for(const std::string& part) const;
+    bool lends(const std::string& endpoint) const;
     bool covers(const wire::Prefix& prefix) const;
 
     std::string place;
@@ -38,13 +39,17 @@ struct Grant {
     Names join;
     Quota quota;  // for all the endpoints of one part together
     std::optional<double> rate;
+    Names endpoints;  // patterns for those of the base that it lends
 };
 
 /// Throws InputError.
 std::vector<Grant> read_grants(const TomlValue& root);
 
-/// Sets the model's `granted_` members, with the VNIs sorted and not overlapping. Throws
-/// InputError.
+/// The first that is for this part, or null.
+const Grant* find_grant(const std::vector<Grant>& grants, const std::string& part);
+
+/// Sets the model's `granted_` members, with the VNIs sorted and not overlapping, and marks the
+/// endpoints that can be lent. Throws InputError.
 void add_granted(const std::vector<Grant>& grants, Model& model);
 
 }  // namespace rocegate::policy

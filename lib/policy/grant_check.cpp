@@ -35,6 +35,11 @@ public:
         }
         for (const Endpoint& endpoint : part_.model.endpoints) check(endpoint, most);
         for (const Partition& partition : part_.model.partitions) {
+            if (partition.number == kNoPKey) {
+                refuse(partition.place,
+                       "the grant at {} has no free P_Key for partition {}; add some to its pkeys",
+                       grant_.place, quote(partition.name));
+            }
             if (!grant_.pkeys.contains(partition.number))
                 require(false, partition.place, "P_Key", fmt::format("{:#06x}", partition.number));
             for (const auto& group : partition.groups) require_addresses({group}, partition.place);
@@ -44,6 +49,13 @@ public:
             const bool is_implied =
                 grant_.networks.empty() && network.name == wire::kDefaultNetworkName;
             if (!is_implied) require_name(grant_.networks, network, "the network");
+        }
+        for (const Reference& endpoint : part_.imports.endpoints) {
+            if (grant_.lends(endpoint.name)) continue;
+            refuse(endpoint.place,
+                   "unknown endpoint {}; a part can list only its own, and those that the grant at "
+                   "{} lends",
+                   quote(endpoint.name), grant_.place);
         }
         for (const auto& vtep : part_.imports.vteps)
             require_name(grant_.vteps, vtep.second, "the tunnel end");
@@ -102,9 +114,8 @@ private:
 }  // namespace
 
 const Grant& require_grant(const Base& base, const Part& part) {
-    const auto grant = std::ranges::find_if(
-        base.grants, [&](const Grant& each) { return each.is_for(part.name); });
-    if (grant == base.grants.end()) refuse(part.place, "the base has no [[grant]] for it");
+    const Grant* grant = find_grant(base.grants, part.name);
+    if (grant == nullptr) refuse(part.place, "the base has no [[grant]] for it");
     GrantCheck(part, *grant).run(base.model.endpoint_quota);
     return *grant;
 }

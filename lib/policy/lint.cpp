@@ -134,7 +134,8 @@ void lint_exception(const Model& model, const Exception& exception, Warnings& wa
 std::vector<std::string> lint(const Policy& policy) {
     const Model& model = policy.model();
     Warnings warnings = model.warnings;
-    if (model.partitions.empty()) warnings.emplace_back("no partitions, so no RoCE frame passes");
+    if (model.partitions.empty() && std::ranges::none_of(model.endpoints, &Endpoint::is_lendable))
+        warnings.emplace_back("no partitions, so no RoCE frame passes");
     if (model.monitors) warnings.emplace_back(R"(mode is "monitor", so nothing is enforced)");
     const std::size_t all = std::ranges::count_if(model.endpoints, is_in_all);
     for (const auto& partition : model.partitions) lint_partition(model, partition, all, warnings);
@@ -146,7 +147,7 @@ std::vector<std::string> lint(const Policy& policy) {
         if (policy.networks().is_vtep(id)) lint_tunnel_end(endpoint, warnings);
         lint_host(endpoint, warnings);
         if (!is_in_any_partition(policy, id) && !is_in_any_exception(model, endpoint) &&
-            !policy.networks().is_vtep(id)) {
+            !policy.networks().is_vtep(id) && !endpoint.is_lendable) {
             warnings.push_back(fmt::format("{}: endpoint {} is in no partition", endpoint.place,
                                            quote(endpoint.name)));
         }

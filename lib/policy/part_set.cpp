@@ -6,104 +6,36 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "policy/claims.hpp"
 #include "policy/compose.hpp"
+#include "policy/settle.hpp"
 
 namespace rocegate::policy {
 
 namespace {
 
-using FormPointer = std::shared_ptr<const PartSet::Form>;
-
-/// One stored part, on its way into a set.
-struct Candidate {
-    const std::string* name;
-    std::int64_t written;
-    FormPointer wanted;
-    FormPointer held;  // the form that Claims has admitted, if any
-    bool was_in_force;
-    std::string error;  // why it does not hold what it wants
-};
-using Candidates = std::vector<Candidate*>;
-
-/// Returns the reason for a refusal, or nothing.
-std::string try_admit(Claims& claims, const PartSet::Form& form) try {
-    if (!form.part) return form.error;
-    claims.admit(*form.part);
-    return "";
-} catch (const InputError& error) {
-    return error.what();
+/// Null if there is no form, or it cannot be read.
+const Part* part_of(const PartSet::FormPointer& form) {
+    return form && form->part ? &*form->part : nullptr;
 }
 
-/// Gives all of them their wanted forms, or none. Returns whether it did, and otherwise leaves the
-/// errors in those that failed.
-bool try_together(Claims& claims, const Candidates& group) {
-    for (const Candidate* each : group) {
-        if (each->held) claims.release(each->held->part.value());
-    }
-    bool is_good = true;
-    for (Candidate* each : group) {
-        each->error = try_admit(claims, *each->wanted);
-        is_good &= each->error.empty();
-    }
-    for (Candidate* each : group) {
-        if (is_good) each->held = each->wanted;
-        if (!is_good && each->error.empty()) claims.release(each->wanted->part.value());
-    }
-    for (const Candidate* each : group) {
-        if (!is_good && each->held) claims.admit(each->held->part.value());
-    }
-    return is_good;
+WallTime next_expiry_of(const PartSet::FormPointer& form) {
+    return part_of(form) != nullptr ? part_of(form)->next_expiry : WallTime::max();
 }
 
-void replace_parts(Claims& claims, Candidates changed) {
-    // Together first, since two parts may have exchanged a VLAN or an address.
-    Candidates group = changed;
-    while (!try_together(claims, group))
-        std::erase_if(group, [](const Candidate* each) { return !each->error.empty(); });
-    // A part may have failed only because a bad one came before it in the group.
-    std::erase_if(changed, [](const Candidate* each) { return each->held == each->wanted; });
-    while (std::erase_if(changed, [&](Candidate* each) { return try_together(claims, {each}); }) >
-           0)
-        continue;
-}
-
-/// Each candidate comes holding its last good form, and leaves holding the form to put in force.
-void settle(Claims& claims, Candidates candidates, bool is_forced) {
-    std::ranges::stable_sort(candidates, {}, [](const Candidate* each) {
-        return std::pair(!each->was_in_force, each->written);
-    });
-    Candidates changed;
-    Candidates added;
-    for (Candidate* each : candidates) {
-        const FormPointer last_good = each->held;
-        if (last_good) each->error = try_admit(claims, *last_good);
-        if (!each->error.empty()) each->held = nullptr;
-        if (last_good == each->wanted) continue;
-        if (each->held && each->wanted->part && !is_forced && is_blank(each->wanted->text) &&
-            !is_blank(each->held->text)) {
-            each->error =
-                each->wanted->part->place +
-                ": it is empty; if that is meant, remove the part, or reload with --force";
-        } else {
-            (each->held ? changed : added).push_back(each);
-        }
+PKeyPool pool_of(const Base& base, const std::vector<PartSet::Entry>& entries) {
+    PKeyPool pool(base);
+    for (const PartSet::Entry& entry : entries) {
+        if (const Part* part = part_of(entry.in_force)) pool.take(*part);
+        if (const Part* part = part_of(entry.stored)) pool.avoid(*part);
     }
-    replace_parts(claims, changed);
-    for (Candidate* each : added) try_together(claims, {each});
+    return pool;
 }
 
 }  // namespace
 
-FormPointer PartSet::read(const std::string& name, const PartInput& input) const {
-    if (!input.error.empty()) return std::make_shared<const Form>(Form{.error = input.error});
-    for (const Forms* forms : {&in_force_, &refused_forms_}) {
-        const auto known = forms->find(name);
-        if (known != forms->end() && known->second->text == input.text) return known->second;
-    }
-    Form form{input.text};
+PartSet::FormPointer PartSet::read(Form form, WallTime now) const {
     try {
-        form.part = parse_part(name, input.text, place_of(name));
+        form.part = parse_part(form.name, form.text + form.assigned, place_of(form.name), now);
     } catch (const InputError& error) {
         form.error = error.what();
     }
@@ -111,44 +43,140 @@ FormPointer PartSet::read(const std::string& name, const PartInput& input) const
 }
 
 void PartSet::restore(const PartTexts& texts) {
-    for (const auto& [name, text] : texts) in_force_[name] = read(name, {text});
+    entries_.clear();
+    for (const auto& [name, text] : texts) {
+        const FormPointer form = read({name, text}, WallTime::min());
+        entries_.push_back({form, form});
+    }
 }
 
-PartSet PartSet::after(const Base& base, const PartInputs& inputs, const SiteNeeds& needs,
-                       bool is_forced) const {
-    PartSet next(prefix_, suffix_);
-    if (inputs.empty()) return next;
-    std::vector<Candidate> candidates;
-    candidates.reserve(inputs.size());
-    Candidates all;
+PartSet PartSet::after(const Base& base, const PartInputs& inputs,
+                       const Conditions& conditions) const {
+    std::vector<Entry> entries;
+    entries.reserve(inputs.size());
+    auto old = entries_.begin();
     for (const auto& [name, input] : inputs) {
-        const auto old = in_force_.find(name);
-        const FormPointer held = old == in_force_.end() ? nullptr : old->second;
-        all.push_back(&candidates.emplace_back(
-            Candidate{&name, input.written, read(name, input), held, held != nullptr}));
+        while (old != entries_.end() && old->stored->name < name) ++old;
+        Entry& entry = entries.emplace_back(
+            old != entries_.end() && old->stored->name == name ? *old : Entry());
+        entry.written = input.written;
+        const auto is_same = [&text = input.text](const FormPointer& form) {
+            return form && form->has_text && form->text == text;
+        };
+        if (!input.error.empty()) {
+            entry.stored = std::make_shared<const Form>(
+                Form{.name = name, .error = input.error, .has_text = false});
+        } else if (is_same(entry.in_force)) {
+            entry.stored = entry.in_force;
+        } else if (!is_same(entry.stored)) {
+            entry.stored = read({name, input.text}, conditions.now);
+        }
     }
-    Claims claims(base, needs);
-    settle(claims, std::move(all), is_forced);
-    for (const Candidate& each : candidates) {
-        if (each.held) next.in_force_.emplace_hint(next.in_force_.end(), *each.name, each.held);
-        if (each.held == each.wanted) continue;
-        next.refusals_.push_back({*each.name, each.error, each.held != nullptr, each.written});
-        if (inputs.at(*each.name).error.empty()) next.refused_forms_[*each.name] = each.wanted;
+    return settled(base, std::move(entries), conditions);
+}
+
+void PartSet::drop_expired(Entry& entry, WallTime now) const {
+    const auto renew = [&](FormPointer& form) {
+        if (next_expiry_of(form) <= now) form = read({form->name, form->text, form->assigned}, now);
+    };
+    const bool is_one = entry.stored == entry.in_force;
+    renew(entry.stored);
+    if (is_one) entry.in_force = entry.stored;
+    renew(entry.in_force);
+}
+
+std::vector<PartSet::FormPointer> PartSet::with_pkeys(const Base& base,
+                                                      const std::vector<Entry>& entries,
+                                                      WallTime now) const {
+    std::vector<FormPointer> forms;
+    std::vector<std::size_t> lacking;
+    for (const Entry& entry : entries) {
+        const Part* part = part_of(entry.stored);
+        if (part != nullptr && lacks_pkeys(*part)) lacking.push_back(forms.size());
+        forms.push_back(entry.stored);
     }
+    if (lacking.empty()) return forms;
+    PKeyPool pool = pool_of(base, entries);
+    std::ranges::stable_sort(lacking, {},
+                             [&](std::size_t index) { return entries[index].written; });
+    for (const std::size_t index : lacking) {
+        const auto& [stored, in_force, written] = entries[index];
+        forms[index] = read(
+            {stored->name, stored->text, pool.assign(*part_of(stored), part_of(in_force))}, now);
+    }
+    return forms;
+}
+
+PartSet PartSet::settled(const Base& base, std::vector<Entry> entries,
+                         const Conditions& conditions) const {
+    PartSet next(prefix_, suffix_);
+    if (entries.empty()) return next;
+    for (Entry& entry : entries) drop_expired(entry, conditions.now);
+    std::vector<Candidate> candidates;
+    candidates.reserve(entries.size());
+    for (FormPointer& wanted : with_pkeys(base, entries, conditions.now)) {
+        const Entry& entry = entries[candidates.size()];
+        candidates.push_back(
+            {entry.written, std::move(wanted), entry.in_force, entry.in_force != nullptr});
+    }
+    Claims claims(base, conditions.needs, entries.size());
+    settle(claims, candidates, conditions.is_forced);
+    auto entry = entries.begin();
+    for (Candidate& each : candidates) {
+        if (each.held == each.wanted) {
+            entry->stored = each.held;
+        } else {
+            const Form& form = *entry->stored;
+            next.refusals_.push_back({form.name, each.error, each.held != nullptr, each.written});
+            // The keys that it had are free now, so it gets others when it comes back.
+            if (!form.assigned.empty())
+                entry->stored = read({form.name, form.text}, conditions.now);
+        }
+        entry++->in_force = std::move(each.held);
+    }
+    next.entries_ = std::move(entries);
+    return next;
+}
+
+WallTime PartSet::next_expiry() const {
+    WallTime next = WallTime::max();
+    for (const Entry& entry : entries_)
+        next = std::min({next, next_expiry_of(entry.stored), next_expiry_of(entry.in_force)});
     return next;
 }
 
 std::shared_ptr<const Policy> PartSet::compose(Base base) const {
     std::vector<const Part*> parts;
-    parts.reserve(in_force_.size());
-    for (const auto& [name, form] : in_force_) parts.push_back(&form->part.value());
+    parts.reserve(entries_.size());
+    for (const Entry& entry : entries_) {
+        const Part* part = part_of(entry.in_force);
+        if (part != nullptr && !part->has_ended()) parts.push_back(part);
+    }
     return policy::compose(std::move(base), parts);
 }
 
 PartTexts PartSet::texts() const {
     PartTexts texts;
-    for (const auto& [name, form] : in_force_) texts.emplace_hint(texts.end(), name, form->text);
+    for (const Entry& entry : entries_) {
+        if (const FormPointer& form = entry.in_force)
+            texts.emplace_hint(texts.end(), form->name, form->text + form->assigned);
+    }
     return texts;
+}
+
+const Part* PartSet::in_force(const std::string& name) const {
+    const Entry* entry = find(name);
+    return entry == nullptr ? nullptr : part_of(entry->in_force);
+}
+
+PKeyPool PartSet::pkey_pool(const Base& base) const {
+    return pool_of(base, entries_);
+}
+
+const PartSet::Entry* PartSet::find(const std::string& name) const {
+    const auto found = std::ranges::partition_point(
+        entries_, [&](const Entry& each) { return each.stored->name < name; });
+    return found != entries_.end() && found->stored->name == name ? &*found : nullptr;
 }
 
 const Refusal* PartSet::refusal_of(const std::string& name) const {

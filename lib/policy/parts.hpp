@@ -13,6 +13,7 @@
 namespace rocegate::policy {
 
 inline constexpr std::size_t kMaxParts = 65'536;
+inline constexpr std::size_t kMaxPartNameBytes = 64;
 inline constexpr std::size_t kMaxPartBytes = std::size_t{1} << 20U;
 
 struct Base {
@@ -20,10 +21,12 @@ struct Base {
     std::vector<Grant> grants;
     /// The name of its own file or of its partitions.conf, if that is blank.
     std::optional<std::string> blank_file;
+    std::size_t text_hash = 0;  // of both files
 };
 
 /// A part as it reads by itself, so that it need not be read again when others change. Its
-/// endpoints count from 0, and a quota that it does not set is kUnlimited.
+/// endpoints count from 0, a partition may still have kNoPKey, and a quota that it does not set is
+/// kUnlimited.
 struct Part {
     struct Join {
         Reference partition;
@@ -36,6 +39,20 @@ struct Part {
     Imports imports;
     std::vector<Join> joins;
     std::optional<double> rate;
+    /// When each member that has not yet expired will do so, by its name.
+    std::map<std::string, WallTime> expiries;
+    WallTime next_expiry = WallTime::max();
+    std::vector<std::string> expired;  // the members that are left out
+
+    std::size_t endpoint_count() const { return model.endpoints.size() + imports.endpoints.size(); }
+    bool has_ended() const { return !expired.empty() && endpoint_count() == 0; }
+    bool borrows(EndpointId id) const { return id >= model.endpoints.size(); }
+    const Reference& borrowed(EndpointId id) const {
+        return imports.endpoints[id - model.endpoints.size()];
+    }
+    const std::string& name_of(EndpointId id) const {
+        return borrows(id) ? borrowed(id).name : model.endpoints[id].name;
+    }
 };
 
 /// Each part's text, by its name.
@@ -53,8 +70,10 @@ using PartInputs = std::map<std::string, PartInput>;
 /// Throws InputError unless the name is fit for a file and for a key in etcd.
 void check_part_name(std::string_view name);
 
-/// Makes the checks that need no base. Throws InputError.
-Part parse_part(const std::string& name, std::string_view text, const std::string& place);
+/// Makes the checks that need no base, and leaves out the members that have expired by `now`.
+/// Throws InputError.
+Part parse_part(const std::string& name, std::string_view text, const std::string& place,
+                WallTime now = WallTime::min());
 
 /// Whether a text has only a byte order mark, white space and comments. That is valid and cuts
 /// everybody off, but it is far more often what a failed write has left.

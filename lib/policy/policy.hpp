@@ -24,6 +24,13 @@ public:
     const Model& model() const { return model_; }
     const Endpoint& endpoint(EndpointId id) const { return model_.endpoints[id]; }
 
+    /// The part that an endpoint belongs to or is lent to. Empty if there is none, also for
+    /// kNoEndpoint.
+    std::string_view tenant_of(EndpointId id) const {
+        const PartId part = id == kNoEndpoint ? kInBase : endpoint(id).tenant();
+        return part == kInBase ? std::string_view() : model_.parts[part].name;
+    }
+
     /// A multicast address belongs to no endpoint, even if an endpoint's prefix covers it.
     EndpointId endpoint_at(const wire::IpAddress& address, wire::NetworkId network) const {
         if (address.is_multicast()) return kNoEndpoint;

@@ -1,8 +1,10 @@
 #include "policy/policy_directory.hpp"
 
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "base/durable.hpp"
 #include "base/error.hpp"
@@ -18,19 +20,6 @@ constexpr const char* kSuffix = ".toml";
 
 using Paths = std::vector<fs::path>;  // of one name, so there should be one
 
-/// Editors and sync tools keep their drafts under names that begin with a dot.
-std::map<std::string, Paths> list_files(const fs::path& directory) {
-    std::map<std::string, Paths> files;
-    for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
-        const fs::path& path = entry.path();
-        const std::string stem = path.stem().string();
-        if (stem.starts_with('.') || !absl::EqualsIgnoreCase(path.extension().string(), kSuffix))
-            continue;
-        files[absl::EqualsIgnoreCase(stem, "base") ? "base" : stem].push_back(path);
-    }
-    return files;
-}
-
 const fs::path& only_one_of(const Paths& paths) {
     if (paths.size() > 1)
         throw InputError("{} and {} have the same name", paths[0].string(), paths[1].string());
@@ -38,7 +27,7 @@ const fs::path& only_one_of(const Paths& paths) {
 }
 
 /// `room` is the number of bytes that the parts may still have.
-PartInput read_part(const Paths& paths, std::size_t& room) try {
+PartInput read_part_file(const Paths& paths, std::size_t& room) try {
     const fs::path& path = only_one_of(paths);
     // This fails for a pipe or a device, which would hold up all the other parts.
     const std::size_t bytes = fs::file_size(path);
@@ -70,17 +59,83 @@ Descriptor lock_directory(const fs::path& directory, bool to_write) try {
     throw InputError("{}: {}", directory.string(), error.code().message());
 }
 
-PolicyFiles read_directory(const fs::path& directory) try {
-    auto paths = list_files(directory);
-    const auto base = paths.extract("base");
-    if (base.empty()) throw InputError("{} is a directory with no base.toml", directory.string());
-    const fs::path& base_file = only_one_of(base.mapped());
-    PolicyFiles files{base_file, read_text_file(base_file)};
-    std::size_t room = kMaxTextFileBytes;
-    for (const auto& [name, own] : paths) files.parts[name] = read_part(own, room);
-    return files;
+DirectoryListing::DirectoryListing(const fs::path& directory) try : directory_(directory) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
+        const fs::path& path = entry.path();
+        const std::string stem = path.stem().string();
+        // Editors and sync tools keep their drafts under names that begin with a dot.
+        if (stem.starts_with('.') || !absl::EqualsIgnoreCase(path.extension().string(), kSuffix))
+            continue;
+        (absl::EqualsIgnoreCase(stem, "base") ? base_ : parts_[stem]).push_back(path);
+    }
 } catch (const fs::filesystem_error& error) {
     throw InputError("{}: {}", directory.string(), error.code().message());
+}
+
+const fs::path& DirectoryListing::base_file() const {
+    if (base_.empty()) throw InputError("{} is a directory with no base.toml", directory_.string());
+    return only_one_of(base_);
+}
+
+std::optional<PartInput> DirectoryListing::read(const std::string& name) const {
+    const auto found = parts_.find(name);
+    if (found == parts_.end()) return std::nullopt;
+    std::size_t room = kMaxPartBytes;
+    return read_part_file(found->second, room);
+}
+
+PartInputs DirectoryListing::read_all() const {
+    PartInputs inputs;
+    std::size_t room = kMaxTextFileBytes;
+    for (const auto& [name, paths] : parts_)
+        inputs.emplace_hint(inputs.end(), name, read_part_file(paths, room));
+    return inputs;
+}
+
+std::vector<std::string> DirectoryListing::changed_since(WallTime time) const {
+    const auto is_changed = [&](const fs::path& path) {
+        struct stat status {};
+        if (lstat(path.c_str(), &status) != 0 || S_ISLNK(status.st_mode)) return true;
+        const std::chrono::nanoseconds fraction(status.st_ctim.tv_nsec);
+        return std::chrono::system_clock::from_time_t(status.st_ctim.tv_sec) + fraction >= time;
+    };
+    std::vector<std::string> names;
+    for (const auto& [name, paths] : parts_) {
+        if (std::ranges::any_of(paths, is_changed)) names.push_back(name);
+    }
+    return names;
+}
+
+void DirectoryListing::write(const std::string& name, const std::optional<std::string>& text) try {
+    Paths& paths = parts_[name];
+    if (text && paths.empty()) paths.push_back(directory_ / (name + kSuffix));
+    if (text) replace_file(paths.front(), directory_ / ".draft", *text);
+    const std::size_t kept = text ? 1 : 0;
+    const bool removes = paths.size() > kept;
+    for (; paths.size() > kept; paths.pop_back()) fs::remove(paths.back());
+    if (removes) sync_path(directory_);
+    if (!text) parts_.erase(name);
+} catch (const std::system_error& error) {
+    throw InputError("{}: cannot change part {}: {}", directory_.string(), quote(name),
+                     error.code().message());
+}
+
+std::int64_t revision_of(const fs::path& directory) {
+    std::int64_t newest = 0;
+    std::error_code absent;
+    for (const auto& entry :
+         fs::directory_iterator(directory / kChangesFolder / "history", absent)) {
+        if (std::int64_t revision = 0;
+            absl::SimpleAtoi(entry.path().filename().string(), &revision))
+            newest = std::max(newest, revision);
+    }
+    return newest;
+}
+
+PolicyFiles read_directory(const fs::path& directory) {
+    const DirectoryListing listing(directory);
+    return {listing.base_file(), read_text_file(listing.base_file()), listing.read_all(),
+            revision_of(directory)};
 }
 
 PolicyFiles read_policy_files(const fs::path& path) {
@@ -91,23 +146,6 @@ PolicyFiles read_policy_files(const fs::path& path) {
 
 PartSet parts_in(const fs::path& directory) {
     return {(directory / "").string(), kSuffix};
-}
-
-bool write_part(const fs::path& directory, const std::string& name,
-                const std::optional<std::string>& text) try {
-    Paths paths = name == "base" ? Paths() : list_files(directory)[name];
-    const bool was_there = !paths.empty();
-    if (text) {
-        if (!was_there) paths.push_back(directory / (name + kSuffix));
-        replace_file(paths.back(), directory / ".draft", *text);
-        paths.pop_back();
-    }
-    for (const fs::path& path : paths) fs::remove(path);
-    if (!paths.empty()) sync_path(directory);
-    return was_there;
-} catch (const std::system_error& error) {
-    throw InputError("{}: cannot change part {}: {}", directory.string(), quote(name),
-                     error.code().message());
 }
 
 }  // namespace rocegate::policy

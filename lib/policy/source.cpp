@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
+#include "policy/change_summary.hpp"
 
 namespace rocegate::policy {
 
@@ -40,11 +41,26 @@ void Source::put_in_force(Base base, const PartInputs& parts, const Apply& apply
         throw InputError("{} is empty; if that is meant, give --force to reload or push",
                          *base.blank_file);
     }
-    PartSet next = parts_.after(base, parts, needs_, is_forced);
+    PartSet next = parts_.after(base, parts, {needs_, is_forced, now()});
+    adopt(std::move(base), std::move(next), apply);
+    has_content_ = [was_blank] { return !was_blank; };
+}
+
+void Source::expire(const Apply& apply) {
+    if (base_) adopt(*base_, parts_.later(*base_, {.needs = needs_, .now = now()}), apply);
+}
+
+void Source::adopt(Base base, PartSet next, const Apply& apply) {
+    const WallTime next_expiry = next.next_expiry();
+    std::optional<Base> copy;
+    if (next_expiry != WallTime::max()) copy = base;
+    const std::size_t hash = base.text_hash;
     auto policy = next.compose(std::move(base));
     require_bindings(*policy, needs_.binding);
     apply(std::move(policy));
-    has_content_ = [was_blank] { return !was_blank; };
+    summary_ = summarise(parts_, next, std::exchange(base_hash_, hash) != hash);
+    base_ = std::move(copy);
+    next_expiry_ = next_expiry;
     const std::lock_guard lock(mutex_);
     std::swap(parts_, next);
 }

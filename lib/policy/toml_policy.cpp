@@ -87,8 +87,10 @@ Base parse_base(std::string_view text, const std::filesystem::path& file,
         if (!conf)
             name->fail(fmt::format("partitions_conf: there is no file {}", quote(path.string())));
         add_partitions_conf(*conf, path.string(), model);
+        base.text_hash = std::hash<std::string>()(*conf);
         if (is_blank(*conf)) base.blank_file = path.string();
     }
+    base.text_hash += std::hash<std::string_view>()(text);
     if (is_blank(text)) base.blank_file = file.string();
     add_granted(base.grants, model);
     return base;
@@ -99,13 +101,17 @@ std::shared_ptr<const Policy> parse_policy(std::string_view text, const std::fil
     return compose(parse_base(text, file, read_conf), {});
 }
 
+std::shared_ptr<const Policy> compose_all(Base base, const PartSet& names,
+                                          const PartInputs& parts) {
+    const PartSet set = names.after(base, parts);
+    auto policy = set.compose(std::move(base));
+    set.require_all();
+    return policy;
+}
+
 std::shared_ptr<const Policy> load_policy(const std::filesystem::path& file) {
     const PolicyFiles files = read_policy_files(file);
-    Base base = parse_base(files.base, files.base_file);
-    const PartSet parts = parts_in(file).after(base, files.parts);
-    auto policy = parts.compose(std::move(base));
-    parts.require_all();
-    return policy;
+    return compose_all(parse_base(files.base, files.base_file), parts_in(file), files.parts);
 }
 
 std::shared_ptr<const Policy> open_policy() {

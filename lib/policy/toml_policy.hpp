@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "policy/parts.hpp"
+#include "policy/part_set.hpp"
 
 namespace rocegate::policy {
 
@@ -20,6 +20,9 @@ Base parse_base(std::string_view text, const std::filesystem::path& file,
 /// Reads a policy, or throws InputError. `file` names it in messages.
 std::shared_ptr<const Policy> parse_policy(std::string_view text, const std::filesystem::path& file,
                                            const ReadConf& read_conf = read_if_present);
+
+/// Throws InputError if any part is refused. `names` is an empty set, which names them in messages.
+std::shared_ptr<const Policy> compose_all(Base base, const PartSet& names, const PartInputs& parts);
 
 /// Takes a file, or a directory with a base and its parts.
 std::shared_ptr<const Policy> load_policy(const std::filesystem::path& file);

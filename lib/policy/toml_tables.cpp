@@ -94,6 +94,13 @@ Quota read_quota(const TomlValue& table, Quota quota) {
     return quota;
 }
 
+std::uint16_t read_pkey(const TomlValue& value) {
+    const auto number =
+        wire::PKey(static_cast<std::uint16_t>(value.integer(0, 0xffff))).partition();
+    if (number == 0) value.fail("pkey 0x0000 and 0x8000 are invalid keys");
+    return number;
+}
+
 std::optional<double> read_rate(const TomlValue& table) {
     const auto rate = table.find("rate");
     if (!rate) return std::nullopt;
@@ -178,12 +185,17 @@ wire::NetworkId TableReader::read_home(const TomlValue& table) {
     return wire::network_named(name);
 }
 
-EndpointId TableReader::endpoint_named(const TomlValue& name, const std::string& user) const {
+EndpointId TableReader::endpoint_named(const TomlValue& name, const std::string& user) {
     const auto endpoint = endpoints_.find(name.text());
     if (endpoint != endpoints_.end()) return endpoint->second;
-    name.fail(fmt::format("{} lists unknown endpoint {}{}", user, quote(name.text()),
-                          imports_ != nullptr ? "; a part can list only its own"
-                                              : suggestion_among(name.text(), endpoints_)));
+    if (imports_ == nullptr) {
+        name.fail(fmt::format("{} lists unknown endpoint {}{}", user, quote(name.text()),
+                              suggestion_among(name.text(), endpoints_)));
+    }
+    const auto [borrowed, is_new] =
+        borrowed_.try_emplace(checked_name(name), endpoints_.size() + borrowed_.size());
+    if (is_new) imports_->endpoints.push_back({name.text(), name.place()});
+    return borrowed->second;
 }
 
 Endpoint TableReader::read_endpoint(const TomlValue& table) {
@@ -206,8 +218,7 @@ Endpoint TableReader::read_endpoint(const TomlValue& table) {
     return endpoint;
 }
 
-std::vector<Member> TableReader::read_members(const TomlValue& table,
-                                              std::string_view partition) const {
+std::vector<Member> TableReader::read_members(const TomlValue& table, std::string_view partition) {
     const std::string user = "partition " + quote(partition);
     absl::btree_map<EndpointId, unsigned> keys;
     for (const auto& [list, membership] : {std::pair{"full", kFull}, {"limited", kLimited}}) {
@@ -225,9 +236,8 @@ Partition TableReader::read_partition(const TomlValue& table) {
                       "groups", "indx0", "rate", "max_qps", "max_half_open", "max_cm_rate"});
     Partition partition{read_name(table, "a partition", partitions_), table.place()};
     partition.network = read_home(table);
-    const TomlValue pkey = table.require("pkey");
-    partition.number = wire::PKey(static_cast<std::uint16_t>(pkey.integer(0, 0xffff))).partition();
-    if (partition.number == 0) pkey.fail("pkey 0x0000 and 0x8000 are invalid keys");
+    if (imports_ == nullptr || table.find("pkey"))
+        partition.number = read_pkey(table.require("pkey"));
     partition.members = read_members(table, partition.name);
     // Only a handshake names a service, so a learned QP would go round the list.
     partition.learns = !table.find("services");

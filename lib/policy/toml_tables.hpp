@@ -11,8 +11,12 @@
 
 namespace rocegate::policy {
 
+/// The number of a part's partition until it is given one.
+inline constexpr std::uint16_t kNoPKey = 0;
+
 const std::string& checked_name(const TomlValue& value);
 Quota read_quota(const TomlValue& table, Quota quota);
+std::uint16_t read_pkey(const TomlValue& value);
 std::optional<double> read_rate(const TomlValue& table);
 wire::Prefix read_prefix(const TomlValue& value);
 
@@ -40,6 +44,8 @@ struct Reference {
 struct Imports {
     std::vector<Reference> networks;
     std::vector<std::pair<std::size_t, Reference>> vteps;  // with the index of their network
+    /// Those that it borrows. Their IDs follow those of its own.
+    std::vector<Reference> endpoints;
 };
 
 /// Reads one document, which must outlive it. Each call throws InputError.
@@ -51,21 +57,22 @@ public:
     TableReader(Model& model, Imports* imports) : model_(model), imports_(imports) {}
 
     void read(const TomlValue& root);
-    /// `user` says what lists it.
-    EndpointId endpoint_named(const TomlValue& name, const std::string& user) const;
+    /// `user` says what lists it. In a part, an unknown name is borrowed from the base.
+    EndpointId endpoint_named(const TomlValue& name, const std::string& user);
 
 private:
     Network read_network(const TomlValue& table);
     void read_vteps(const TomlValue& table, std::size_t index);
     wire::NetworkId read_home(const TomlValue& table);
     Endpoint read_endpoint(const TomlValue& table);
-    std::vector<Member> read_members(const TomlValue& table, std::string_view partition) const;
+    std::vector<Member> read_members(const TomlValue& table, std::string_view partition);
     Partition read_partition(const TomlValue& table);
 
     Model& model_;
     Imports* imports_;
     Names networks_;
     Names endpoints_;
+    Names borrowed_;
     Names partitions_;
 };
 

@@ -114,6 +114,20 @@ std::int64_t TomlValue::integer(std::int64_t least, std::int64_t most) const {
     return *value;
 }
 
+WallTime TomlValue::time() const {
+    using namespace std::chrono;
+    const auto value = node_->value_exact<toml::date_time>();
+    // A local time would mean another moment on each gateway.
+    if (!value || !value->offset)
+        fail(fmt::format(
+            "{} must be a time with its zone and without quotes, such as 2030-01-31T18:00:00Z",
+            quote(key_)));
+    const auto& [date, clock, offset] = *value;
+    return sys_days(year(date.year) / date.month / date.day) + hours(clock.hour) +
+           minutes(clock.minute - offset->minutes) + seconds(clock.second) +
+           floor<milliseconds>(nanoseconds(clock.nanosecond));
+}
+
 std::vector<TomlValue> TomlValue::list() const {
     if (node_->is_table()) fail(fmt::format("write [[{0}]], not [{0}]", key_));
     if (!node_->is_array()) fail(fmt::format("{} must be a list in square brackets", key_));
@@ -156,6 +170,13 @@ std::optional<TomlValue> TomlValue::find(std::string_view key) const {
     const auto found = table().find(key);
     if (found == table().end()) return std::nullopt;
     return TomlValue(found->second, found->first.str());
+}
+
+std::vector<std::pair<std::string_view, TomlValue>> TomlValue::entries() const {
+    std::vector<std::pair<std::string_view, TomlValue>> all;
+    for (const auto& [key, value] : table())
+        all.emplace_back(key.str(), TomlValue(value, key.str()));
+    return all;
 }
 
 TomlValue TomlValue::require(std::string_view key) const {

@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/wall_time.hpp"
+
 namespace rocegate::policy {
 
 /// Throws InputError on a syntax error.
@@ -30,6 +32,7 @@ public:
     bool boolean() const;
     double number(double least, double most) const;
     std::int64_t integer(std::int64_t least, std::int64_t most) const;
+    WallTime time() const;
     std::vector<TomlValue> list() const;
     /// The elements of a list of 1 to `most` values, or a lone value as a list of one.
     std::vector<TomlValue> one_or_more(std::size_t most) const;
@@ -54,6 +57,7 @@ public:
     // For tables.
     void allow_keys(std::initializer_list<std::string_view> known) const;
     std::optional<TomlValue> find(std::string_view key) const;
+    std::vector<std::pair<std::string_view, TomlValue>> entries() const;
     TomlValue require(std::string_view key) const;
     /// The elements of a list that may be absent.
     std::vector<TomlValue> each(std::string_view key) const;

@@ -1,0 +1,45 @@
+// The commands that show and undo the changes of a policy.
+
+#include "admin/history.hpp"
+
+#include "app/change_report.hpp"
+#include "app/commands.hpp"
+
+namespace rocegate::app {
+
+int show_history(const HistoryOptions& options) {
+    std::vector<Json> rows =
+        admin::read_history(*admin::Store::open(options.policy, options.etcd, false));
+    if (options.count && rows.size() > *options.count) rows.resize(*options.count);
+    if (!options.json) fmt::print("{:>8}  {:<24}  {:<12}  Summary\n", "Revision", "Time", "User");
+    for (const Json& row : rows) {
+        const auto text = [&](const char* key) {
+            return printable(row.at(key).get<std::string>());
+        };
+        if (options.json) {
+            fmt::print("{}\n", to_line(row));
+        } else {
+            fmt::print("{:>8}  {:<24}  {:<12}  {}\n", to_line(row.at("revision")), text("time"),
+                       text("user"), text("summary"));
+        }
+    }
+    return kSuccess;
+}
+
+int roll_back(const HistoryOptions& options) {
+    const auto store = admin::Store::open(options.policy, options.etcd, true);
+    const auto written = admin::roll_back(*store, options.revision);
+    print_warnings(store->warnings());
+    if (options.json) {
+        fmt::print("{}\n", to_line({{"result", written ? "rolled_back" : "unchanged"},
+                                    {"revision", written ? *written : store->revision()}}));
+    } else if (written) {
+        fmt::print("The changes after revision {} are undone, by revision {}.\n", options.revision,
+                   *written);
+    } else {
+        fmt::print("There is nothing to undo after revision {}.\n", options.revision);
+    }
+    return kSuccess;
+}
+
+}  // namespace rocegate::app

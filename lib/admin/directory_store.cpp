@@ -1,0 +1,201 @@
+#include <absl/strings/numbers.h>
+
+#include <set>
+#include <thread>
+
+#include "admin/history.hpp"
+#include "base/durable.hpp"
+#include "base/text.hpp"
+#include "fleet/directory_registry.hpp"
+#include "policy/policy_directory.hpp"
+
+namespace rocegate::admin {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+class DirectoryStore : public Store {
+public:
+    DirectoryStore(fs::path directory, bool to_write)
+        : directory_(std::move(directory)), to_write_(to_write) {}
+
+    void read_all(bool /*needs_parts*/) override {
+        // Files get their times from a clock that lags by a few milliseconds.
+        mark_ = wall_now() - std::chrono::milliseconds(50);
+        read_base();
+        set_parts(listing().read_all());
+    }
+    bool read_changed(std::int64_t mark, std::size_t most) override {
+        const WallTime time{WallTime::duration(mark)};
+        // After the clock was set back, new files would seem old.
+        if (time > wall_now()) return false;
+        const auto names = listing().changed_since(time);
+        if (names.size() > most) return false;
+        read_base();
+        set_parts({});
+        for (const std::string& name : names) read_part(name);
+        return true;
+    }
+    void read_none() override {
+        listing().base_file();
+        set_parts({});
+    }
+    bool read_part(const std::string& name) override {
+        return set_part(name, listing().read(name));
+    }
+
+    policy::Base base() override { return policy::parse_base(base_, listing().base_file()); }
+    Text base_text() const override { return base_; }
+    policy::PartSet no_parts() const override { return policy::parts_in(directory_); }
+    std::int64_t mark() const override { return mark_.time_since_epoch().count(); }
+    Revision revision() override { return policy::revision_of(directory_); }
+
+    std::optional<Revision> commit(const Change& change) override;
+    void release() override {
+        listing_.reset();
+        lock_.reset();
+    }
+    Enforcement await(Revision wanted, const std::string& part, const Wait& wait) override;
+
+    Text load(Folder folder, const std::string& name) override {
+        return policy::read_if_present(path_of(folder) / name);
+    }
+    void save(Folder folder, const std::string& name, const Text& text) override;
+    std::map<Revision, std::string> records() override;
+    bool is_directory() const override { return true; }
+
+private:
+    policy::DirectoryListing& listing() {
+        if (!lock_) lock_ = policy::lock_directory(directory_, to_write_);
+        return listing_ ? *listing_ : listing_.emplace(directory_);
+    }
+    void read_base() { base_ = read_text_file(listing().base_file()); }
+    fs::path path_of(Folder folder) const {
+        return directory_ / policy::kChangesFolder / name_of(folder);
+    }
+    /// Returns false if a removal has to do without.
+    bool record(const Change& change, Revision next);
+    void trim(Revision newest) const;
+    void ask_for_reload() const;
+
+    fs::path directory_;
+    bool to_write_;
+    std::optional<Descriptor> lock_;
+    std::optional<policy::DirectoryListing> listing_;
+    std::string base_;
+    WallTime mark_;
+    bool has_unrecorded_change_ = false;
+};
+
+void DirectoryStore::save(Folder folder, const std::string& name, const Text& text) try {
+    // Whoever may change the policy may also add to its history.
+    for (const fs::path& path : {path_of(folder).parent_path(), path_of(folder)}) {
+        if (create_directory(path)) permissions(path, status(directory_).permissions());
+    }
+    if (text)
+        return replace_file(path_of(folder) / name, path_of(folder).parent_path() / "draft", *text);
+    fs::remove(path_of(folder) / name);
+} catch (const std::system_error& error) {
+    throw InputError("{}: cannot write: {}", path_of(folder).string(), error.code().message());
+}
+
+bool DirectoryStore::record(const Change& change, Revision next) try {
+    const Record record(change, *this, std::nullopt);
+    for (const auto& [name, text] : record.long_texts) save(Folder::texts, name, text);
+    save(Folder::history, std::to_string(next), record.text);
+    return true;
+} catch (const InputError& error) {
+    if (!change.is_removal) throw;
+    warn(fmt::format("the removal is not in the history: {}", error.what()));
+    return false;
+}
+
+std::optional<Revision> DirectoryStore::commit(const Change& change) {
+    // The record comes first, so that a rollback can undo whatever a crash leaves.
+    const Revision next = revision() + 1;
+    const bool is_recorded = record(change, next);
+    has_unrecorded_change_ |= !is_recorded;
+    bool has_written = false;
+    try {
+        for (const bool is_kept : {false, true}) {
+            for (const auto& [name, text] : change.parts) {
+                if (text.has_value() != is_kept) continue;
+                listing().write(name, text);
+                has_written = true;
+                read_part(name);
+            }
+        }
+    } catch (const InputError&) {
+        if (is_recorded && !has_written) save(Folder::history, std::to_string(next), std::nullopt);
+        throw;
+    }
+    if (change.asks_for_reload) ask_for_reload();
+    trim(next);
+    return is_recorded ? next : next - 1;
+}
+
+void DirectoryStore::trim(Revision newest) const {
+    std::error_code ignored;
+    fs::remove(path_of(Folder::history) / std::to_string(newest - Revision{kRecordsKept}), ignored);
+    std::set<std::pair<fs::file_time_type, fs::path>> texts;
+    for (const auto& entry : fs::directory_iterator(path_of(Folder::texts), ignored))
+        texts.emplace(entry.last_write_time(ignored), entry.path());
+    for (; texts.size() > kLongTextsKept; texts.erase(texts.begin()))
+        fs::remove(texts.begin()->second, ignored);
+}
+
+void DirectoryStore::ask_for_reload() const {
+    // Another user may own the file, so it is made anew.
+    std::error_code ignored;
+    fs::remove(directory_ / policy::kReloadFile, ignored);
+    const std::ofstream file(directory_ / policy::kReloadFile);
+}
+
+std::map<Revision, std::string> DirectoryStore::records() {
+    listing();
+    std::map<Revision, std::string> all;
+    std::error_code absent;
+    for (const auto& entry : fs::directory_iterator(path_of(Folder::history), absent)) {
+        if (Revision number = 0; absl::SimpleAtoi(entry.path().filename().string(), &number))
+            all[number] = read_text_file(entry.path());
+    }
+    return all;
+}
+
+Enforcement DirectoryStore::await(Revision wanted, const std::string& part, const Wait& wait) {
+    using State = Enforcement::State;
+    if (has_unrecorded_change_)
+        return {State::unconfirmed, "the change has no revision to wait for; reload each gateway"};
+    if (wanted == 0) {
+        // The part may have been changed by hand, or by a command that asks for no reload.
+        listing();
+        wanted = revision();
+        ask_for_reload();
+    }
+    release();
+    for (const Time end = steady_now() + from_seconds(wait.timeout);;
+         std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+        const fleet::DirectorySurvey survey = fleet::survey_directory(directory_, wanted, part);
+        const std::size_t done = std::ranges::count_if(
+            survey.gateways, [&](const auto& each) { return each.second >= wanted; });
+        const std::size_t all = std::max(survey.gateways.size(), wait.expected);
+        if (done == all && survey.is_part_refused)
+            return {State::refused, "a gateway refuses the part; its log and its status say why"};
+        if (done == all) return {};
+        if (survey.is_policy_refused)
+            return {State::unconfirmed, "a gateway refuses the whole policy; its log says why"};
+        if (steady_now() >= end)
+            return {State::unconfirmed,
+                    fmt::format("after {} s, only {} of {} gateways on this machine have it",
+                                wait.timeout, done, all)};
+    }
+}
+
+}  // namespace
+
+std::unique_ptr<Store> open_directory_store(const std::string& directory, bool to_write) {
+    return std::make_unique<DirectoryStore>(directory, to_write);
+}
+
+}  // namespace rocegate::admin
