@@ -196,6 +196,7 @@ int status(const RemoteOptions& options);
 int reload(const RemoteOptions& options);
 int list_qps(const RemoteOptions& options);
 int list_connections(const RemoteOptions& options);
+int list_usage(const RemoteOptions& options);
 int add_port(const RemoteOptions& options);
 int remove_port(const RemoteOptions& options);
 int list_ports(const RemoteOptions& options);

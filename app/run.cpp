@@ -187,7 +187,8 @@ int run(const RunOptions& options) {
     mgmt::Commands commands(appliance, event_log, source);
     const mgmt::Telemetry telemetry(read_status);
     std::optional<mgmt::Metrics> metrics;
-    if (options.metrics) metrics.emplace(*options.metrics, read_status);
+    const auto read_usage = [&] { return gateway.ledger().by_tenant(steady_now()); };
+    if (options.metrics) metrics.emplace(*options.metrics, read_status, read_usage);
     const std::jthread event_thread = event_log.follow(gateway);
     std::optional<mgmt::Server> server;
     if (listener) server.emplace(*listener, std::ref(commands));

@@ -35,6 +35,7 @@ if parts == 'all'
         'unit/merge_test.cpp',
         'unit/mrc_test.cpp',
         'unit/non_roce_test.cpp',
+        'unit/rate_test.cpp',
         'unit/reliable_test.cpp',
         'unit/replica_test.cpp',
         'unit/request_test.cpp',

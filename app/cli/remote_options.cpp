@@ -54,6 +54,8 @@ void CommandLine::add_port_commands() {
 
 void CommandLine::add_remote_commands() {
     add_remote("status", "Show the counters so far", status);
+    add_remote("usage", "List the bytes forwarded for each endpoint, tenant and partition",
+               list_usage);
     add_remote("top", "Watch ports, partitions, busy QPs and drops", top);
     add_remote("reload", "Read the policy again", reload)
         .add_flag("--force", remote_.is_forced, "Let an empty file replace a policy or a part");

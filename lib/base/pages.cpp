@@ -15,14 +15,21 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 thread_local bool prefaults = false;
 }  // namespace
 
-Pages::Pages(std::size_t bytes)
-    : mapped_bytes_(bytes + (bytes >= kHugePage ? kHugePage : 1)),
-      mapping_(mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)),
-      data_(mapping_) {
+void Pages::map() {
+    data_ = mapping_ = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping_ == MAP_FAILED) {
         throw std::system_error(errno, std::generic_category(), "cannot reserve table memory");
     }
+}
+
+Pages::Pages(std::size_t bytes, Sparse /*sparse*/) : mapped_bytes_(bytes) {
+    map();
+    madvise(data_, bytes, MADV_NOHUGEPAGE);
+}
+
+Pages::Pages(std::size_t bytes) : mapped_bytes_(bytes + (bytes >= kHugePage ? kHugePage : 1)) {
+    map();
     const bool is_large = bytes >= kHugePage;
     std::size_t room = mapped_bytes_;
     if (is_large) std::align(kHugePage, bytes, data_, room);

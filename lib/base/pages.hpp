@@ -5,11 +5,16 @@
 
 namespace rocegate {
 
+/// For a large range of which little is used. It gets small pages, each when it is first touched.
+struct Sparse {};
+inline constexpr Sparse kSparse;
+
 /// Zeroed memory at a fixed address, which costs nothing until it is touched. Large ranges ask
 /// for transparent huge pages, since lookups in a big table are otherwise bound by TLB misses.
 class Pages {
 public:
     explicit Pages(std::size_t bytes);
+    Pages(std::size_t bytes, Sparse sparse);
     ~Pages();
     Pages(const Pages&) = delete;
     Pages& operator=(const Pages&) = delete;
@@ -19,9 +24,11 @@ public:
     void populate(std::size_t bytes) const;
 
 private:
+    void map();
+
     std::size_t mapped_bytes_;
-    void* mapping_;
-    void* data_;
+    void* mapping_ = nullptr;
+    void* data_ = nullptr;
 };
 
 /// While one that is on exists, the Pages that its thread makes get their memory at once.
@@ -43,6 +50,7 @@ class PagedArray {
 
 public:
     explicit PagedArray(std::size_t size) : pages_(size * sizeof(T)) {}
+    PagedArray(std::size_t size, Sparse sparse) : pages_(size * sizeof(T), sparse) {}
 
     void populate(std::size_t count) const { pages_.populate(count * sizeof(T)); }
     T& operator[](std::size_t index) { return static_cast<T*>(pages_.data())[index]; }

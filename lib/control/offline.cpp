@@ -1,5 +1,7 @@
 #include "control/offline.hpp"
 
+#include "datapath/forwarded.hpp"
+
 namespace rocegate::control {
 
 Offline::Offline(std::shared_ptr<const policy::Policy> policy, datapath::Site site,
@@ -22,6 +24,7 @@ datapath::Result Offline::process(std::span<const std::uint8_t> frame, Time now,
     pipeline_.reader().online();
     pipeline_.run(burst_);
     count_.run(burst_);
+    if (packet.result.is_permitted()) count_forwarded(counters_, burst_, 1);
     pipeline_.punt().resume(burst_);  // nothing is held, but this empties the punt queue
     pipeline_.reader().offline();
     return packet.result;

@@ -5,6 +5,7 @@
 #include "base/pages.hpp"
 #include "base/port_index.hpp"
 #include "base/relaxed.hpp"
+#include "datapath/accounts.hpp"
 #include "datapath/top_talkers.hpp"
 #include "wire/verdict.hpp"
 
@@ -28,13 +29,21 @@ inline constexpr PortIndex kOriginated = kMaxPorts;     // CM messages that the 
 inline constexpr PortIndex kUncounted = kMaxPorts + 1;  // copies, and the group's frames
 
 struct alignas(kCacheLine) PartitionCounters {
-    Counter frames;  // permitted
+    Counter frames;  // forwarded
     Counter bytes;
     Counter refused;
     Counter naks;
     Counter cnps;
-    Counter ecn_marks;  // for its rate
+    // For any rate that its frames have to keep to.
+    Counter ecn_marks;
+    Counter delayed;
     Counter over_rate;
+};
+
+/// Of forwarded frames.
+struct AccountCounters {
+    Counter sent_bytes;
+    Counter received_bytes;
 };
 
 /// Each frame that comes to the flow cache counts in one of these.
@@ -48,6 +57,7 @@ struct FlowCacheCounters {
 struct Counters {
     PagedArray<PortCounters> ports{kUncounted + 1};
     PagedArray<PartitionCounters> partitions{wire::PKey::kPartitionNumbers};
+    PagedArray<AccountCounters> accounts{kMaxAccounts, kSparse};
     FlowCacheCounters flow_cache;
     Counter tunnelled_roce;
     TopTalkers top_talkers;

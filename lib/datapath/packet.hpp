@@ -62,6 +62,7 @@ static_assert(sizeof(Packet) == kCacheLine);
 struct Burst {
     std::array<Packet, kBurst> slots;
     std::array<rte_mbuf*, kBurst> mbufs{};  // null for frames that are not from a port
+    std::array<Charge, kBurst> charges{};   // from the flow cache or the charge stage
     std::size_t size = 0;
 
     PortIndex port = 0;
@@ -144,7 +145,11 @@ struct Burst {
         std::size_t kept = 0;
         for (std::size_t i = 0; i < size; ++i) {
             if (leaves(slots[i], mbufs[i])) continue;
-            if (kept != i) std::tie(slots[kept], mbufs[kept]) = std::tie(slots[i], mbufs[i]);
+            if (kept != i) {
+                slots[kept] = slots[i];
+                mbufs[kept] = mbufs[i];
+                charges[kept] = charges[i];
+            }
             ++kept;
         }
         size = kept;
@@ -155,7 +160,7 @@ struct Burst {
 class RoundClock {
 public:
     Time now() { return now_ ? *now_ : now_.emplace(steady_now()); }
-    void begin_round() { now_.reset(); }
+    void begin_round(std::optional<Time> now = std::nullopt) { now_ = now; }
 
 private:
     std::optional<Time> now_;

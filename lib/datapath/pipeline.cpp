@@ -24,12 +24,22 @@ void Pipeline::run(Burst& burst) {
         icrc_.run(burst);
         flow_lookup_.run(burst);
         classify_.run(burst);
+        charge_.run(burst, burst.uncached());
         flow_cache_.draft(burst);
     }
     if (!punt_.has_work(burst)) return;
     // The punt stage may classify any frame again.
     parse_.describe_cached_flows(burst);
     punt_.run(burst);
+    charge(burst);
+}
+
+void Pipeline::judge_again(Burst& burst) {
+    parse_.run(burst);
+    flow_lookup_.prefetch(burst);
+    flow_lookup_.run(burst);
+    classify_.run(burst);
+    charge(burst);
 }
 
 }  // namespace rocegate::datapath

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "datapath/cache/flow_cache.hpp"
+#include "datapath/stages/charge.hpp"
 #include "datapath/stages/classify.hpp"
 #include "datapath/stages/flow_lookup.hpp"
 #include "datapath/stages/icrc.hpp"
@@ -20,6 +21,12 @@ public:
     /// punt().resume().
     void run(Burst& burst);
 
+    /// Gives frames that have waited for a rate the results that they would get now. Their ICRCs
+    /// have been checked, and the control core has had what it needs of them.
+    void judge_again(Burst& burst);
+    /// Finds the accounts of frames that have come back from the punt stage.
+    void charge(Burst& burst) { charge_.run(burst, burst.all()); }
+
     /// Fills the flow cache, once the forward stage has had the burst that run() was given.
     void remember(Burst& burst) { flow_cache_.fill(burst); }
 
@@ -36,6 +43,7 @@ private:
     IcrcStage icrc_;
     FlowLookupStage flow_lookup_;
     ClassifyStage classify_;
+    ChargeStage charge_;
     PuntStage punt_;
 };
 

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/port_index.hpp"
+#include "datapath/forwarded.hpp"
 #include "datapath/frame_ring.hpp"
 #include "datapath/own_frame.hpp"
 #include "wire/frame.hpp"
@@ -17,6 +18,12 @@ struct QueuedFrame {
     rte_mbuf* mbuf;
     wire::Frame frame;
     PortIndex account;  // its row of counters
+    Receipt receipt;
+
+    static QueuedFrame of(const Burst& burst, std::size_t index) {
+        return {burst.mbufs[index], burst.slots[index].frame, burst.account,
+                Receipt::of(burst, index)};
+    }
 };
 
 /// A port as the workers see it. Each call is for a whole burst, and each queue has one user.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/relaxed.hpp"
+#include "datapath/accounts.hpp"
 #include "datapath/egress_rules.hpp"
 #include "datapath/identities.hpp"
 #include "datapath/ingress.hpp"
@@ -93,6 +94,8 @@ public:
 
     /// Counts rulesets from 1. The control core sets it before any worker sees the ruleset.
     std::uint32_t generation = 1;
+    /// From the gateway's ledger, also before any worker sees it. Null in an audit.
+    std::shared_ptr<const Accounts> accounts;
 
     bool monitors;
     bool has_networks;

@@ -8,7 +8,7 @@
 #include "datapath/cache/mode.hpp"
 #include "datapath/icrc/mode.hpp"
 #include "datapath/impairment.hpp"
-#include "datapath/rate_meter.hpp"
+#include "datapath/rate/meter.hpp"
 #include "datapath/ruleset.hpp"
 #include "flow/table.hpp"
 
@@ -23,7 +23,9 @@ struct Shared {
     flow::Rcu rcu;
     alignas(kCacheLine) std::atomic<const Ruleset*> rules{nullptr};
     flow::Table table;
-    PagedArray<Meter> meters{wire::PKey::kPartitionNumbers};
+    PagedArray<Meter> meters{kLimitPlaces, kSparse};
+    /// By account. The ledger fills one in before any ruleset has that account.
+    PagedArray<AccountHolder> account_holders{kMaxAccounts, kSparse};
     Doorbell control_bell;
     IcrcMode icrc;
     VectorWidth vector_width = widest_vectors();  // fixed before the workers are made

@@ -54,6 +54,7 @@ struct PartitionTotals {
     std::uint64_t naks = 0;
     std::uint64_t cnps = 0;
     std::uint64_t ecn_marks = 0;
+    std::uint64_t delayed = 0;
     std::uint64_t over_rate = 0;
 
     void add(const PartitionCounters& counters) {
@@ -63,7 +64,18 @@ struct PartitionTotals {
         naks += counters.naks.get();
         cnps += counters.cnps.get();
         ecn_marks += counters.ecn_marks.get();
+        delayed += counters.delayed.get();
         over_rate += counters.over_rate.get();
+    }
+    void subtract(const PartitionTotals& earlier) {
+        frames -= earlier.frames;
+        bytes -= earlier.bytes;
+        refused -= earlier.refused;
+        naks -= earlier.naks;
+        cnps -= earlier.cnps;
+        ecn_marks -= earlier.ecn_marks;
+        delayed -= earlier.delayed;
+        over_rate -= earlier.over_rate;
     }
 };
 

@@ -37,6 +37,7 @@ inline Json to_json(const std::string& name, std::uint16_t number, const Partiti
             {"naks", totals.naks},
             {"cnps", totals.cnps},
             {"ecn_marks", totals.ecn_marks},
+            {"delayed", totals.delayed},
             {"over_rate", totals.over_rate}};
 }
 

@@ -44,18 +44,16 @@ void TxQueue::send(Burst& burst) {
     std::size_t done = has_backlog() || kernel_frame_
                            ? 0
                            : transmit(std::span(burst.mbufs).first(burst.size), refusal);
-    auto& verdicts = counters_.ports[burst.account].verdicts;
-    verdicts[index_of(Verdict::forward)].add(done);
+    count_forwarded(counters_, burst, done);
     if (done == burst.size) [[likely]] {
         full_since_.reset();
         return;
     }
     if (refusal != Verdict::forward) {
-        verdicts[index_of(refusal)].add();
+        counters_.ports[burst.account].verdicts[index_of(refusal)].add();
         ++done;
     }
-    for (; done < burst.size; ++done)
-        enqueue({burst.mbufs[done], burst.slots[done].frame, burst.account});
+    for (; done < burst.size; ++done) enqueue(QueuedFrame::of(burst, done));
     if (refusal == Verdict::forward) return wait_or_drop();
     if (has_backlog()) send_backlog();
 }
@@ -106,7 +104,8 @@ bool TxQueue::send_backlog() {
         std::ranges::transform(some, mbufs.begin(), &QueuedFrame::mbuf);
         Verdict refusal{};
         const std::size_t sent = transmit(std::span(mbufs).first(some.size()), refusal);
-        for (const QueuedFrame& frame : some.first(sent)) count(frame, Verdict::forward);
+        for (const QueuedFrame& frame : some.first(sent))
+            count_forwarded(counters_, frame.account, frame.receipt);
         done += sent;
         if (refusal != Verdict::forward) count(backlog[done++], refusal);
         has_room = sent == some.size() || refusal != Verdict::forward;

@@ -5,6 +5,7 @@
 #include "datapath/counters.hpp"
 #include "datapath/port.hpp"
 #include "datapath/punt_queue.hpp"
+#include "datapath/rate/delay_queues.hpp"
 
 struct rte_mempool;
 
@@ -14,8 +15,10 @@ namespace rocegate::datapath {
 /// suffers more from a loss than from a delay, so those wait, but not for ever.
 class TxQueue {
 public:
-    /// A burst, and every frame that may come back from the punt queue while the burst waits.
-    static constexpr std::size_t kLongestBacklog = kBurst + PuntQueue::kCapacity;
+    /// A burst, and every frame that may come back from the punt queue or a rate's queues while
+    /// the burst waits.
+    static constexpr std::size_t kLongestBacklog =
+        kBurst + PuntQueue::kCapacity + DelayQueues::kCapacity;
 
     /// For a queue that many ports feed. They do not wait for it, so it drops beyond this.
     static constexpr std::size_t kSharedBacklog = 1024;

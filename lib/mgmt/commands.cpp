@@ -14,6 +14,7 @@
 #include "mgmt/forwarding_tables.hpp"
 #include "mgmt/policy_report.hpp"
 #include "mgmt/request.hpp"
+#include "mgmt/usage_rows.hpp"
 
 namespace rocegate::mgmt {
 
@@ -85,6 +86,7 @@ Json Commands::operator()(const Json& request, Connection& client) {
     if (command == "reload") return reload(request.value("force", Json()) == true);
     if (command == "qps") return list_qps(request, client);
     if (command == "connections") return list_connections(request, client);
+    if (command == "usage") return list_usage(gateway_, client);
     if (command == "fdb") return list_fdb(gateway_, client);
     if (command == "routes") return list_routes(gateway_, client);
     if (command == "neighbours") return list_neighbours(gateway_, client);

@@ -19,6 +19,7 @@ sources = files(
     'saved_twins.cpp',
     'server.cpp',
     'telemetry.cpp',
+    'usage_rows.cpp',
 )
 deps = [runtime, microhttpd, prometheus, zlib]
 mgmt = declare_dependency(

@@ -79,18 +79,33 @@ void add_partition(Page& page, const Status::Partition& partition) {
                   {"pkey", fmt::format("{:#06x}", partition.number)}};
     if (!partition.network.empty()) labels.push_back({"network", partition.network});
     const datapath::PartitionTotals& totals = partition.totals;
-    page.add("partition_frames_total", "Frames permitted in the partition.", labels, totals.frames);
-    page.add("partition_bytes_total", "Bytes permitted in the partition.", labels, totals.bytes);
+    page.add("partition_frames_total", "Frames forwarded in the partition.", labels, totals.frames);
+    page.add("partition_bytes_total", "Bytes forwarded in the partition.", labels, totals.bytes);
     page.add("partition_refused_frames_total", "Frames between its members that were refused.",
              labels, totals.refused);
     page.add("partition_naks_total", "NAKs, which show loss or a slow receiver.", labels,
              totals.naks);
     page.add("partition_cnps_total", "Congestion notification packets.", labels, totals.cnps);
-    page.add("partition_ecn_marks_total", "Frames marked for being over its rate.", labels,
+    page.add("partition_ecn_marks_total", "Frames marked for being over a rate.", labels,
              totals.ecn_marks);
-    page.add("partition_over_rate_frames_total", "Frames dropped for being over its rate.", labels,
+    page.add("partition_delayed_frames_total", "Frames that had to wait for a rate.", labels,
+             totals.delayed);
+    page.add("partition_over_rate_frames_total", "Frames dropped for being over a rate.", labels,
              totals.over_rate);
     page.add("partition_qps", "Table entries charged to the partition.", labels, partition.qps);
+}
+
+void add_tenants(Page& page, const runtime::TenantUsage& usage) {
+    page.add("tenants_left_out", "Tenants that have no series, because there are too many.", {},
+             usage.left_out);
+    for (const auto& [tenant, traffic] : usage.shown) {
+        const Labels labels{{"tenant", tenant.name},
+                            {"kind", tenant.is_part ? "part" : "endpoint"}};
+        page.add("tenant_sent_bytes_total", "Bytes forwarded from the tenant.", labels,
+                 traffic.sent);
+        page.add("tenant_received_bytes_total", "Bytes forwarded to the tenant.", labels,
+                 traffic.received);
+    }
 }
 
 void add_forwarding(Page& page, const Status& status) {
@@ -168,7 +183,8 @@ void add_fleet(Page& page, const Status& status) {
 
 class Collector {
 public:
-    explicit Collector(std::function<Status()> read) : read_(std::move(read)) {}
+    Collector(std::function<Status()> read, std::function<runtime::TenantUsage()> read_usage)
+        : read_(std::move(read)), read_usage_(std::move(read_usage)) {}
 
     std::string render() {
         const Time start = steady_now();
@@ -221,6 +237,7 @@ private:
         add_redundancy(page, status);
         add_parts(page, status);
         add_fleet(page, status);
+        add_tenants(page, read_usage_());
         for (const auto& port : status.ports) add_port(page, port);
         for (const auto& partition : status.partitions) add_partition(page, partition);
         for (std::size_t i = 0; i < status.workers.size(); ++i) {
@@ -234,6 +251,7 @@ private:
     }
 
     std::function<Status()> read_;
+    std::function<runtime::TenantUsage()> read_usage_;
     // These are the metrics that prometheus-cpp's own server has about itself.
     prometheus::Registry own_;
     prometheus::Counter& bytes_ =
@@ -249,8 +267,9 @@ private:
 
 }  // namespace
 
-Metrics::Metrics(const std::string& address, std::function<Status()> read) {
-    const auto collector = std::make_shared<Collector>(std::move(read));
+Metrics::Metrics(const std::string& address, std::function<Status()> read,
+                 std::function<runtime::TenantUsage()> read_usage) {
+    const auto collector = std::make_shared<Collector>(std::move(read), std::move(read_usage));
     const std::size_t colon = address.rfind(':');
     const std::string host =
         colon == std::string::npos || colon == 0 ? "127.0.0.1" : address.substr(0, colon);

@@ -6,6 +6,7 @@
 
 #include "mgmt/http_server.hpp"
 #include "runtime/status.hpp"
+#include "runtime/usage.hpp"
 
 namespace rocegate::mgmt {
 
@@ -13,7 +14,8 @@ namespace rocegate::mgmt {
 class Metrics {
 public:
     /// `address` is PORT, which means loopback, or ADDRESS:PORT. Throws InputError.
-    Metrics(const std::string& address, std::function<runtime::Status()> read);
+    Metrics(const std::string& address, std::function<runtime::Status()> read,
+            std::function<runtime::TenantUsage()> read_usage);
     ~Metrics();
     Metrics(const Metrics&) = delete;
     Metrics& operator=(const Metrics&) = delete;

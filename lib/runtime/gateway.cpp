@@ -42,6 +42,13 @@ std::vector<datapath::DigestQueue*> digest_queues_of(std::deque<Worker>& workers
     return queues;
 }
 
+std::vector<const datapath::Counters*> counters_of(const std::deque<Worker>& workers) {
+    std::vector<const datapath::Counters*> counters(workers.size());
+    std::ranges::transform(workers, counters.begin(),
+                           [](const Worker& worker) { return &worker.counters(); });
+    return counters;
+}
+
 void warn_of_blind_queues(const PortTable& ports) {
     for (const PortTable::Entry& port : ports.entries) {
         if (!port.spec.is_nic() || port.capabilities.queue_depth) continue;
@@ -108,6 +115,7 @@ Gateway::Gateway(const Options& given, policy::Source& source,
     }
     for (Worker& worker : workers_) wiring.punt_queues.push_back(&worker.punt_queue());
     if (options.analyses_flows) flow_watch_.emplace(digest_queues_of(workers_), options.max_flows);
+    ledger_.emplace(shared_, counters_of(workers_)).open_accounts(*rules, steady_now());
     control_.emplace(shared_, std::move(rules), *forwarder_, std::move(wiring));
     if (const drivers::CorePlan& cores = devices_->plan().cores; cores.is_pinned()) {
         control_->call([&](const control::Controller&) {
@@ -174,6 +182,7 @@ void Gateway::bind_policy_to_ports() {
 
 void Gateway::put_in_force(std::shared_ptr<const policy::Policy> policy) {
     auto rules = std::make_unique<datapath::Ruleset>(policy, site_, identities_.get());
+    ledger_->open_accounts(*rules, steady_now());
     identities_ = rules->shared_identities();
     control_->call(
         [&](control::Controller& controller) { controller.begin_reload(std::move(rules)); });
@@ -297,8 +306,7 @@ Status Gateway::status() {
         row->number = partition.number;
         if (const auto* network = policy->networks().find(partition.network))
             row->network = network->name;
-        for (const Worker& worker : workers_)
-            row->totals.add(worker.counters().partitions[partition.number]);
+        row->totals = ledger_->of_partition(partition.number);
         ++row;
     }
     return status;

@@ -5,6 +5,7 @@
 #include "ha/group.hpp"
 #include "policy/source.hpp"
 #include "runtime/flow_watch.hpp"
+#include "runtime/ledger.hpp"
 #include "runtime/link_watch.hpp"
 #include "runtime/options.hpp"
 #include "runtime/port_changes.hpp"
@@ -55,6 +56,7 @@ public:
     const datapath::Forwarder& forwarder() const { return *forwarder_; }
     control::ControlThread& control() { return *control_; }
     std::deque<Worker>& workers() { return workers_; }
+    Ledger& ledger() { return *ledger_; }
     /// Null unless flows are analysed.
     FlowWatch* flow_watch() { return flow_watch_ ? &*flow_watch_ : nullptr; }
     bool is_standby() const { return lease_ && !lease_->is_master(); }
@@ -82,6 +84,7 @@ private:
     std::optional<LinkWatch> links_;
     std::unique_ptr<ha::ForwardingLease> lease_;
     std::deque<Worker> workers_;
+    std::optional<Ledger> ledger_;
     std::optional<FlowWatch> flow_watch_;
     std::optional<control::ControlThread> control_;
     std::optional<drivers::WorkerThreads> threads_;

@@ -1,9 +1,13 @@
 sources = files(
+    'account_plan.cpp',
     'default_state.cpp',
     'flow_watch.cpp',
     'forwarding.cpp',
     'gateway.cpp',
+    'ledger.cpp',
+    'ledger_reports.cpp',
     'link_watch.cpp',
+    'past_usage.cpp',
     'port_changes.cpp',
     'port_slot.cpp',
     'port_table.cpp',

@@ -40,7 +40,7 @@ Worker::Worker(const Context& context, unsigned index)
       pipeline_(context.shared, index, counters_, wait_a_moment),
       count_(context.shared.table, counters_),
       observe_(context.analyses_flows, !context.forwarder.ever_sends(), clock_),
-      police_(context.shared.meters, counters_, clock_),
+      police_(context.shared, counters_, clock_),
       impair_(context.shared.impairments),
       drop_(counters_, clock_),
       forward_(context.forwarder.make_stage(clock_)),
@@ -88,6 +88,7 @@ void Worker::stop_receiving(PortIndex port) {
     });
     for (bool holds_frames = !taken.empty(); holds_frames;)
         between_rounds([&] { holds_frames = punt_queue().contains(newest); });
+    between_rounds([&] { police_.abandon(Verdict::link_down, port); });
 }
 
 void Worker::stop_sending(PortIndex port) {
@@ -135,8 +136,8 @@ void Worker::run() {
     is_running_ = false;
 }
 
-bool Worker::run_round() {
-    clock_.begin_round();
+bool Worker::run_round(std::optional<Time> now) {
+    clock_.begin_round(now);
     const bool is_master = !agent_ || check_lease();
     const bool is_sweep = rounds_to_sweep_ == 0;
     bool has_worked = resume_held_frames();
@@ -159,7 +160,7 @@ bool Worker::poll(Queue& queue) {
         drop_.run(burst_);
         receive_.reattach(burst_);
     }
-    pipeline_.run(burst_);  // flow cache, parse, ICRC, flow lookup, classify and punt
+    pipeline_.run(burst_);  // flow cache, parse, ICRC, flow lookup, classify, charge and punt
     forward_burst();
     pipeline_.remember(burst_);
     send_burst();
@@ -167,15 +168,33 @@ bool Worker::poll(Queue& queue) {
 }
 
 bool Worker::resume_held_frames() {
-    bool has_resumed = false;
+    bool has_resumed = police_.holds_frames() && resume_delayed_frames();
     for (; pipeline_.punt().resume(burst_); has_resumed = true) {
         receive_.reattach(burst_);
+        pipeline_.charge(burst_);
         forward_burst();
         send_burst();
     }
     if (has_pairs_) return has_resumed;
     burst_.rules = shared_.rules.load(std::memory_order_acquire);
     for (; forward_->resume(burst_); has_resumed = true) send_burst();
+    return has_resumed;
+}
+
+/// A frame's permission may have been revoked while it waited for a rate, so it is judged again.
+bool Worker::resume_delayed_frames() {
+    bool has_resumed = false;
+    burst_.rules = shared_.rules.load(std::memory_order_acquire);
+    for (; police_.resume(burst_); has_resumed = true) {
+        receive_.reattach(burst_);
+        pipeline_.judge_again(burst_);
+        count_.count_refusals(burst_);
+        police_.settle(burst_);
+        if (agent_ && !agent_->may_forward(steady_now()))
+            ha::WorkerAgent::refuse_as_standby(burst_);
+        choose_egress();
+        send_burst();
+    }
     return has_resumed;
 }
 
@@ -210,6 +229,10 @@ void Worker::forward_burst() {
     count_.run(burst_);
     observe_.run(burst_);
     police_.run(burst_);
+    choose_egress();
+}
+
+inline void Worker::choose_egress() {
     impair_.run(burst_);
     datapath::ParseStage::leave_tunnels(burst_);
     if (agent_) agent_->observe(burst_, clock_.now());
@@ -238,6 +261,7 @@ bool Worker::check_lease() {
     if (is_master && !has_taken_over) return true;
 
     pipeline_.punt().abandon_held_frames();
+    police_.abandon(Verdict::standby);
     forward_->abandon_held_frames(Verdict::standby);
     transmit_.discard(Verdict::standby);
     // The old master may have forwarded what is waiting in the receive queues.
@@ -286,9 +310,9 @@ void Worker::idle() {
 /// Forwards or drops every pending frame before the worker exits.
 void Worker::drain() {
     const Time deadline = steady_now() + kLongestDrain;
-    for (bool has_sent = true;
-         !punt_queue().is_empty() ||
-         (steady_now() < deadline && (has_sent || transmit_.has_backlog()));) {
+    for (bool has_sent = true; !punt_queue().is_empty() ||
+                               (steady_now() < deadline &&
+                                (has_sent || transmit_.has_backlog() || police_.holds_frames()));) {
         clock_.begin_round();
         if (agent_) check_lease();
         resume_held_frames();
@@ -296,6 +320,7 @@ void Worker::drain() {
         pipeline_.reader().quiescent();
         wait_a_moment();
     }
+    police_.abandon(Verdict::over_rate);
     forward_->abandon_held_frames(Verdict::no_route);
     resume_held_frames();
     transmit_.discard(Verdict::tx_full);

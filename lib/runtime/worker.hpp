@@ -48,7 +48,7 @@ public:
     void add_rx_queue(PortIndex port, std::uint16_t number, datapath::TxQueue* tx);
     /// Has it forward the gateway's own frames that begin at this port.
     void add_own_frames(PortIndex port);
-    /// Returns once the frames that came by the port no longer wait for a verdict.
+    /// Returns once the frames that came by the port no longer wait for a verdict or a rate.
     void stop_receiving(PortIndex port);
     void stop_sending(PortIndex port);
 
@@ -56,8 +56,9 @@ public:
     void run();
     void stop() { stopping_.store(true, std::memory_order_relaxed); }
     bool is_running() const { return is_running_.load(); }
-    /// Gives every busy queue one turn. Returns whether there was anything to do.
-    bool run_round();
+    /// Gives every busy queue one turn. Returns whether there was anything to do. A test may say
+    /// what time it is.
+    bool run_round(std::optional<Time> now = std::nullopt);
 
     datapath::PuntQueue& punt_queue() { return pipeline_.punt().queue(); }
     /// Null outside a group.
@@ -84,8 +85,10 @@ private:
     void do_job();
     bool poll(Queue& queue);
     bool resume_held_frames();
+    bool resume_delayed_frames();
     bool forward_own_frames(PortIndex port);
     void forward_burst();
+    void choose_egress();
     void send_burst();
     bool check_lease();
     bool poll_as_standby(Queue& queue);

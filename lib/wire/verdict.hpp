@@ -75,7 +75,7 @@ inline constexpr auto kVerdicts = std::to_array<VerdictInfo>({
     {Verdict::denied, "denied", "the partition does not allow the service or operation"},
     {Verdict::quota, "quota", "the endpoint, partition or table has no room"},
     {Verdict::not_roce, "not_roce", "not RoCE, and not other traffic that the policy lets pass"},
-    {Verdict::over_rate, "over_rate", "the partition stays over its rate in spite of ECN marks"},
+    {Verdict::over_rate, "over_rate", "still over a rate after ECN marks and a delay"},
     {Verdict::impaired, "impaired", "a good frame that --impair has dropped on purpose"},
     {Verdict::wrong_vlan, "wrong_vlan", "the port that it came by is not in its VLAN"},
     {Verdict::wrong_mac, "wrong_mac", "addressed to another MAC than the router's"},

@@ -15,6 +15,7 @@
 #include "forward/pairs.hpp"
 #include "policy/toml_policy.hpp"
 #include "ring_port.hpp"
+#include "runtime/ledger.hpp"
 #include "runtime/worker.hpp"
 
 namespace rocegate::bench {
@@ -96,10 +97,11 @@ std::array<double, 2> measure(RingPort& port, rte_mempool* pool, const Settings&
     forward::Pairs pairs(1);
     runtime::Worker worker({shared, pairs, {&port}, pool, nullptr, true}, 0);
     worker.add_rx_queue(0, 0, &worker.add_tx_queue(0, 0, datapath::TxQueue::Feed::peer));
-    control::ControlThread control(
-        shared,
-        std::make_unique<datapath::Ruleset>(policy::load_policy(settings.policy), datapath::Site()),
-        pairs, {{&worker.punt_queue()}, {&port}});
+    auto rules =
+        std::make_unique<datapath::Ruleset>(policy::load_policy(settings.policy), datapath::Site());
+    runtime::Ledger(shared, {&worker.counters()}).open_accounts(*rules, steady_now());
+    control::ControlThread control(shared, std::move(rules), pairs,
+                                   {{&worker.punt_queue()}, {&port}});
     std::array<double, 2> rates{};
     {
         const drivers::WorkerThreads thread({[&] { worker.run(); }});

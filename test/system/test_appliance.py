@@ -52,12 +52,13 @@ def test_a_trunk_checks_keys_and_heals_nothing(policy, tmp_path):
     assert out == [roce(CLIENT, SERVER, 9)]
 
 
-def test_a_partition_over_its_rate_is_marked_before_it_loses_frames(policy, tmp_path):
+def test_a_partition_over_its_rate_is_marked_and_delayed_before_it_loses_frames(policy, tmp_path):
     data = [roce(CLIENT, SERVER, 9, bytes(1000), psn=psn) for psn in range(2000)]
     signals = [roce(SERVER, CLIENT, 9, bytes(4), 0x11),
                roce(SERVER, CLIENT, 9, bytes(16), 0x81)] * 500
     summary, out = replay(policy(keys='rate = "1Mbit"'), tmp_path, data + signals)
-    assert out[-1000:] == signals
+    assert [frame for frame in out if frame[29] == 2] == signals
+    assert summary["partitions"][0]["delayed"] >= 10
     assert out[0] == data[0]
     marked = [frame for frame in out if frame[15] == 3]
     assert marked[0] in [roce(CLIENT, SERVER, 9, bytes(1000), psn=psn, tos=3) for psn in range(10)]

@@ -10,7 +10,8 @@ import frames
 from guest_health import GuestHarmed, HealthCheck
 from process import Gateway, wait_until
 from segments import Segments, wait_for_master
-from support import CLIENT, CM, SERVER, Wire, gateway_in, rocegate, run_pair, start_server, tshark
+from support import CLIENT, CM, SERVER, Wire, gateway_in, rocegate, rows_of, run_pair
+from support import start_server, tshark
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 KILLED = 137
@@ -107,6 +108,40 @@ def test_perftest(tool, handshake, lab, policy):
     with gateway_in(lab, policy(keys=CM * handshake)) as gateway:
         run_pair(lab, command(lab.server, SERVER), f"{command(lab.client, CLIENT)} {SERVER}")
         assert_nothing_dropped(gateway, 20)
+
+
+def bytes_of_interface(guest):
+    counters = "/sys/class/net/eth0/statistics"
+    return list(map(int, guest.run(f"cat {counters}/tx_bytes {counters}/rx_bytes").output.split()))
+
+
+def test_a_write_under_a_rate_loses_nothing_and_is_billed_as_the_guest_counts(lab, policy):
+    """Goodput is the payload's share of the bytes that the rate lets through, so a slow machine
+    changes nothing. The rate is one that guests without KVM exceed."""
+    rate, messages, size = 10e6, 80, 65536
+    path = policy()
+    path.write_text(path.read_text().replace('name = "client"', f'name = "client"\nrate = {rate}'))
+    # A queue pair waits 1 s for an acknowledgement, since a guest can stand still for long.
+    command = f"ib_write_bw -n {messages} -s {size} -u 18 -F -x"
+    with gateway_in(lab, path, "--flows") as gateway:
+        def billed():
+            [row] = (row for row in rows_of(gateway, "usage")
+                     if (row["endpoint"], row["partition"]) == ("client", "star"))
+            return [row["sent_bytes"], row["received_bytes"]]
+
+        start, before = time.monotonic(), billed() + bytes_of_interface(lab.client)
+        run_pair(lab, f"{command} {gid_of(lab.server, SERVER)}",
+                 f"{command} {gid_of(lab.client, CLIENT)} {SERVER}")
+        after = billed() + bytes_of_interface(lab.client)
+        seconds = time.monotonic() - start
+        summary = assert_nothing_dropped(gateway, messages)
+    sent, received, own_sent, own_received = (new - old for new, old in zip(after, before))
+    assert sent == pytest.approx(own_sent, rel=0.01)
+    assert received == pytest.approx(own_received, rel=0.01, abs=300)  # ARP is not billed
+    assert summary["partitions"][0]["delayed"] > 0
+    assert sent * 8 < rate * seconds
+    assert messages * size > 0.9 * sent
+    assert summary["flows"]["retransmitted"] < 0.05 * summary["flows"]["frames"]
 
 
 @pytest.mark.parametrize("options, cause", [

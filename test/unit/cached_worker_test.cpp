@@ -141,7 +141,7 @@ public:
         return sent;
     }
 
-    std::vector<std::uint64_t> counts() const {
+    std::vector<std::uint64_t> counts() {
         const datapath::Counters& counters = gateway.workers.front().counters();
         datapath::Totals totals;
         for (PortIndex port = 0; port < kPorts; ++port) totals.add(counters.ports[port]);
@@ -152,6 +152,8 @@ public:
             all.insert(all.end(), {each.frames.get(), each.bytes.get(), each.refused.get(),
                                    each.naks.get(), each.cnps.get()});
         }
+        for (const runtime::UsageRow& row : gateway.ledger->rows({}))
+            all.insert(all.end(), {row.traffic.sent, row.traffic.received});
         return all;
     }
 
@@ -161,9 +163,11 @@ public:
             const flow::Table& table = controller.tables().flows;
             const auto slot = static_cast<flow::Slot>(choice / 8 % 64);
             if (choice % 8 < 2) {
-                controller.begin_reload(std::make_unique<datapath::Ruleset>(
+                auto rules = std::make_unique<datapath::Ruleset>(
                     policy::parse_policy(policy_of(choice / 8 % 4), "p"), site_,
-                    &controller.rules().identities()));
+                    &controller.rules().identities());
+                gateway.ledger->open_accounts(*rules, {});
+                controller.begin_reload(std::move(rules));
                 while (!controller.continue_reload()) continue;
             } else if (choice % 8 == 2) {
                 forwarder_->note_link(choice / 8 % kPorts, false);

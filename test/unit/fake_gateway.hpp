@@ -15,6 +15,7 @@
 #include "drivers/pool.hpp"
 #include "forward/pairs.hpp"
 #include "hosts.hpp"
+#include "runtime/ledger.hpp"
 #include "runtime/worker.hpp"
 #include "wire/group_frame.hpp"
 
@@ -136,12 +137,25 @@ public:
                 workers.back().add_tx_queue(peer.value_or(port), 0, peer ? Feed::peer : Feed::many);
             workers.back().add_rx_queue(port, 0, peer ? &tx : nullptr);
         }
-        control.emplace(shared, std::make_unique<datapath::Ruleset>(policy, site), forwarder,
-                        std::move(wiring));
+        std::vector<const datapath::Counters*> counters;
+        for (const runtime::Worker& worker : workers) counters.push_back(&worker.counters());
+        auto rules = std::make_unique<datapath::Ruleset>(policy, site);
+        ledger.emplace(shared, counters).open_accounts(*rules, {});
+        control.emplace(shared, std::move(rules), forwarder, std::move(wiring));
     }
 
-    void run_round() {
-        for (runtime::Worker& worker : workers) worker.run_round();
+    void reload(std::shared_ptr<const policy::Policy> next, const datapath::Site& site = {},
+                Time now = {}) {
+        control->call([&](control::Controller& controller) {
+            auto rules = std::make_unique<datapath::Ruleset>(std::move(next), site,
+                                                             &controller.rules().identities());
+            ledger->open_accounts(*rules, now);
+            controller.begin_reload(std::move(rules));
+            while (!controller.continue_reload()) continue;
+        });
+    }
+    void run_round(std::optional<Time> now = std::nullopt) {
+        for (runtime::Worker& worker : workers) worker.run_round(now);
     }
     template <typename Condition>
     bool run_until(Condition holds) {
@@ -164,6 +178,7 @@ public:
     std::deque<FakePort> ports;
     runtime::Worker::Context context;
     std::deque<runtime::Worker> workers;
+    std::optional<runtime::Ledger> ledger;
     std::optional<control::ControlThread> control;
 };
 

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "control/controller.hpp"
+#include "datapath/forwarded.hpp"
 #include "datapath/pipeline.hpp"
 #include "datapath/stages/count.hpp"
 #include "hosts.hpp"
@@ -40,6 +41,7 @@ public:
         pipeline_.run(burst_);
         pipeline_.remember(burst_);
         count_.run(burst_);
+        count_forwarded(counters_, burst_, burst_.size);
         std::vector<std::array<std::uint64_t, 9>> outcome;
         for (const datapath::Packet& packet : burst_.packets()) {
             const datapath::Result& result = packet.result;

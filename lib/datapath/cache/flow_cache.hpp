@@ -12,8 +12,8 @@
 
 namespace rocegate::datapath {
 
-/// The fast path. It remembers a flow's verdict and adjacency under the raw bytes of its headers,
-/// so a known frame is neither parsed nor looked up. It holds no rule of its own.
+/// The fast path. It remembers a flow's verdict, accounts and adjacency under the raw bytes of its
+/// headers, so a known frame is neither parsed nor looked up. It holds no rule of its own.
 ///
 /// Its three calls come in their order for each burst. No line changes between the first and the
 /// last.
@@ -98,6 +98,7 @@ private:
     PagedArray<Line> lines_{kWithDrafts};
     PagedArray<LongHeaders> long_headers_{kWithDrafts};
     PagedArray<Adjacency> adjacencies_{kWithDrafts};
+    PagedArray<Charge> charges_{kWithDrafts};
     PagedArray<policy::EndpointId> refused_senders_{kWithDrafts};
     std::size_t next_line_ = 0;
     std::size_t next_refusal_ = 0;

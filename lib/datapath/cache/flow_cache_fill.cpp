@@ -23,6 +23,7 @@ void FlowCache::draft(Burst& burst) {
         lines_[number] = *line;
         lines_[number].port_and_layout = port_and_layout(port, layout);
         adjacencies_[number] = {};
+        charges_[number] = burst.charges[i];
         refused_senders_[number] = packet.result.sender;
         wire::visit_layout(layout, [&]<typename Layout>(Layout) {
             const std::uint8_t* frame = packet.frame.data;
@@ -104,6 +105,7 @@ void FlowCache::store_draft(std::size_t from, Draft draft) {
     lines_[number] = lines_[from];
     if (draft.blocks > 3) long_headers_[number] = long_headers_[from];
     adjacencies_[number] = adjacencies_[from];
+    charges_[number] = charges_[from];
     if (!passes) refused_senders_[number] = refused_senders_[from];
     *places[choice] = static_cast<CacheLine>(number);
 }

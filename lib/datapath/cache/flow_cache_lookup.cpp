@@ -72,7 +72,8 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
         return is_zero(difference) && lines[number].port_and_layout == origin;
     };
     const flow::Generations& generations = table_.generations();
-    const auto take = [&](Packet& packet) {
+    const Charge* const charges = &charges_[0];
+    const auto take = [&](Packet& packet, Charge& charge) {
         const std::uint8_t* data = packet.frame.data;
         std::size_t number = packet.cache_line;
         // The second place is used only once the first is taken.
@@ -92,12 +93,13 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
         }
         Layout::describe(packet.frame, length);
         packet.operation = operation;
+        charge = charges[number];
         give_result(burst, packet, line);
         return true;
     };
     FrameSet missed;
     for (const std::size_t i : indices) {
-        if (!take(burst.slots[i])) [[unlikely]] {
+        if (!take(burst.slots[i], burst.charges[i])) [[unlikely]] {
             missed.insert(i);
         }
     }

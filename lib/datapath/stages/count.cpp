@@ -16,20 +16,22 @@ inline void count_signals(PartitionCounters& counters, const Packet& packet) {
 }  // namespace
 
 void CountStage::run(const Burst& burst) {
-    PartitionCounters* const partitions = &counters_.partitions[0];
+    count_refusals(burst);
+#pragma GCC unroll 4
     for (const Packet& packet : burst.packets()) {
-        PartitionCounters& counters = partitions[packet.result.key.partition()];
-        if (!packet.result.is_permitted()) [[unlikely]] {
-            counters.refused.add();
-            continue;
-        }
-        counters.frames.add();
-        counters.bytes.add(packet.size);
         if ((packet.operation & (wire::kResponse | wire::kCongestion)) != 0 &&
-            packet.frame.is_roce())
-            count_signals(counters, packet);
+            packet.result.is_permitted() && packet.frame.is_roce())
+            count_signals(counters_.partitions[packet.result.key.partition()], packet);
     }
     if (burst.size > 0) sample(burst);
+}
+
+void CountStage::count_refusals(const Burst& burst) {
+    if (!burst.has_exceptions) return;
+    PartitionCounters* const partitions = &counters_.partitions[0];
+    for (const Packet& packet : burst.packets()) {
+        if (!packet.result.is_permitted()) partitions[packet.result.key.partition()].refused.add();
+    }
 }
 
 void CountStage::sample(const Burst& burst) {

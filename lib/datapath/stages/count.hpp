@@ -6,12 +6,14 @@
 
 namespace rocegate::datapath {
 
-/// Counts each frame in its partition, and samples one frame of the burst for `top`.
+/// Counts each partition's refused frames, NAKs and CNPs, and samples one frame of the burst for
+/// `top`. The frames that are forwarded are counted when they have left.
 class CountStage {
 public:
     CountStage(const flow::Table& table, Counters& counters) : table_(table), counters_(counters) {}
 
     void run(const Burst& burst);
+    void count_refusals(const Burst& burst);
 
 private:
     void sample(const Burst& burst);

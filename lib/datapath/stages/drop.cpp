@@ -19,7 +19,7 @@ void DropStage::run(Burst& burst) {
     PortCounters& counters = counters_.ports[burst.account];
     std::array<rte_mbuf*, kBurst> dropped;
     unsigned count = 0;
-    burst.remove_if([&](const Packet& packet, rte_mbuf* mbuf) {
+    burst.remove_if([&](Packet& packet, rte_mbuf* mbuf) {
         const Verdict verdict = packet.result.verdict;
         if (verdict == Verdict::forward) return false;
         const bool is_tolerated = burst.passes(packet);
@@ -28,6 +28,8 @@ void DropStage::run(Burst& burst) {
                            is_tolerated, clock_.now());
         }
         (is_tolerated ? counters.tolerated : counters.verdicts)[index_of(verdict)].add();
+        // A frame that only monitor mode lets through is no traffic of the partition.
+        if (is_tolerated && verdict != Verdict::over_rate) packet.result.key = {};
         if (!is_tolerated) dropped[count++] = mbuf;
         return !is_tolerated;
     });

@@ -2,6 +2,8 @@
 
 #include <rte_mbuf.h>
 
+#include "datapath/forwarded.hpp"
+
 namespace rocegate::datapath {
 
 void FloodStage::run(const Burst& burst, Next next) {
@@ -13,25 +15,27 @@ void FloodStage::run(const Burst& burst, Next next) {
     for (std::size_t i = 0; i < burst.size; ++i) {
         Packet packet = burst.slots[i];
         if (packet.egress < kFirstFlood) {
-            add(packet, burst.mbufs[i], burst.account, next);
+            add(packet, burst.mbufs[i], burst.charges[i], burst.account, next);
             continue;
         }
         const PortMask& ports = burst.floods[packet.egress - kFirstFlood];
         for (PortIndex port = next_port(ports); port < kMaxPorts; port = next_port(ports, ++port)) {
             packet.egress = port;
             if (rte_mbuf* copy = rte_pktmbuf_copy(burst.mbufs[i], pool_, 0, UINT32_MAX))
-                add(packet, copy, kUncounted, next);
+                add(packet, copy, {}, kUncounted, next);
         }
-        counters_.ports[burst.account].verdicts[index_of(Verdict::forward)].add();
+        count_forwarded(counters_, burst.account, Receipt::of(burst, i));
         rte_pktmbuf_free(burst.mbufs[i]);
     }
     pass_on(next);
 }
 
-void FloodStage::add(const Packet& packet, rte_mbuf* mbuf, PortIndex account, Next next) {
+void FloodStage::add(const Packet& packet, rte_mbuf* mbuf, Charge charge, PortIndex account,
+                     Next next) {
     if (part_.size == kBurst || part_.account != account) pass_on(next);
     part_.account = account;
     part_.slots[part_.size] = packet;
+    part_.charges[part_.size] = charge;
     part_.mbufs[part_.size++] = mbuf;
 }
 

@@ -21,7 +21,7 @@ public:
     void run(const Burst& burst, Next next);
 
 private:
-    void add(const Packet& packet, rte_mbuf* mbuf, PortIndex account, Next next);
+    void add(const Packet& packet, rte_mbuf* mbuf, Charge charge, PortIndex account, Next next);
     void pass_on(Next next);
 
     rte_mempool* pool_;

@@ -25,7 +25,7 @@ void RewriteStage::run(Burst& burst) {
     if (burst.origin != Origin::wire) return;
     for (std::size_t i = 0; i < burst.size; ++i) {
         const Packet& packet = burst.slots[i];
-        if (!packet.frame.carries_roce()) continue;
+        if (!packet.frame.carries_roce() && !packet.wants_ecn_mark) continue;
         // A tunnel gets only ECN marks, which its far end copies inwards (RFC 6040).
         const auto key = packet.frame.is_roce() ? new_key_for(burst, packet) : std::nullopt;
         const bool wants_mark = packet.wants_ecn_mark || burst.is_congested;

@@ -39,8 +39,7 @@ void TransmitStage::run(Burst& burst, TxQueue* paired) {
     auto* end = used.begin();
     for (std::size_t i = 0; i < burst.size; ++i) {
         const Packet& packet = burst.slots[i];
-        TxQueue* queue = send_one({burst.mbufs[i], packet.frame, burst.account}, packet.size,
-                                  burst.egress_of(packet));
+        TxQueue* queue = send_one(QueuedFrame::of(burst, i), packet.size, burst.egress_of(packet));
         if (queue != nullptr && std::find(used.begin(), end, queue) == end) *end++ = queue;
     }
     for (TxQueue* queue : std::span(used.begin(), end)) queue->flush();
@@ -49,7 +48,7 @@ void TransmitStage::run(Burst& burst, TxQueue* paired) {
 bool TransmitStage::send_whole(Burst& burst) {
     const PortIndex egress = burst.egress.value_or(kNowhere);
     if (egress == kNowhere) {
-        counters_.ports[burst.account].verdicts[index_of(Verdict::forward)].add(burst.size);
+        count_forwarded(counters_, burst, burst.size);
         rte_pktmbuf_free_bulk(burst.mbufs.data(), static_cast<unsigned>(burst.size));
         return true;
     }

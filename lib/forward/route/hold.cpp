@@ -12,7 +12,7 @@ bool NeighbourHold::hold(const RouteStep& step, std::size_t index, const Neighbo
     const NeighbourQueue::Outcome outcome =
         queue_.push(neighbour,
                     {packet, burst.mbufs[index], burst.port, burst.account, burst.origin,
-                     burst.rules->generation, sender},
+                     burst.rules->generation, sender, burst.charges[index]},
                     step.clock.now());
     if (outcome == NeighbourQueue::Outcome::no_room) burst.refuse(packet, Verdict::no_route);
     if (outcome == NeighbourQueue::Outcome::held_and_unrequested) {
@@ -54,6 +54,7 @@ void NeighbourHold::release(const RouteStep& step, NeighbourQueue::Waiting& wait
         const std::size_t index = burst.size++;
         datapath::Packet& packet = burst.slots[index] = held.packet;
         packet.frame.data = datapath::head_of(burst.mbufs[index] = held.mbuf);
+        burst.charges[index] = held.charge;
         if (refusal != Verdict::forward) {
             burst.refuse(packet, refusal);
         } else if (burst.origin == datapath::Origin::wire &&

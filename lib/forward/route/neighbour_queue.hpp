@@ -24,6 +24,7 @@ public:
         datapath::Origin origin;
         std::uint32_t generation;  // of the policy that permitted it
         SenderId sender;
+        datapath::Charge charge;
         Held* next;
     };
     struct Waiting {

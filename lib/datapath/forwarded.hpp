@@ -1,0 +1,61 @@
+#pragma once
+
+// Counts frames in their accounts and partitions, at the moment when they count as forwarded.
+
+#include "datapath/counters.hpp"
+#include "datapath/packet.hpp"
+
+namespace rocegate::datapath {
+
+/// What is counted of a frame once it has left.
+struct Receipt {
+    Charge charge;
+    std::uint32_t size = 0;
+    std::uint16_t partition = 0;
+
+    static Receipt of(const Burst& burst, std::size_t index) {
+        const Packet& packet = burst.slots[index];
+        return {burst.charges[index], packet.size, packet.result.key.partition()};
+    }
+};
+
+/// `row` is the frame's row of the ports' counters. Copies and the gateway's own frames are free.
+inline void count_forwarded(Counters& counters, PortIndex row, const Receipt& receipt) {
+    counters.ports[row].verdicts[index_of(Verdict::forward)].add();
+    if (row >= kMaxPorts) return;
+    counters.accounts[receipt.charge.sender].sent_bytes.add(receipt.size);
+    counters.accounts[receipt.charge.receiver].received_bytes.add(receipt.size);
+    counters.partitions[receipt.partition].frames.add();
+    counters.partitions[receipt.partition].bytes.add(receipt.size);
+}
+
+/// The same for the first `count` frames of a burst.
+inline void count_forwarded(Counters& counters, const Burst& burst, std::size_t count) {
+    counters.ports[burst.account].verdicts[index_of(Verdict::forward)].add(count);
+    if (burst.account >= kMaxPorts) return;
+    AccountCounters* const accounts = &counters.accounts[0];
+    PartitionCounters* const partitions = &counters.partitions[0];
+    const wire::PKey first_key = burst.slots[0].result.key;
+    unsigned other_keys = 0;
+    std::uint64_t bytes = 0;
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < count; ++i) {
+        const std::uint64_t size = burst.slots[i].size;
+        other_keys |= burst.slots[i].result.key.value() ^ first_key.value();
+        bytes += size;
+        accounts[burst.charges[i].sender].sent_bytes.add(size);
+        accounts[burst.charges[i].receiver].received_bytes.add(size);
+    }
+    if (other_keys % wire::PKey::kPartitionNumbers == 0) {
+        partitions[first_key.partition()].frames.add(count);
+        partitions[first_key.partition()].bytes.add(bytes);
+        return;
+    }
+    for (const Packet& packet : burst.packets().first(count)) {
+        PartitionCounters& partition = partitions[packet.result.key.partition()];
+        partition.frames.add();
+        partition.bytes.add(packet.size);
+    }
+}
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,87 @@
+#include "datapath/rate/delay_queues.hpp"
+
+#include <algorithm>
+
+namespace rocegate::datapath {
+
+DelayQueues::DelayQueues() {
+    turns_.reserve(kCapacity);
+    for (std::size_t i = 0; i < kCapacity; ++i) {
+        nodes_[i].next = std::exchange(free_nodes_, &nodes_[i]);
+        queues_[i].next = std::exchange(free_queues_, &queues_[i]);
+    }
+}
+
+DelayQueues::Queue* DelayQueues::find(const ShapedFrame& frame) {
+    if (empty()) return nullptr;
+    Queue* queue = bucket_of(frame.limit(), frame.chain.tenants);
+    while (queue != nullptr &&
+           (queue->limit != frame.limit() || queue->tenants != frame.chain.tenants))
+        queue = queue->next;
+    return queue;
+}
+
+/// The dynamic threshold of a switch's shared buffer: a payer may hold no more than is still free,
+/// so some room is always left for another. The queue counts twice, which leaves some of a payer's
+/// own room to its other queues when a third party floods it.
+bool DelayQueues::has_room(const Queue* queue, const ShapedFrame& frame) const {
+    if (queue == nullptr && free_queues_ == nullptr) return false;
+    const std::uint32_t held =
+        by_payer_[place_of_payer(frame)] + (queue == nullptr ? 0 : queue->mbufs);
+    return held + frame.mbufs <= kCapacity - mbufs_;
+}
+
+DelayQueues::Queue& DelayQueues::open(const ShapedFrame& frame) {
+    Queue& queue = *std::exchange(free_queues_, free_queues_->next);
+    Queue*& bucket = bucket_of(frame.limit(), frame.chain.tenants);
+    queue = {.limit = frame.limit(), .tenants = frame.chain.tenants, .next = bucket};
+    bucket = &queue;
+    return queue;
+}
+
+void DelayQueues::close(Queue& queue) {
+    Queue** link = &bucket_of(queue.limit, queue.tenants);
+    while (*link != &queue) link = &(*link)->next;
+    *link = std::exchange(queue.next, free_queues_);
+    free_queues_ = &queue;
+}
+
+void DelayQueues::push(Queue& queue, const ShapedFrame& frame) {
+    Node* node = std::exchange(free_nodes_, free_nodes_->next);
+    *node = {frame, nullptr};
+    (queue.empty() ? queue.first : queue.last->next) = node;
+    queue.last = node;
+    queue.bytes += frame.cost;
+    queue.mbufs += frame.mbufs;
+    mbufs_ += frame.mbufs;
+    by_payer_[place_of_payer(frame)] += frame.mbufs;
+    ++by_qp_[place_of_qp(frame)];
+}
+
+ShapedFrame DelayQueues::pop(Queue& queue) {
+    Node* node = std::exchange(queue.first, queue.first->next);
+    node->next = std::exchange(free_nodes_, node);
+    const ShapedFrame& frame = node->frame;
+    queue.bytes -= frame.cost;
+    queue.mbufs -= frame.mbufs;
+    mbufs_ -= frame.mbufs;
+    by_payer_[place_of_payer(frame)] -= frame.mbufs;
+    --by_qp_[place_of_qp(frame)];
+    return frame;
+}
+
+void DelayQueues::give_turn(Queue& queue, Time when) {
+    queue.turn = when;
+    turns_.push_back(&queue);
+    std::ranges::push_heap(turns_, std::greater(), &Queue::turn);
+}
+
+DelayQueues::Queue* DelayQueues::take_turn(Time now) {
+    if (empty() || turns_.front()->turn > now) return nullptr;
+    std::ranges::pop_heap(turns_, std::greater(), &Queue::turn);
+    Queue* queue = turns_.back();
+    turns_.pop_back();
+    return queue;
+}
+
+}  // namespace rocegate::datapath

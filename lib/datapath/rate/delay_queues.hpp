@@ -1,0 +1,105 @@
+#pragma once
+
+#include <vector>
+
+#include "base/keyed_hash.hpp"
+#include "base/pages.hpp"
+#include "base/port_index.hpp"
+#include "datapath/rate/limits.hpp"
+
+struct rte_mbuf;
+
+namespace rocegate::datapath {
+
+/// A frame on its way through its limits.
+struct ShapedFrame {
+    rte_mbuf* mbuf = nullptr;
+    LimitChain chain;
+    Time deadline;
+    std::uint32_t cost = 0;  // in bytes; 0 for a frame that only keeps its place in its QP
+    wire::Qpn qpn{};
+    std::uint16_t mbufs = 1;
+    PortIndex port = 0;
+    std::uint16_t rx_queue = 0;
+    std::uint8_t step = 0;  // the index in the chain of the limit that it is at
+    bool wants_mark = false;
+    bool is_dropped = false;
+
+    LimitId limit() const { return chain.limits[step]; }
+};
+
+/// One worker's room for frames that wait at a limit. Each pair of tenants has a queue of its own
+/// at each limit, for as long as that has a turn to come.
+class DelayQueues {
+    struct Node {
+        ShapedFrame frame;
+        Node* next;
+    };
+
+public:
+    /// In mbufs. The pools have so many more for each worker.
+    static constexpr std::uint32_t kCapacity = 2048;
+
+    struct Queue {
+        bool empty() const { return first == nullptr; }
+        const ShapedFrame& front() const { return first->frame; }
+
+        LimitId limit;
+        std::uint64_t tenants;
+        Time turn;
+        std::uint32_t credit;  // the bytes that are paid for, and may leave at its turn
+        std::uint32_t bytes;
+        std::uint32_t mbufs;
+        Node* first;
+        Node* last;
+        Queue* next;  // in its bucket, or among the free ones
+    };
+
+    DelayQueues();
+
+    bool empty() const { return turns_.empty(); }
+    /// The queue that the frame would join, or null.
+    Queue* find(const ShapedFrame& frame);
+    /// Whether frames of its QP may be waiting. It errs only towards yes.
+    bool holds_qp_of(const ShapedFrame& frame) const { return by_qp_[place_of_qp(frame)] != 0; }
+    /// `queue` is null if the frame needs a new one.
+    bool has_room(const Queue* queue, const ShapedFrame& frame) const;
+
+    /// The caller must give the new queue a turn.
+    Queue& open(const ShapedFrame& frame);
+    /// For an empty queue whose turn has been taken.
+    void close(Queue& queue);
+    void push(Queue& queue, const ShapedFrame& frame);
+    ShapedFrame pop(Queue& queue);
+
+    void give_turn(Queue& queue, Time when);
+    /// A queue whose turn has come, or null.
+    Queue* take_turn(Time now);
+    const std::vector<Queue*>& all() const { return turns_; }
+
+private:
+    static constexpr std::size_t kPlaces = 16384;
+
+    Queue*& bucket_of(LimitId limit, std::uint64_t tenants) {
+        return buckets_[hash_(limit, tenants) % kPlaces];
+    }
+    std::size_t place_of_payer(const ShapedFrame& frame) const {
+        return hash_(frame.chain.payer, 0) % kPlaces;
+    }
+    std::size_t place_of_qp(const ShapedFrame& frame) const {
+        return hash_(frame.chain.endpoints(), number(frame.qpn)) % kPlaces;
+    }
+
+    KeyedHash hash_;
+    PagedArray<Node> nodes_{kCapacity};
+    PagedArray<Queue> queues_{kCapacity};
+    Node* free_nodes_ = nullptr;
+    Queue* free_queues_ = nullptr;
+    PagedArray<Queue*> buckets_{kPlaces};
+    std::vector<Queue*> turns_;  // a heap, which never grows beyond its first capacity
+    std::uint32_t mbufs_ = 0;
+    PagedArray<std::uint32_t> by_payer_{kPlaces};  // mbufs
+    PagedArray<std::uint32_t> by_qp_{kPlaces};     // frames
+};
+
+}  // namespace rocegate::datapath

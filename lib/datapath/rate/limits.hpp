@@ -1,0 +1,76 @@
+#pragma once
+
+// Which limits a frame has to pass, and their rates.
+
+#include <array>
+
+#include "datapath/ruleset.hpp"
+
+namespace rocegate::datapath {
+
+/// A partition's number, or beyond those one direction of an endpoint or a part. It goes by
+/// identity, so that a reload leaves each meter as full as it was.
+using LimitId = std::uint32_t;
+inline constexpr LimitId kNoLimit = 0;
+inline constexpr LimitId kFirstOwnLimit = wire::PKey::kPartitionNumbers;
+
+/// In bytes a second, or 0 if the rules set none.
+inline double rate_of(const Ruleset& rules, LimitId limit) {
+    if (limit < kFirstOwnLimit) {
+        const auto* partition = rules.policy().partition(static_cast<std::uint16_t>(limit));
+        return partition == nullptr ? 0 : partition->rate.value_or(0) / 8;
+    }
+    const Identity holder = (limit - kFirstOwnLimit) / 2;
+    if (const auto id = rules.identities().endpoint_with(holder); id != policy::kNoEndpoint)
+        return rules.policy().endpoint(id).rate.value_or(0) / 8;
+    const policy::PartQuota* part = rules.identities().part_with(holder);
+    return part == nullptr ? 0 : part->rate.value_or(0) / 8;
+}
+
+/// The limits between a sender and a receiver, in the order in which a frame passes them. That
+/// order never depends on which have rates, so a change of rates lets no frame overtake another.
+struct LimitChain {
+    static constexpr AccountHolder kNobody{policy::kNoEndpoint, policy::kNoEndpoint};
+
+    LimitChain() = default;
+    LimitChain(AccountHolder sender, AccountHolder receiver, std::uint16_t partition)
+        : limits{limit_of(sender.endpoint, 0), limit_of(part_of(sender), 0),
+                 limit_of(receiver.endpoint, 1), limit_of(part_of(receiver), 1), partition},
+          tenants(std::uint64_t{sender.tenant} << 32U | receiver.tenant),
+          payer(is_part(sender) == is_part(receiver) ? tenants
+                : is_part(sender)                    ? both_ways(sender.tenant)
+                                                     : both_ways(receiver.tenant)) {}
+
+    std::uint64_t endpoints() const { return std::uint64_t{limits[0]} << 32U | limits[2]; }
+    bool operator==(const LimitChain&) const = default;
+    std::uint16_t partition() const { return static_cast<std::uint16_t>(limits.back()); }
+
+    std::array<LimitId, 5> limits{};
+    /// The two tenants. Each such pair has its own turn at a limit.
+    std::uint64_t tenants = 0;
+    /// Whose room a frame uses while it waits. A part pays for both directions of its traffic with
+    /// the base, so it cannot fill a shared server's room by reading.
+    std::uint64_t payer = 0;
+
+private:
+    static bool is_part(AccountHolder holder) { return holder.tenant != holder.endpoint; }
+    static Identity part_of(AccountHolder holder) {
+        return is_part(holder) ? holder.tenant : policy::kNoEndpoint;
+    }
+    static std::uint64_t both_ways(Identity tenant) {
+        return std::uint64_t{tenant} << 32U | tenant;
+    }
+    static LimitId limit_of(Identity holder, unsigned direction) {
+        return holder == policy::kNoEndpoint ? kNoLimit : kFirstOwnLimit + 2 * holder + direction;
+    }
+};
+
+/// Arrays by limit have this size. Two limits share a place only beyond a million identities.
+inline constexpr std::size_t kLimitPlaces = std::size_t{1} << 21U;
+static_assert(kLimitPlaces > kFirstOwnLimit + 2 * policy::kMaxEndpoints);
+
+inline std::size_t place_of_limit(LimitId limit) {
+    return limit % kLimitPlaces;
+}
+
+}  // namespace rocegate::datapath

@@ -1,0 +1,158 @@
+#include "runtime/ledger.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "runtime/account_plan.hpp"
+
+namespace rocegate::runtime {
+
+using datapath::Accounts;
+using datapath::Identity;
+using datapath::kNoAccount;
+using policy::EndpointId;
+
+TenantName Ledger::Books::name_of(Identity tenant) const {
+    if (const policy::PartQuota* part = identities->part_with(tenant)) return {true, part->name};
+    return {false, policy->endpoint(identities->endpoint_with(tenant)).name};
+}
+
+bool Ledger::Books::has(Identity identity) const {
+    return identities->endpoint_with(identity) != policy::kNoEndpoint ||
+           identities->part_with(identity) != nullptr;
+}
+
+UsageRow Ledger::Books::row_of(EndpointId endpoint, std::uint16_t partition) const {
+    return {name_of(identities->tenant_of(endpoint)), policy->endpoint(endpoint).name,
+            partition == 0 ? "" : policy->partition(partition)->name};
+}
+
+void Ledger::open_accounts(datapath::Ruleset& rules, Time now) {
+    const auto plan = std::make_shared<Accounts>(plan_accounts(rules.policy()));
+    Books next{rules.shared_policy(), rules.shared_identities(), plan};
+    const std::lock_guard lock(mutex_);
+    settle(now);
+    if (spare_accounts() < next.policy->model().endpoints.size())
+        throw InputError("too many endpoints have been replaced at once; try again in a minute");
+    if (books_.policy) {
+        carry_over(next, *plan, now);
+        note_tenants(next, now);
+    }
+    number_the_rest(next, *plan);
+    rules.accounts = plan;
+    books_ = std::move(next);
+}
+
+/// Returns, by number, which partitions stay. Another that gets a number counts from zero.
+std::vector<bool> Ledger::note_partitions(const policy::Policy& next) {
+    std::vector<bool> stays(wire::PKey::kPartitionNumbers);
+    stays[0] = true;
+    for (const policy::Partition& partition : next.model().partitions) {
+        const policy::Partition* old = books_.policy->partition(partition.number);
+        stays[partition.number] = old != nullptr && old->name == partition.name;
+        if (!stays[partition.number])
+            partitions_before_[partition.number] = read_partition(partition.number);
+    }
+    return stays;
+}
+
+/// Gives the plan the numbers of the accounts that stay, and closes the others.
+void Ledger::carry_over(const Books& next, Accounts& plan, Time now) {
+    const std::vector<bool> partition_stays = note_partitions(*next.policy);
+    const datapath::Identities& before = *books_.identities;
+    for (EndpointId old = 0; old < books_.policy->model().endpoints.size(); ++old) {
+        const EndpointId id = next.identities->endpoint_with(before.of(old));
+        const bool stays = next.identities->tenant_of(id) == before.tenant_of(old);
+        std::uint32_t place = stays ? plan.starts[id] : 0;
+        const std::uint32_t end = stays ? plan.starts[id + 1] : 0;
+        for (const auto [partition, account] : books_.accounts->of(old)) {
+            while (place < end && plan.entries[place].partition < partition) ++place;
+            if (place < end && plan.entries[place].partition == partition &&
+                partition_stays[partition]) {
+                plan.entries[place].account = account;
+            } else {
+                closing_.push_back({account, now, books_.row_of(old, partition)});
+            }
+        }
+    }
+}
+
+void Ledger::note_tenants(const Books& next, Time now) {
+    const std::size_t end = std::max(books_.identities->end(), next.identities->end());
+    for (Identity identity = 0; identity < end; ++identity) {
+        if (books_.has(identity) == next.has(identity)) continue;
+        const Books& books = next.has(identity) ? next : books_;
+        const EndpointId id = books.identities->endpoint_with(identity);
+        if (id != policy::kNoEndpoint && books.policy->endpoint(id).part != policy::kInBase)
+            continue;
+        if (next.has(identity)) {
+            past_.note_start(books.name_of(identity));
+        } else {
+            past_.note_end(books.name_of(identity), now);
+        }
+    }
+}
+
+/// Every endpoint gets its first account. It does without the others if numbers run short.
+void Ledger::number_the_rest(const Books& next, Accounts& plan) {
+    std::uint32_t kept = 0;
+    for (EndpointId id = 0; id + 1 < plan.starts.size(); ++id) {
+        const std::uint32_t start = kept;
+        for (auto [partition, account] : plan.of(id)) {
+            if (account == kNoAccount) {
+                if (partition != 0 && spare_accounts() <= policy::kMaxEndpoints) continue;
+                if (free_.empty()) {
+                    free_.push_back(static_cast<AccountId>(counted_before_.size()));
+                    counted_before_.emplace_back();
+                }
+                account = free_.back();
+                free_.pop_back();
+                holders_[account] = {next.identities->of(id), next.identities->tenant_of(id)};
+            }
+            plan.entries[kept++] = {partition, account};
+        }
+        plan.starts[id] = start;
+    }
+    plan.starts.back() = kept;
+}
+
+std::size_t Ledger::spare_accounts() const {
+    return datapath::kMaxAccounts - counted_before_.size() + free_.size();
+}
+
+void Ledger::settle(Time now) {
+    for (; !closing_.empty() && closing_.front().since <= now - kSettling; closing_.pop_front()) {
+        auto& [account, since, row] = closing_.front();
+        row.traffic = read(account);
+        past_.add(row, since);
+        counted_before_[account] += row.traffic;
+        free_.push_back(account);
+    }
+    past_.trim(now, now - kSettling);
+}
+
+Traffic Ledger::read(AccountId account) const {
+    Traffic sum;
+    for (const datapath::Counters* worker : workers_) {
+        const datapath::AccountCounters& counters = worker->accounts[account];
+        sum += {counters.sent_bytes.get(), counters.received_bytes.get()};
+    }
+    const Traffic& before = counted_before_[account];
+    return {sum.sent - before.sent, sum.received - before.received};
+}
+
+datapath::PartitionTotals Ledger::read_partition(std::uint16_t number) const {
+    datapath::PartitionTotals totals;
+    for (const datapath::Counters* worker : workers_) totals.add(worker->partitions[number]);
+    return totals;
+}
+
+datapath::PartitionTotals Ledger::of_partition(std::uint16_t number) const {
+    const std::lock_guard lock(mutex_);
+    datapath::PartitionTotals totals = read_partition(number);
+    if (const auto before = partitions_before_.find(number); before != partitions_before_.end())
+        totals.subtract(before->second);
+    return totals;
+}
+
+}  // namespace rocegate::runtime

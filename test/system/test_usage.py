@@ -1,0 +1,107 @@
+"""Rates of endpoints and parts, and what `usage` and the metrics bill."""
+
+import re
+
+from frames import read_pcap, roce, udp, write_pcap
+from process import Gateway, wait_until
+from support import CLIENT, RIVAL, SERVER, Wire, ask, rows_of
+from test_metrics import fetch
+
+BASE = f"""
+    [[endpoint]]
+    name = "server"
+    addresses = ["{SERVER}"]
+    port = "*"
+    [[partition]]
+    name = "storage"
+    pkey = 0x10
+    full = ["server"]
+    [[grant]]
+    addresses = ["192.0.2.0/24"]
+    ports = ["*"]
+    join = ["storage"]
+    rate = "1Mbit"
+    """
+
+
+def write_part(folder, name, address):
+    (folder / f"{name}.toml").write_text(f"""
+        [[endpoint]]
+        name = "{name}-node"
+        addresses = ["{address}"]
+        port = "*"
+        [[join]]
+        partition = "storage"
+        limited = ["{name}-node"]
+        """)
+
+
+def bytes_by_endpoint(gateway):
+    return {(row["endpoint"], row["partition"]): (row["sent_bytes"], row["received_bytes"])
+            for row in rows_of(gateway, "usage")}
+
+
+def wait_for_verdicts(gateway, count):
+    def has_all():
+        status = gateway.status()
+        return status["forwarded"] + sum(status["dropped"].values()) == count
+    wait_until(has_all, "the frames")
+
+
+def test_a_job_is_billed_for_what_left_even_after_its_end(tmp_path):
+    parts = tmp_path / "parts"
+    parts.mkdir()
+    (parts / "base.toml").write_text(BASE)
+    write_part(parts, "job-1", CLIENT)
+    write_part(parts, "job-2", RIVAL)
+    # The first job reads, and the second tries whether UDP escapes its limit.
+    reads = [roce(SERVER, CLIENT, 9, bytes(1000), opcode=0x0e, psn=psn) for psn in range(500)]
+    capture = write_pcap(tmp_path / "in", reads + [udp(RIVAL, SERVER, 5001, bytes(1000))] * 500)
+    with Gateway("--policy", parts, "--port", f"in=net_pcap0,rx_pcap={capture}", "--metrics", 0,
+                 "--port", f"out=net_pcap1,tx_pcap={tmp_path}/out") as gateway:
+        wait_for_verdicts(gateway, 1000)
+        (parts / "job-1.toml").unlink()
+        gateway.ask("reload")
+        rows = rows_of(gateway, "usage")
+        text = ask(gateway, "usage").stdout
+        page = fetch(re.findall(r"metrics at (http://\S+)", gateway.log)[0])
+        summary = gateway.stop()
+    out = read_pcap(tmp_path / "out")
+    read, sent = (sum(len(frame) for frame in out if frame[29] == host) for host in (2, 3))
+    assert 0 < read < 250_000 and 0 < sent < 250_000
+    assert list(summary["dropped"]) == ["over_rate"]
+    assert [list(row.values()) for row in rows] == [
+        ["server", None, "storage", read, sent, True],
+        ["job-1-node", "job-1", "storage", 0, read, False],
+        ["job-2-node", "job-2", "storage", sent, 0, True]]
+    assert re.search(rf"(?m)^job-1 +job-1-node +storage +0 +{read} +ended$", text)
+    for line in [f'tenant_received_bytes_total{{tenant="job-1",kind="part"}} {read}',
+                 f'tenant_sent_bytes_total{{tenant="server",kind="endpoint"}} {read}',
+                 f'partition_bytes_total{{partition="storage",pkey="0x0010"}} {read + sent}']:
+        assert f"\nrocegate_{line}\n" in page
+
+
+def test_nobody_pays_for_a_forged_source_outside_partitions(policy, tmp_path):
+    path = policy(top='other = "forward"', ports=["in", "out", "out"])
+    own, forged = (udp(source, SERVER, 5001) for source in (CLIENT, RIVAL))
+    capture = write_pcap(tmp_path / "in", [own, forged])
+    with Gateway("--policy", path, "--port", f"in=net_pcap0,rx_pcap={capture}",
+                 "--port", f"out=net_pcap1,tx_pcap={tmp_path}/out") as gateway:
+        wait_for_verdicts(gateway, 2)
+        assert {key: row for key, row in bytes_by_endpoint(gateway).items() if any(row)} == {
+            ("client", None): (len(own), 0), ("server", None): (0, 2 * len(own))}
+
+
+def test_a_bridge_bills_a_flood_once_and_no_frame_without_a_way_out(policy, namespace, wires):
+    namespace.add_veth("third", "rival")
+    path = policy(ports=["left", "*", "absent"], client="full")
+    flooded, lost = roce(CLIENT, SERVER, 9), roce(CLIENT, RIVAL, 9)
+    with Gateway("--forwarding", "bridge", "--policy", path, "--port", "left", "--port", "right",
+                 "--port", "third", prefix=namespace.prefix) as gateway:
+        third = Wire(namespace, "rival")
+        wires[0].send([lost, flooded])
+        assert wires[1].receive(1) == third.receive(1) == [flooded]
+        assert bytes_by_endpoint(gateway) == {("client", "star"): (len(flooded), 0),
+                                              ("server", "star"): (0, len(flooded)),
+                                              ("rival", "star"): (0, 0)}
+        assert gateway.stop()["partitions"][0]["bytes"] == len(flooded)
