@@ -35,26 +35,15 @@ inline void count_forwarded(Counters& counters, const Burst& burst, std::size_t 
     if (burst.account >= kMaxPorts) return;
     AccountCounters* const accounts = &counters.accounts[0];
     PartitionCounters* const partitions = &counters.partitions[0];
-    const wire::PKey first_key = burst.slots[0].result.key;
-    unsigned other_keys = 0;
-    std::uint64_t bytes = 0;
+    const Charge* charge = burst.charges.data();
 #pragma GCC unroll 4
-    for (std::size_t i = 0; i < count; ++i) {
-        const std::uint64_t size = burst.slots[i].size;
-        other_keys |= burst.slots[i].result.key.value() ^ first_key.value();
-        bytes += size;
-        accounts[burst.charges[i].sender].sent_bytes.add(size);
-        accounts[burst.charges[i].receiver].received_bytes.add(size);
-    }
-    if (other_keys % wire::PKey::kPartitionNumbers == 0) {
-        partitions[first_key.partition()].frames.add(count);
-        partitions[first_key.partition()].bytes.add(bytes);
-        return;
-    }
     for (const Packet& packet : burst.packets().first(count)) {
+        const std::uint64_t size = packet.size;
         PartitionCounters& partition = partitions[packet.result.key.partition()];
         partition.frames.add();
-        partition.bytes.add(packet.size);
+        partition.bytes.add(size);
+        accounts[charge->sender].sent_bytes.add(size);
+        accounts[charge++->receiver].received_bytes.add(size);
     }
 }
 

@@ -24,13 +24,6 @@ PortIndex port_named(const std::string& port, const policy::Endpoint& endpoint, 
         endpoint.place, quote(endpoint.name), quote(port), fmt::join(names, ", "));
 }
 
-bool sets_rates(const policy::Model& model) {
-    const auto has_rate = [](const auto& each) { return each.rate.has_value(); };
-    return std::ranges::any_of(model.partitions, has_rate) ||
-           std::ranges::any_of(model.parts, has_rate) ||
-           std::ranges::any_of(model.endpoints, has_rate);
-}
-
 }  // namespace
 
 Ruleset::Ruleset(std::shared_ptr<const policy::Policy> policy, const Site& site,
@@ -44,7 +37,7 @@ Ruleset::Ruleset(std::shared_ptr<const policy::Policy> policy, const Site& site,
       identities_(std::make_shared<Identities>(policy_, previous)),
       untagged_network_(site.untagged_network) {
     is_full.resize(identities_->end());
-    has_rates = !site.is_mirror && sets_rates(policy_->model());
+    if (!site.is_mirror) rates = Rates(*policy_, *identities_);
     for (const auto& endpoint : policy_->model().endpoints) add_binding(endpoint, site);
     const auto names_port = [](const Binding& each) { return (each.parts & Ingress::kPort) != 0; };
     if (site.chooses_egress || std::ranges::any_of(bindings_, names_port)) add_egress_rules(site);

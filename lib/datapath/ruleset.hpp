@@ -10,6 +10,7 @@
 #include "datapath/egress_rules.hpp"
 #include "datapath/identities.hpp"
 #include "datapath/ingress.hpp"
+#include "datapath/rate/limits.hpp"
 #include "flow/entry.hpp"
 #include "policy/access.hpp"
 
@@ -99,7 +100,7 @@ public:
 
     bool monitors;
     bool has_networks;
-    bool has_rates = false;
+    Rates rates;
     PortMask trunks;
     bool assumes_handshakes;
 

@@ -220,7 +220,8 @@ TEST_F(RateThreads, AFloodGetsOnlyItsTurnAtASharedServerWhateverItsEndpoints) {
     };
     each_millisecond(100ms, [&] { flood_beside(0); });
     left.clear();
-    each_millisecond(300ms, [&] { flood_beside(now.time_since_epoch() / 1ms % 2); });
+    unsigned turn = 0;
+    each_millisecond(300ms, [&] { flood_beside(++turn % 2); });
     EXPECT_NEAR(count(kBob, kServer), 150, 3);
     EXPECT_LE(longest_delay(kBob, kServer), 5ms);
     EXPECT_TRUE(std::ranges::none_of(left_between(kBob, kServer), &Departure::is_marked));

@@ -55,7 +55,7 @@ void DelayQueues::push(Queue& queue, const ShapedFrame& frame) {
     queue.mbufs += frame.mbufs;
     mbufs_ += frame.mbufs;
     by_payer_[place_of_payer(frame)] += frame.mbufs;
-    ++by_qp_[place_of_qp(frame)];
+    ++by_qp_[place_of_qp(frame.qp)];
 }
 
 ShapedFrame DelayQueues::pop(Queue& queue) {
@@ -66,7 +66,7 @@ ShapedFrame DelayQueues::pop(Queue& queue) {
     queue.mbufs -= frame.mbufs;
     mbufs_ -= frame.mbufs;
     by_payer_[place_of_payer(frame)] -= frame.mbufs;
-    --by_qp_[place_of_qp(frame)];
+    --by_qp_[place_of_qp(frame.qp)];
     return frame;
 }
 

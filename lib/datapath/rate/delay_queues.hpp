@@ -11,13 +11,20 @@ struct rte_mbuf;
 
 namespace rocegate::datapath {
 
+/// Frames that have the same one must keep their order. Other IP than RoCE has QP number 0.
+struct QpOfEndpoints {
+    Identity sender = 0;
+    Identity receiver = 0;
+    wire::Qpn qpn{};
+};
+
 /// A frame on its way through its limits.
 struct ShapedFrame {
     rte_mbuf* mbuf = nullptr;
     LimitChain chain;
     Time deadline;
     std::uint32_t cost = 0;  // in bytes; 0 for a frame that only keeps its place in its QP
-    wire::Qpn qpn{};
+    QpOfEndpoints qp;
     std::uint16_t mbufs = 1;
     PortIndex port = 0;
     std::uint16_t rx_queue = 0;
@@ -60,8 +67,8 @@ public:
     bool empty() const { return turns_.empty(); }
     /// The queue that the frame would join, or null.
     Queue* find(const ShapedFrame& frame);
-    /// Whether frames of its QP may be waiting. It errs only towards yes.
-    bool holds_qp_of(const ShapedFrame& frame) const { return by_qp_[place_of_qp(frame)] != 0; }
+    /// Whether frames of the QP may be waiting. It errs only towards yes.
+    bool holds(const QpOfEndpoints& qp) const { return by_qp_[place_of_qp(qp)] != 0; }
     /// `queue` is null if the frame needs a new one.
     bool has_room(const Queue* queue, const ShapedFrame& frame) const;
 
@@ -86,8 +93,8 @@ private:
     std::size_t place_of_payer(const ShapedFrame& frame) const {
         return hash_(frame.chain.payer, 0) % kPlaces;
     }
-    std::size_t place_of_qp(const ShapedFrame& frame) const {
-        return hash_(frame.chain.endpoints(), number(frame.qpn)) % kPlaces;
+    std::size_t place_of_qp(const QpOfEndpoints& qp) const {
+        return hash_(std::uint64_t{qp.sender} << 32U | qp.receiver, number(qp.qpn)) % kPlaces;
     }
 
     KeyedHash hash_;

@@ -3,8 +3,9 @@
 // Which limits a frame has to pass, and their rates.
 
 #include <array>
+#include <vector>
 
-#include "datapath/ruleset.hpp"
+#include "datapath/accounts.hpp"
 
 namespace rocegate::datapath {
 
@@ -14,18 +15,27 @@ using LimitId = std::uint32_t;
 inline constexpr LimitId kNoLimit = 0;
 inline constexpr LimitId kFirstOwnLimit = wire::PKey::kPartitionNumbers;
 
-/// In bytes a second, or 0 if the rules set none.
-inline double rate_of(const Ruleset& rules, LimitId limit) {
-    if (limit < kFirstOwnLimit) {
-        const auto* partition = rules.policy().partition(static_cast<std::uint16_t>(limit));
-        return partition == nullptr ? 0 : partition->rate.value_or(0) / 8;
+/// A policy's rates in bytes a second. Each is 0 where the policy sets none.
+class Rates {
+public:
+    Rates() = default;
+    Rates(const policy::Policy& policy, const Identities& identities);
+
+    bool empty() const { return rates_.empty(); }
+    double of(LimitId limit) const {
+        const std::size_t index = limit < kFirstOwnLimit ? limit : (limit + kFirstOwnLimit) / 2;
+        return index < rates_.size() ? rates_[index] : 0;
     }
-    const Identity holder = (limit - kFirstOwnLimit) / 2;
-    if (const auto id = rules.identities().endpoint_with(holder); id != policy::kNoEndpoint)
-        return rules.policy().endpoint(id).rate.value_or(0) / 8;
-    const policy::PartQuota* part = rules.identities().part_with(holder);
-    return part == nullptr ? 0 : part->rate.value_or(0) / 8;
-}
+
+    // These are quicker, and only for a table that is not empty.
+    bool limits_partition(std::uint16_t number) const { return rates_[number] != 0; }
+    /// Whether the endpoint or its part has a rate.
+    bool limits_endpoint(Identity endpoint) const { return is_limited_[endpoint] != 0; }
+
+private:
+    std::vector<double> rates_;             // by partition, and then by identity
+    std::vector<std::uint8_t> is_limited_;  // by identity
+};
 
 /// The limits between a sender and a receiver, in the order in which a frame passes them. That
 /// order never depends on which have rates, so a change of rates lets no frame overtake another.
@@ -41,7 +51,6 @@ struct LimitChain {
                 : is_part(sender)                    ? both_ways(sender.tenant)
                                                      : both_ways(receiver.tenant)) {}
 
-    std::uint64_t endpoints() const { return std::uint64_t{limits[0]} << 32U | limits[2]; }
     bool operator==(const LimitChain&) const = default;
     std::uint16_t partition() const { return static_cast<std::uint16_t>(limits.back()); }
 

@@ -18,7 +18,7 @@ std::uint32_t quantum_at(double rate) {
 Shaper::Outcome Shaper::offer(const Ruleset& rules, ShapedFrame& frame, Time now) {
     for (; frame.step < frame.chain.limits.size(); ++frame.step) {
         if (frame.limit() == kNoLimit) continue;
-        const double rate = rate_of(rules, frame.limit());
+        const double rate = rules.rates.of(frame.limit());
         // A queue may outlast its rate by a turn.
         if (Queue* queue = queues_.find(frame)) return join(*queue, rate, frame, now);
         if (rate == 0 || frame.cost == 0) continue;
@@ -54,7 +54,7 @@ Shaper::Outcome Shaper::start_queue(double rate, const ShapedFrame& frame, Time 
 
 void Shaper::serve(const Ruleset& rules, Time now, Take take) {
     while (Queue* queue = queues_.take_turn(now)) {
-        const double rate = rules.monitors ? 0 : rate_of(rules, queue->limit);
+        const double rate = rules.monitors ? 0 : rules.rates.of(queue->limit);
         use_turn(rules, *queue, rate, now, take);
         if (!queue->empty() && reserve_turn(*queue, rate, now)) continue;
         while (!queue->empty()) {

@@ -5,6 +5,7 @@
 #include "datapath/rate/delay_queues.hpp"
 #include "datapath/rate/heavy_senders.hpp"
 #include "datapath/rate/meter.hpp"
+#include "datapath/ruleset.hpp"
 
 namespace rocegate::datapath {
 
@@ -23,7 +24,7 @@ public:
     explicit Shaper(PagedArray<Meter>& meters) : meter_(meters) {}
 
     bool is_idle() const { return queues_.empty(); }
-    bool holds_qp_of(const ShapedFrame& frame) const { return queues_.holds_qp_of(frame); }
+    bool holds(const QpOfEndpoints& qp) const { return queues_.holds(qp); }
 
     /// Takes a frame past as many limits as it can, from its step on. It keeps one that is delayed.
     Outcome offer(const Ruleset& rules, ShapedFrame& frame, Time now);

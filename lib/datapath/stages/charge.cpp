@@ -4,8 +4,8 @@ namespace rocegate::datapath {
 
 namespace {
 
-policy::EndpointId holder_of(const Ruleset& rules, const Packet& packet,
-                             const wire::IpAddress& address) {
+policy::EndpointId endpoint_of(const Ruleset& rules, const Packet& packet,
+                               const wire::IpAddress& address) {
     // An IPv4-mapped address in an IPv6 header is not the IPv4 endpoint's.
     if (packet.frame.ipv6 && address.is_v4()) return policy::kNoEndpoint;
     return rules.policy().endpoint_at(address, packet.network());
@@ -13,8 +13,9 @@ policy::EndpointId holder_of(const Ruleset& rules, const Packet& packet,
 
 [[gnu::noinline]] Charge charge_by_addresses(const Ruleset& rules, const Packet& packet) {
     const std::uint16_t partition = packet.result.key.partition();
-    return {rules.accounts->find(holder_of(rules, packet, packet.frame.source()), partition),
-            rules.accounts->find(holder_of(rules, packet, packet.frame.destination()), partition)};
+    return {
+        rules.accounts->find(endpoint_of(rules, packet, packet.frame.source()), partition),
+        rules.accounts->find(endpoint_of(rules, packet, packet.frame.destination()), partition)};
 }
 
 /// Such a frame has passed by `other`, an exception or monitor mode. Nothing may have checked its
@@ -23,11 +24,11 @@ policy::EndpointId holder_of(const Ruleset& rules, const Packet& packet,
     const Ruleset& rules = *burst.rules;
     const wire::Frame& frame = packet.frame;
     if (!burst.passes(packet) || frame.kind == wire::Frame::Kind::not_ip) return {};
-    const policy::EndpointId sender = holder_of(rules, packet, frame.source());
+    const policy::EndpointId sender = endpoint_of(rules, packet, frame.source());
     const bool is_genuine = sender != policy::kNoEndpoint &&
                             rules.may_send_from(sender, Ingress::of(frame, burst.port));
     return {is_genuine ? rules.accounts->find(sender, 0) : kNoAccount,
-            rules.accounts->find(holder_of(rules, packet, frame.destination()), 0)};
+            rules.accounts->find(endpoint_of(rules, packet, frame.destination()), 0)};
 }
 
 }  // namespace

@@ -43,39 +43,70 @@ PoliceStage::PoliceStage(Shared& shared, Counters& counters, RoundClock& clock)
     released_.reserve(DelayQueues::kCapacity);
 }
 
-void PoliceStage::police(Burst& burst) {
-    std::size_t next = 0;
-    burst.remove_if([&](Packet& packet, rte_mbuf*) {
-        const Shaper::Outcome outcome = offer(burst, next++, packet);
-        if (outcome == Shaper::Outcome::dropped) refuse(burst, packet);
-        if (outcome != Shaper::Outcome::delayed) return false;
-        counters_.partitions[packet.result.key.partition()].delayed.add();
-        return true;
-    });
+inline AccountHolder PoliceStage::holder_of(AccountId account) const {
+    return account == kNoAccount ? LimitChain::kNobody : holders_[account];
 }
 
 inline LimitChain PoliceStage::chain_of(const Burst& burst, std::size_t index) const {
-    const auto holder_of = [&](AccountId account) {
-        return account == kNoAccount ? LimitChain::kNobody : holders_[account];
-    };
     return {holder_of(burst.charges[index].sender), holder_of(burst.charges[index].receiver),
             burst.slots[index].result.key.partition()};
 }
 
-inline Shaper::Outcome PoliceStage::offer(const Burst& burst, std::size_t index, Packet& packet) {
-    if (!packet.result.is_permitted()) return Shaper::Outcome::passed;
+inline QpOfEndpoints PoliceStage::qp_of(const Burst& burst, std::size_t index) const {
+    const wire::Frame& frame = burst.slots[index].frame;
+    return {holder_of(burst.charges[index].sender).endpoint,
+            holder_of(burst.charges[index].receiver).endpoint,
+            frame.is_roce() ? frame.qpn() : wire::Qpn{}};
+}
+
+/// Keeps one tenant's rate from costing the others much time.
+inline FrameSet PoliceStage::find_limited(const Burst& burst) const {
+    const Rates& rates = burst.rules->rates;
+    const auto is_limited = [&](AccountId account) {
+        return account != kNoAccount && rates.limits_endpoint(holders_[account].endpoint);
+    };
+    FrameSet limited;
+    for (std::size_t i = 0; i < burst.size; ++i) {
+        const Result& result = burst.slots[i].result;
+        if (!result.is_permitted()) continue;
+        const bool has_rate = !rates.empty() && (rates.limits_partition(result.key.partition()) ||
+                                                 is_limited(burst.charges[i].sender) ||
+                                                 is_limited(burst.charges[i].receiver));
+        // Frames may still be waiting for a rate that a reload has removed.
+        if (has_rate || (!shaper_.is_idle() && shaper_.holds(qp_of(burst, i)))) limited.insert(i);
+    }
+    return limited;
+}
+
+void PoliceStage::police(Burst& burst) {
+    FrameSet delayed;
+    for (const std::size_t i : find_limited(burst)) {
+        Packet& packet = burst.slots[i];
+        const Shaper::Outcome outcome = offer(burst, i);
+        if (outcome == Shaper::Outcome::dropped) refuse(burst, packet);
+        if (outcome != Shaper::Outcome::delayed) continue;
+        counters_.partitions[packet.result.key.partition()].delayed.add();
+        delayed.insert(i);
+    }
+    if (delayed.empty()) return;
+    std::size_t index = 0;
+    burst.remove_if([&](const Packet&, rte_mbuf*) { return delayed.contains(index++); });
+}
+
+inline Shaper::Outcome PoliceStage::offer(Burst& burst, std::size_t index) {
+    Packet& packet = burst.slots[index];
     const Fare fare = fare_of(*burst.rules, packet);
-    if (fare == Fare::exempt) return Shaper::Outcome::passed;
+    if (fare == Fare::exempt || (fare == Fare::in_order && !shaper_.holds(qp_of(burst, index))))
+        return Shaper::Outcome::passed;
     const Time now = clock_.now();
     ShapedFrame frame{.mbuf = burst.mbufs[index],
                       .chain = chain_of(burst, index),
                       .deadline = now + Shaper::kLongestDelay,
                       .cost = fare == Fare::full ? packet.size : 0,
-                      .qpn = packet.frame.is_roce() ? packet.frame.qpn() : wire::Qpn{},
+                      .qp = qp_of(burst, index),
                       .mbufs = burst.mbufs[index]->nb_segs,
                       .port = burst.port,
                       .rx_queue = burst.rx_queue};
-    if (fare == Fare::in_order && !shaper_.holds_qp_of(frame)) return Shaper::Outcome::passed;
     const Shaper::Outcome outcome = shaper_.offer(*burst.rules, frame, now);
     packet.wants_ecn_mark = frame.wants_mark;
     return outcome;

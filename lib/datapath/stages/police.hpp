@@ -16,7 +16,7 @@ public:
     PoliceStage(Shared& shared, Counters& counters, RoundClock& clock);
 
     void run(Burst& burst) {
-        if (burst.rules->has_rates || holds_frames()) police(burst);
+        if (!burst.rules->rates.empty() || holds_frames()) police(burst);
     }
     bool holds_frames() const { return !shaper_.is_idle() || !released_.empty(); }
 
@@ -31,7 +31,10 @@ public:
 
 private:
     void police(Burst& burst);
-    Shaper::Outcome offer(const Burst& burst, std::size_t index, Packet& packet);
+    FrameSet find_limited(const Burst& burst) const;
+    Shaper::Outcome offer(Burst& burst, std::size_t index);
+    AccountHolder holder_of(AccountId account) const;
+    QpOfEndpoints qp_of(const Burst& burst, std::size_t index) const;
     LimitChain chain_of(const Burst& burst, std::size_t index) const;
     void refuse(Burst& burst, Packet& packet);
 

@@ -21,11 +21,12 @@ std::optional<wire::PKey> new_key_for(const Burst& burst, const Packet& packet) 
 }  // namespace
 
 void RewriteStage::run(Burst& burst) {
-    if (!burst.rules->has_rates && burst.rules->trunks.none() && !burst.is_congested) return;
+    if (burst.rules->rates.empty() && burst.rules->trunks.none() && !burst.is_congested) return;
     if (burst.origin != Origin::wire) return;
+    const bool is_for_marks_only = burst.rules->trunks.none() && !burst.is_congested;
     for (std::size_t i = 0; i < burst.size; ++i) {
         const Packet& packet = burst.slots[i];
-        if (!packet.frame.carries_roce() && !packet.wants_ecn_mark) continue;
+        if (!packet.wants_ecn_mark && (is_for_marks_only || !packet.frame.carries_roce())) continue;
         // A tunnel gets only ECN marks, which its far end copies inwards (RFC 6040).
         const auto key = packet.frame.is_roce() ? new_key_for(burst, packet) : std::nullopt;
         const bool wants_mark = packet.wants_ecn_mark || burst.is_congested;
