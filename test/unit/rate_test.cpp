@@ -223,7 +223,8 @@ TEST_F(RateThreads, AFloodGetsOnlyItsTurnAtASharedServerWhateverItsEndpoints) {
     unsigned turn = 0;
     each_millisecond(300ms, [&] { flood_beside(++turn % 2); });
     EXPECT_NEAR(count(kBob, kServer), 150, 3);
-    EXPECT_LE(longest_delay(kBob, kServer), 5ms);
+    // A frame can just miss its queue's turn, and the flood has two turns of 2 ms before each.
+    EXPECT_LE(longest_delay(kBob, kServer), 8ms);
     EXPECT_TRUE(std::ranges::none_of(left_between(kBob, kServer), &Departure::is_marked));
     EXPECT_TRUE(std::ranges::all_of(left_between(kAlice, kServer), &Departure::is_marked));
     left.clear();

@@ -11,9 +11,22 @@
 
 namespace rocegate::datapath {
 
-/// The time up to which a limit's traffic has used up its rate, for all workers together.
+/// A count that halves with each period.
+struct alignas(8) RecentBytes {
+    std::uint32_t in(std::uint32_t now) const {
+        // Another worker's clock may be a little ahead.
+        const std::uint32_t age = now + 1 == period ? 0 : now - period;
+        return age < 32 ? bytes >> age : 0;
+    }
+
+    std::uint32_t period;
+    std::uint32_t bytes;
+};
+
+/// A limit's state, for all workers together.
 struct alignas(kCacheLine) Meter {
-    std::atomic<Time> paid_until;
+    std::atomic<Time> paid_until;   // the time up to which its traffic has used up its rate
+    Relaxed<RecentBytes> heaviest;  // of any one pair of tenants
 };
 
 /// One worker's access to the meters. It draws credit in portions, so that a shared meter is

@@ -21,7 +21,7 @@ public:
     enum class Outcome : std::uint8_t { passed, delayed, dropped };
     using Take = absl::FunctionRef<void(const ShapedFrame&)>;
 
-    explicit Shaper(PagedArray<Meter>& meters) : meter_(meters) {}
+    explicit Shaper(PagedArray<Meter>& meters) : meter_(meters), heavy_(meters) {}
 
     bool is_idle() const { return queues_.empty(); }
     bool holds(const QpOfEndpoints& qp) const { return queues_.holds(qp); }
