@@ -258,6 +258,23 @@ TEST_F(RateThreads, AnAcknowledgementWaitsOnlyBehindItsOwnQp) {
     EXPECT_LT(std::min({place_of(301), place_of(302), place_of(303)}), 230);
 }
 
+TEST_F(RateThreads, ATenantsQpsTakeTurnsAndEachKeepsItsOrder) {
+    apply(Tenancy().rate("alice"));
+    fill_queue(kAlice, kServer);
+    left.clear();
+    for (const std::uint32_t qpn : {10, 11}) send(kAlice, kServer, 50, qpn);
+    wait(1ms);
+    gateway.workers[0].stop_receiving(1);  // which goes through all that waits
+    wait(200ms);
+    for (const std::uint32_t first : {300, 350}) {
+        std::vector<Departure> own = left;
+        std::erase_if(own, [&](const Departure& each) { return each.number - first >= 50; });
+        ASSERT_EQ(own.size(), 50U);
+        EXPECT_LE(own.front().delay, 4ms);
+        EXPECT_TRUE(std::ranges::is_sorted(own, {}, &Departure::number));
+    }
+}
+
 TEST_F(RateThreads, ReloadsRefillNoMeterAndLoseNoFrameOrCount) {
     for (int job = 0; job < 20; ++job) {
         Tenancy tenancy;

@@ -4,10 +4,24 @@
 
 namespace rocegate::datapath {
 
+namespace {
+
+/// Moves an item from its bucket to the free ones.
+template <typename Item>
+void release(Item& item, Item*& bucket, Item*& free) {
+    Item** link = &bucket;
+    while (*link != &item) link = &(*link)->next;
+    *link = std::exchange(item.next, free);
+    free = &item;
+}
+
+}  // namespace
+
 DelayQueues::DelayQueues() {
     turns_.reserve(kCapacity);
     for (std::size_t i = 0; i < kCapacity; ++i) {
         nodes_[i].next = std::exchange(free_nodes_, &nodes_[i]);
+        lanes_[i].next = std::exchange(free_lanes_, &lanes_[i]);
         queues_[i].next = std::exchange(free_queues_, &queues_[i]);
     }
 }
@@ -40,33 +54,50 @@ DelayQueues::Queue& DelayQueues::open(const ShapedFrame& frame) {
 }
 
 void DelayQueues::close(Queue& queue) {
-    Queue** link = &bucket_of(queue.limit, queue.tenants);
-    while (*link != &queue) link = &(*link)->next;
-    *link = std::exchange(queue.next, free_queues_);
-    free_queues_ = &queue;
+    release(queue, bucket_of(queue.limit, queue.tenants), free_queues_);
+}
+
+DelayQueues::Lane* DelayQueues::find_lane(const Queue& queue, const QpOfEndpoints& qp) {
+    Lane* lane = lanes_by_qp_[place_of_qp(qp)];
+    while (lane != nullptr && (lane->queue != &queue || lane->first->frame.qp != qp))
+        lane = lane->next;
+    return lane;
 }
 
 void DelayQueues::push(Queue& queue, const ShapedFrame& frame) {
     Node* node = std::exchange(free_nodes_, free_nodes_->next);
     *node = {frame, nullptr};
-    (queue.empty() ? queue.first : queue.last->next) = node;
-    queue.last = node;
+    if (Lane* known = find_lane(queue, frame.qp)) {
+        known->last = known->last->next = node;
+    } else {
+        Lane* lane = std::exchange(free_lanes_, free_lanes_->next);
+        *lane = {&queue, node, node, lane,
+                 std::exchange(lanes_by_qp_[place_of_qp(frame.qp)], lane)};
+        if (!queue.empty()) lane->following = std::exchange(queue.last->following, lane);
+        queue.last = lane;
+    }
     queue.bytes += frame.cost;
     queue.mbufs += frame.mbufs;
     mbufs_ += frame.mbufs;
     by_payer_[place_of_payer(frame)] += frame.mbufs;
-    ++by_qp_[place_of_qp(frame.qp)];
 }
 
 ShapedFrame DelayQueues::pop(Queue& queue) {
-    Node* node = std::exchange(queue.first, queue.first->next);
+    Lane* lane = queue.last->following;
+    Node* node = std::exchange(lane->first, lane->first->next);
     node->next = std::exchange(free_nodes_, node);
     const ShapedFrame& frame = node->frame;
+    if (lane->first != nullptr) {
+        queue.last = lane;
+    } else {
+        queue.last->following = lane->following;
+        if (queue.last == lane) queue.last = nullptr;
+        release(*lane, lanes_by_qp_[place_of_qp(frame.qp)], free_lanes_);
+    }
     queue.bytes -= frame.cost;
     queue.mbufs -= frame.mbufs;
     mbufs_ -= frame.mbufs;
     by_payer_[place_of_payer(frame)] -= frame.mbufs;
-    --by_qp_[place_of_qp(frame.qp)];
     return frame;
 }
 

@@ -16,6 +16,8 @@ struct QpOfEndpoints {
     Identity sender = 0;
     Identity receiver = 0;
     wire::Qpn qpn{};
+
+    bool operator==(const QpOfEndpoints&) const = default;
 };
 
 /// A frame on its way through its limits.
@@ -37,19 +39,23 @@ struct ShapedFrame {
 
 /// One worker's room for frames that wait at a limit. Each pair of tenants has a queue of its own
 /// at each limit, for as long as that has a turn to come.
+///
+/// A queue has a lane for each QP, and serves its lanes in turn. In a single line, a QP would
+/// wait for the others' whole windows, time out, and send its own window again.
 class DelayQueues {
     struct Node {
         ShapedFrame frame;
         Node* next;
     };
+    struct Lane;
 
 public:
     /// In mbufs. The pools have so many more for each worker.
     static constexpr std::uint32_t kCapacity = 2048;
 
     struct Queue {
-        bool empty() const { return first == nullptr; }
-        const ShapedFrame& front() const { return first->frame; }
+        bool empty() const { return last == nullptr; }
+        const ShapedFrame& front() const { return last->following->first->frame; }
 
         LimitId limit;
         std::uint64_t tenants;
@@ -57,8 +63,7 @@ public:
         std::uint32_t credit;  // the bytes that are paid for, and may leave at its turn
         std::uint32_t bytes;
         std::uint32_t mbufs;
-        Node* first;
-        Node* last;
+        Lane* last;   // of a ring of lanes, none of them empty
         Queue* next;  // in its bucket, or among the free ones
     };
 
@@ -68,7 +73,7 @@ public:
     /// The queue that the frame would join, or null.
     Queue* find(const ShapedFrame& frame);
     /// Whether frames of the QP may be waiting. It errs only towards yes.
-    bool holds(const QpOfEndpoints& qp) const { return by_qp_[place_of_qp(qp)] != 0; }
+    bool holds(const QpOfEndpoints& qp) const { return lanes_by_qp_[place_of_qp(qp)] != nullptr; }
     /// `queue` is null if the frame needs a new one.
     bool has_room(const Queue* queue, const ShapedFrame& frame) const;
 
@@ -77,6 +82,7 @@ public:
     /// For an empty queue whose turn has been taken.
     void close(Queue& queue);
     void push(Queue& queue, const ShapedFrame& frame);
+    /// Takes the front frame, and goes on to the next lane.
     ShapedFrame pop(Queue& queue);
 
     void give_turn(Queue& queue, Time when);
@@ -86,6 +92,16 @@ public:
 
 private:
     static constexpr std::size_t kPlaces = 16384;
+
+    struct Lane {
+        const Queue* queue;
+        Node* first;
+        Node* last;
+        Lane* following;  // in its queue's ring
+        Lane* next;       // in its bucket, or among the free ones
+    };
+
+    Lane* find_lane(const Queue& queue, const QpOfEndpoints& qp);
 
     Queue*& bucket_of(LimitId limit, std::uint64_t tenants) {
         return buckets_[hash_(limit, tenants) % kPlaces];
@@ -99,14 +115,16 @@ private:
 
     KeyedHash hash_;
     PagedArray<Node> nodes_{kCapacity};
+    PagedArray<Lane> lanes_{kCapacity};
     PagedArray<Queue> queues_{kCapacity};
     Node* free_nodes_ = nullptr;
+    Lane* free_lanes_ = nullptr;
     Queue* free_queues_ = nullptr;
     PagedArray<Queue*> buckets_{kPlaces};
+    PagedArray<Lane*> lanes_by_qp_{kPlaces};
     std::vector<Queue*> turns_;  // a heap, which never grows beyond its first capacity
     std::uint32_t mbufs_ = 0;
     PagedArray<std::uint32_t> by_payer_{kPlaces};  // mbufs
-    PagedArray<std::uint32_t> by_qp_{kPlaces};     // frames
 };
 
 }  // namespace rocegate::datapath

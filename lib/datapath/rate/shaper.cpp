@@ -98,15 +98,16 @@ void Shaper::mark_if_heavy(ShapedFrame& frame, Time now) {
 
 void Shaper::take_out(std::optional<PortIndex> port, Take take) {
     for (Queue* queue : queues_.all()) {
-        for (std::uint32_t left = queue->mbufs; left > 0;) {
+        while (!queue->empty()) {
             const ShapedFrame frame = queues_.pop(*queue);
-            left -= frame.mbufs;
             if (!port || frame.port == port) {
                 take(frame);
             } else {
-                queues_.push(*queue, frame);
+                kept_.push_back(frame);
             }
         }
+        for (const ShapedFrame& frame : kept_) queues_.push(*queue, frame);
+        kept_.clear();
     }
 }
 

@@ -21,7 +21,9 @@ public:
     enum class Outcome : std::uint8_t { passed, delayed, dropped };
     using Take = absl::FunctionRef<void(const ShapedFrame&)>;
 
-    explicit Shaper(PagedArray<Meter>& meters) : meter_(meters), heavy_(meters) {}
+    explicit Shaper(PagedArray<Meter>& meters) : meter_(meters), heavy_(meters) {
+        kept_.reserve(DelayQueues::kCapacity);
+    }
 
     bool is_idle() const { return queues_.empty(); }
     bool holds(const QpOfEndpoints& qp) const { return queues_.holds(qp); }
@@ -45,6 +47,7 @@ private:
     RateMeter meter_;
     HeavySenders heavy_;
     DelayQueues queues_;
+    std::vector<ShapedFrame> kept_;  // for take_out(); it never grows beyond its first capacity
 };
 
 }  // namespace rocegate::datapath
