@@ -237,7 +237,7 @@ TEST_F(RateThreads, AReaderAtItsLimitLeavesRoomForAnother) {
     send(kServer, kAlice, 5000);
     send(kServer, kBob, 500);
     wait(1ms);
-    EXPECT_LT(mbuf_pool().in_use(), datapath::DelayQueues::kCapacity / 2);
+    EXPECT_LT(mbuf_pool().in_use(), datapath::DelayQueues::kCapacity);
     wait(500ms);
     EXPECT_GT(gateway.count(Verdict::over_rate), 1000U);
     EXPECT_EQ(count(kServer, kBob), 500);

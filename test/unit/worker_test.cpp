@@ -157,5 +157,22 @@ TEST_F(WorkerThreads, ADeposedMasterSendsNothingThatItHadQueuedOrHeld) {
     }
 }
 
+TEST_F(WorkerThreads, ADeposedMasterSendsNothingThatWaitsForARate) {
+    ha::ForwardingLease lease(ha::Key("key"));
+    lease.expires = Time::max();
+    ++lease.term;
+    FakeGateway gateway(star_policy("rate = '100kbit'"), pairs, {}, &lease);
+    const Time now = steady_now();
+    gateway.run_round(now);
+    for (int i = 0; i < 30; ++i) gateway.ports[0].arrive(data(kAlice, kServer, 9));
+    gateway.run_round(now);
+    const std::size_t sent = gateway.ports[1].sent().size();
+    ASSERT_LT(sent, 30U);
+    lease.term += 2;
+    gateway.run_round(now + std::chrono::milliseconds(200));
+    EXPECT_EQ(gateway.ports[1].sent().size(), sent);
+    EXPECT_EQ(gateway.count(Verdict::standby), 30 - sent);
+}
+
 }  // namespace
 }  // namespace rocegate::test

@@ -35,14 +35,16 @@ DelayQueues::Queue* DelayQueues::find(const ShapedFrame& frame) {
     return queue;
 }
 
-/// The dynamic threshold of a switch's shared buffer: a payer may hold no more than is still free,
-/// so some room is always left for another. The queue counts twice, which leaves some of a payer's
-/// own room to its other queues when a third party floods it.
+/// The dynamic threshold of a switch's shared buffer: a payer may hold only a multiple of what is
+/// still free, so some room is always left for another. The queue counts twice, which leaves some
+/// of a payer's own room to its other queues when a third party floods it.
 bool DelayQueues::has_room(const Queue* queue, const ShapedFrame& frame) const {
     if (queue == nullptr && free_queues_ == nullptr) return false;
     const std::uint32_t held =
         by_payer_[place_of_payer(frame)] + (queue == nullptr ? 0 : queue->mbufs);
-    return held + frame.mbufs <= kCapacity - mbufs_;
+    constexpr std::uint32_t kMultiple = 4;
+    const std::uint32_t free = kCapacity - mbufs_;
+    return frame.mbufs <= free && held + frame.mbufs <= kMultiple * free;
 }
 
 DelayQueues::Queue& DelayQueues::open(const ShapedFrame& frame) {
