@@ -49,6 +49,7 @@ class PagedArray {
     static_assert(std::is_trivially_destructible_v<T>);
 
 public:
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
     explicit PagedArray(std::size_t size) : pages_(size * sizeof(T)) {}
     PagedArray(std::size_t size, Sparse sparse) : pages_(size * sizeof(T), sparse) {}
 

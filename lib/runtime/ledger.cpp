@@ -17,9 +17,11 @@ TenantName Ledger::Books::name_of(Identity tenant) const {
     return {false, policy->endpoint(identities->endpoint_with(tenant)).name};
 }
 
-bool Ledger::Books::has(Identity identity) const {
-    return identities->endpoint_with(identity) != policy::kNoEndpoint ||
-           identities->part_with(identity) != nullptr;
+/// An endpoint of the base stays a tenant while it is lent, and so keeps its totals.
+bool Ledger::Books::has_tenant(Identity identity) const {
+    const EndpointId id = identities->endpoint_with(identity);
+    return id == policy::kNoEndpoint ? identities->part_with(identity) != nullptr
+                                     : policy->endpoint(id).part == policy::kInBase;
 }
 
 UsageRow Ledger::Books::row_of(EndpointId endpoint, std::uint16_t partition) const {
@@ -80,16 +82,10 @@ void Ledger::carry_over(const Books& next, Accounts& plan, Time now) {
 void Ledger::note_tenants(const Books& next, Time now) {
     const std::size_t end = std::max(books_.identities->end(), next.identities->end());
     for (Identity identity = 0; identity < end; ++identity) {
-        if (books_.has(identity) == next.has(identity)) continue;
-        const Books& books = next.has(identity) ? next : books_;
-        const EndpointId id = books.identities->endpoint_with(identity);
-        if (id != policy::kNoEndpoint && books.policy->endpoint(id).part != policy::kInBase)
-            continue;
-        if (next.has(identity)) {
-            past_.note_start(books.name_of(identity));
-        } else {
-            past_.note_end(books.name_of(identity), now);
-        }
+        const bool was_there = books_.has_tenant(identity);
+        const bool is_there = next.has_tenant(identity);
+        if (is_there && !was_there) past_.note_start(next.name_of(identity));
+        if (was_there && !is_there) past_.note_end(books_.name_of(identity), now);
     }
 }
 

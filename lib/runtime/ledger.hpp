@@ -40,7 +40,7 @@ private:
     /// What a ruleset's accounts go by.
     struct Books {
         TenantName name_of(datapath::Identity tenant) const;
-        bool has(datapath::Identity identity) const;
+        bool has_tenant(datapath::Identity identity) const;
         UsageRow row_of(policy::EndpointId endpoint, std::uint16_t partition) const;
 
         std::shared_ptr<const policy::Policy> policy;

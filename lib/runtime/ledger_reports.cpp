@@ -27,9 +27,9 @@ std::vector<UsageRow> merge_rows(std::vector<UsageRow> rows) {
     return merged;
 }
 
-TenantUsage busiest_tenants(std::vector<std::pair<TenantName, Traffic>> sums) {
+TenantUsage busiest_tenants(const std::vector<std::pair<TenantName, Traffic>>& sums) {
     std::map<TenantName, Traffic> merged;
-    for (auto& [name, traffic] : sums) merged[std::move(name)] += traffic;
+    for (const auto& [name, traffic] : sums) merged[name] += traffic;
     TenantUsage usage{{merged.begin(), merged.end()}};
     if (usage.shown.size() <= TenantUsage::kMostShown) return usage;
     std::ranges::stable_sort(usage.shown, std::greater(), [](const auto& tenant) {
@@ -92,7 +92,7 @@ TenantUsage Ledger::by_tenant(Time now) {
             sums.emplace_back(name, tenant.total);
     }
     lock.unlock();
-    return busiest_tenants(std::move(sums));
+    return busiest_tenants(sums);
 }
 
 }  // namespace rocegate::runtime

@@ -24,6 +24,7 @@ struct TenantName {
     bool is_part = false;
     std::string name;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparison with 0 for a pointer's
     auto operator<=>(const TenantName&) const = default;
 };
 

@@ -113,7 +113,11 @@ def test_frames_wait_for_their_neighbour_in_order_and_within_a_bound(router):
 
         router.send("right", roce(B, A, 9))
         wait_until(lambda: gateway.status()["dropped"]["no_route"] > 88, "the wait to run out")
-        assert gateway.stop()["mbufs_in_use"] == 0
+        billed = [row["sent_bytes"] for row in rows_of(gateway, "usage") if row["sent_bytes"]]
+        assert billed == [512 * len(frames[0])]
+        summary = gateway.stop()
+        assert sum(partition["bytes"] for partition in summary["partitions"]) == billed[0]
+        assert summary["mbufs_in_use"] == 0
 
 
 def test_a_neighbour_in_use_is_checked_again(router):

@@ -92,6 +92,17 @@ def test_nobody_pays_for_a_forged_source_outside_partitions(policy, tmp_path):
             ("client", None): (len(own), 0), ("server", None): (0, 2 * len(own))}
 
 
+def test_each_family_is_billed_without_the_flow_cache(policy, tmp_path):
+    up, down = roce("2001:db8::1", "2001:db8::2", 9), roce(SERVER, CLIENT, 9)
+    capture = write_pcap(tmp_path / "in", [up, down, down] * 50)
+    with Gateway("--policy", policy(), "--port", f"net_pcap0,rx_pcap={capture}",
+                 "--flow-cache", "off") as gateway:
+        wait_for_verdicts(gateway, 150)
+        assert bytes_by_endpoint(gateway) == {("client", "star"): (50 * len(up), 100 * len(down)),
+                                              ("server", "star"): (100 * len(down), 50 * len(up)),
+                                              ("rival", "star"): (0, 0)}
+
+
 def test_a_bridge_bills_a_flood_once_and_no_frame_without_a_way_out(policy, namespace, wires):
     namespace.add_veth("third", "rival")
     path = policy(ports=["left", "*", "absent"], client="full")

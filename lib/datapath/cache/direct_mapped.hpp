@@ -32,6 +32,9 @@ public:
         for (std::size_t i = 0; i < KeyWords; ++i) difference |= line.key[i] ^ key[i];
         return difference == 0 ? &line.value : nullptr;
     }
+    bool is_taken(Epoch epoch, Place place) const {
+        return lines_[place].epoch == epoch;
+    }
     const Value& put(Epoch epoch, const Key& key, Place place, const Value& value) {
         return (lines_[place] = {key, epoch, value}).value;
     }

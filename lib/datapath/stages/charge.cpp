@@ -11,11 +11,9 @@ policy::EndpointId endpoint_of(const Ruleset& rules, const Packet& packet,
     return rules.policy().endpoint_at(address, packet.network());
 }
 
-[[gnu::noinline]] Charge charge_by_addresses(const Ruleset& rules, const Packet& packet) {
-    const std::uint16_t partition = packet.result.key.partition();
-    return {
-        rules.accounts->find(endpoint_of(rules, packet, packet.frame.source()), partition),
-        rules.accounts->find(endpoint_of(rules, packet, packet.frame.destination()), partition)};
+[[gnu::noinline]] AccountId account_of(const Ruleset& rules, const Packet& packet, bool is_source) {
+    const wire::IpAddress address = is_source ? packet.frame.source() : packet.frame.destination();
+    return rules.accounts->find(endpoint_of(rules, packet, address), packet.result.key.partition());
 }
 
 /// Such a frame has passed by `other`, an exception or monitor mode. Nothing may have checked its
@@ -33,17 +31,32 @@ policy::EndpointId endpoint_of(const Ruleset& rules, const Packet& packet,
 
 }  // namespace
 
+// The keys need no network, since a partition has only one.
 inline Charge ChargeStage::charge_in_partition(const Ruleset& rules, const Packet& packet) {
-    const wire::Frame& frame = packet.frame;
-    const std::uint64_t scope = number(packet.network()) << 16U | packet.result.key.partition();
-    const auto through = [&]<typename Cache>(Cache& cache, const typename Cache::Key& key) {
-        return cache.get(epoch_of(rules), key, cache.place_of(key),
-                         [&] { return charge_by_addresses(rules, packet); });
+    const std::uint64_t partition = packet.result.key.partition();
+    if (packet.frame.ipv6) {
+        const auto look_up = [&](const wire::IpAddress& address, bool is_source) {
+            const Ipv6Cache::Key key{address.high(), address.low(), partition};
+            return by_ipv6_.get(epoch_of(rules), key, by_ipv6_.place_of(key),
+                                [&] { return account_of(rules, packet, is_source); });
+        };
+        return {look_up(packet.frame.source(), true), look_up(packet.frame.destination(), false)};
+    }
+    // Neighbouring addresses get neighbouring lines, so a large fabric stays in L2.
+    const auto look_up = [&](const auto& field, bool is_source) {
+        const std::uint32_t address = wire::view<wire::Be32>(field.data()).get();
+        const Ipv4Cache::Key key{partition << 32U | address};
+        auto place = static_cast<Ipv4Cache::Place>(address + (address >> 16U) * 0x9e37U);
+        if (const AccountId* known = by_ipv4_.find(epoch_of(rules), key, place)) [[likely]] {
+            return *known;
+        }
+        // A server is in many partitions, and networks repeat their addresses.
+        if (by_ipv4_.is_taken(epoch_of(rules), place)) place = by_ipv4_.place_of(key);
+        return by_ipv4_.get(epoch_of(rules), key, place,
+                            [&] { return account_of(rules, packet, is_source); });
     };
-    if (!frame.ipv6) return through(by_ipv4_, {frame.ipv4_addresses(), scope});
-    const wire::IpAddress from = frame.source();
-    const wire::IpAddress to = frame.destination();
-    return through(by_ipv6_, {from.high(), from.low(), to.high(), to.low(), scope});
+    const auto& header = wire::view<wire::Ipv4>(packet.frame.ip());
+    return {look_up(header.source, true), look_up(header.destination, false)};
 }
 
 void ChargeStage::run(Burst& burst, FrameSet frames) {

@@ -13,10 +13,14 @@ public:
     void run(Burst& burst, FrameSet frames);
 
 private:
+    // By address and partition, since a fabric has far fewer of those than pairs.
+    using Ipv4Cache = DirectMappedCache<1, AccountId, 65536>;
+    using Ipv6Cache = DirectMappedCache<3, AccountId, 32768>;
+
     Charge charge_in_partition(const Ruleset& rules, const Packet& packet);
 
-    DirectMappedCache<2, Charge, 16384> by_ipv4_;
-    DirectMappedCache<5, Charge, 8192> by_ipv6_;
+    Ipv4Cache by_ipv4_;
+    Ipv6Cache by_ipv6_;
 };
 
 }  // namespace rocegate::datapath
