@@ -39,7 +39,8 @@ struct Tenancy {
                     {name = "alice", addresses = ["192.0.2.2"]},
                     {name = "twin", addresses = ["192.0.2.22"]},
                     {name = "bob", addresses = ["192.0.2.3"]}]
-        partition = [{name = "star", pkey = 0x10, full = ["server"], limited = ["alice", "twin", "bob"]}])";
+        partition = [{name = "star", pkey = 0x10, full = ["server"], limited = [
+                      "alice", "twin", "bob"]}])";
     policy::Model model = policy::parse_policy(kText, "test.toml")->model();
 };
 
