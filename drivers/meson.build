@@ -1,3 +1,14 @@
+# The CNI plugin uses this too, and has no DPDK.
+sources = files(
+    'netlink.cpp',
+    'netlink_messages.cpp',
+)
+deps = [declare_dependency(include_directories: '..'), wire, absl, mnl]
+netlink = declare_dependency(
+    link_with: static_library('netlink', sources, dependencies: deps, override_options: cold),
+    dependencies: deps,
+)
+
 sources = files(
     'allow_list.cpp',
     'capture/link_types.cpp',
@@ -32,8 +43,6 @@ sources = files(
     'kernel/packet_queue.cpp',
     'kernel/quarantine.cpp',
     'kernel/tagged_sender.cpp',
-    'netlink.cpp',
-    'netlink_messages.cpp',
     'nic_name.cpp',
     'placement.cpp',
     'pool.cpp',
@@ -48,7 +57,7 @@ sources = files(
     'vhost_port.cpp',
 )
 deps = [declare_dependency(include_directories: '..'), wire, absl, dpdk, json, mnl, pcap, spdlog, threads]
-deps += [archive, datapath]
+deps += [archive, datapath, netlink]
 # DPDK's pkg-config file leaves out the buses and the drivers.
 foreach name : ['rte_bus_vdev', 'rte_net_vhost']
     deps += cpp.find_library(name, dirs: dpdk.get_variable('libdir'))

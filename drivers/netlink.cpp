@@ -1,10 +1,17 @@
 #include "drivers/netlink.hpp"
 
 #include <libmnl/libmnl.h>
+#include <linux/filter.h>
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
+#include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
+#include <linux/veth.h>
 #include <net/if.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <span>
 #include <system_error>
 
 namespace rocegate::drivers::netlink {
@@ -20,6 +27,21 @@ void fail_on(int error, const char* doing) {
 template <typename Head>
 Head& add_head(nlmsghdr* request) {
     return *static_cast<Head*>(mnl_nlmsg_put_extra_header(request, sizeof(Head)));
+}
+
+std::uint8_t family_of(const wire::IpAddress& address) {
+    return address.is_v4() ? AF_INET : AF_INET6;
+}
+
+/// As Linux counts it, which for IPv4 is from the start of the 32 bits.
+std::uint8_t length_of(const wire::Prefix& prefix) {
+    return static_cast<std::uint8_t>(prefix.length - (prefix.address.is_v4() ? 96 : 0));
+}
+
+void put_address(nlmsghdr* request, std::uint16_t type, const wire::IpAddress& address) {
+    const auto bytes = address.bytes();
+    const auto own = std::span(bytes).last(address.is_v4() ? 4 : 16);
+    mnl_attr_put(request, type, own.size(), own.data());
 }
 
 /// Passes on the messages of one datagram. Returns 0 or an errno if the last of an answer is there.
@@ -134,12 +156,8 @@ std::uint32_t Socket::neighbour_table_size() {
 int Socket::use_neighbour(int interface, const wire::IpAddress& address) {
     nlmsghdr* request = begin(RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_ACK);
     add_head<ndmsg>(request) = {
-        .ndm_family = static_cast<std::uint8_t>(address.is_v4() ? AF_INET : AF_INET6),
-        .ndm_ifindex = interface,
-        .ndm_flags = NTF_USE};
-    const auto bytes = address.bytes();
-    const auto own = std::span(bytes).last(address.is_v4() ? 4 : 16);
-    mnl_attr_put(request, NDA_DST, own.size(), own.data());
+        .ndm_family = family_of(address), .ndm_ifindex = interface, .ndm_flags = NTF_USE};
+    put_address(request, NDA_DST, address);
     return call(request, [](Message&&) {});
 }
 
@@ -153,18 +171,82 @@ bool Socket::set_alternative_name(int interface, const std::string& name, bool i
 }
 
 void Socket::add_address(int interface, const wire::Prefix& prefix) {
-    const bool is_v4 = prefix.address.is_v4();
-    const auto bytes = prefix.address.bytes();
-    const auto own = std::span(bytes).last(is_v4 ? 4 : 16);
     nlmsghdr* request = begin(RTM_NEWADDR, NLM_F_CREATE | NLM_F_ACK);
     add_head<ifaddrmsg>(request) = {
-        .ifa_family = static_cast<std::uint8_t>(is_v4 ? AF_INET : AF_INET6),
-        .ifa_prefixlen = static_cast<std::uint8_t>(prefix.length - 8 * (bytes.size() - own.size())),
-        .ifa_flags = static_cast<std::uint8_t>(is_v4 ? 0 : IFA_F_NODAD),
+        .ifa_family = family_of(prefix.address),
+        .ifa_prefixlen = length_of(prefix),
+        .ifa_flags = static_cast<std::uint8_t>(prefix.address.is_v4() ? 0 : IFA_F_NODAD),
         .ifa_index = static_cast<std::uint32_t>(interface)};
-    mnl_attr_put(request, IFA_LOCAL, own.size(), own.data());
+    put_address(request, IFA_LOCAL, prefix.address);
     const int error = call(request, [](Message&&) {});
     if (error != EEXIST) fail_on(error, prefix.to_string().c_str());
+}
+
+void Socket::add_route(int interface, const wire::Prefix& destination,
+                       const std::optional<wire::IpAddress>& gateway) {
+    const std::uint8_t scope = gateway ? RT_SCOPE_UNIVERSE : RT_SCOPE_LINK;
+    // Linux would put it before an IPv4 route that another interface has to the same place.
+    nlmsghdr* request = begin(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_APPEND | NLM_F_ACK);
+    add_head<rtmsg>(request) = {.rtm_family = family_of(destination.address),
+                                .rtm_dst_len = length_of(destination),
+                                .rtm_table = RT_TABLE_MAIN,
+                                .rtm_protocol = RTPROT_BOOT,
+                                .rtm_scope = scope,
+                                .rtm_type = RTN_UNICAST};
+    put_address(request, RTA_DST, destination.network().address);
+    if (gateway) put_address(request, RTA_GATEWAY, *gateway);
+    mnl_attr_put_u32(request, RTA_OIF, interface);
+    const int error = call(request, [](Message&&) {});
+    if (error != EEXIST) fail_on(error, ("adding a route to " + destination.to_string()).c_str());
+}
+
+void Socket::add_veth(const std::string& name, std::uint32_t mtu, const VethPeer& peer) {
+    nlmsghdr* request = begin(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK);
+    add_head<ifinfomsg>(request);
+    mnl_attr_put_strz(request, IFLA_IFNAME, name.c_str());
+    mnl_attr_put_u32(request, IFLA_MTU, mtu);
+    nlattr* info = mnl_attr_nest_start(request, IFLA_LINKINFO);
+    mnl_attr_put_strz(request, IFLA_INFO_KIND, "veth");
+    nlattr* data = mnl_attr_nest_start(request, IFLA_INFO_DATA);
+    nlattr* far_end = mnl_attr_nest_start(request, VETH_INFO_PEER);
+    add_head<ifinfomsg>(request);
+    mnl_attr_put_strz(request, IFLA_IFNAME, peer.name.c_str());
+    mnl_attr_put_u32(request, IFLA_MTU, mtu);
+    mnl_attr_put(request, IFLA_ADDRESS, sizeof peer.mac, &peer.mac);
+    mnl_attr_put_u32(request, IFLA_NET_NS_FD, peer.network_namespace);
+    for (nlattr* nest : {far_end, data, info}) mnl_attr_nest_end(request, nest);
+    fail_on(call(request, [](Message&&) {}), "making a veth pair");
+}
+
+void Socket::delete_link(const std::string& name) {
+    nlmsghdr* request = begin(RTM_DELLINK, NLM_F_ACK);
+    add_head<ifinfomsg>(request);
+    mnl_attr_put_strz(request, IFLA_IFNAME, name.c_str());
+    const int error = call(request, [](Message&&) {});
+    if (error != ENODEV) fail_on(error, "deleting an interface");
+}
+
+void Socket::drop_ingress(int interface) {
+    constexpr std::uint32_t kHandle = TC_H_MAJ(TC_H_INGRESS);
+    nlmsghdr* request = begin(RTM_NEWQDISC, NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK);
+    add_head<tcmsg>(request) = {
+        .tcm_ifindex = interface, .tcm_handle = kHandle, .tcm_parent = TC_H_INGRESS};
+    mnl_attr_put_strz(request, TCA_KIND, "ingress");
+    fail_on(call(request, [](Message&&) {}), "adding tc's ingress qdisc");
+
+    // A classic BPF program that gives the verdict itself needs no module for actions.
+    constexpr sock_filter kDrop{.code = BPF_RET | BPF_K, .k = TC_ACT_SHOT};
+    request = begin(RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK);
+    add_head<tcmsg>(request) = {.tcm_ifindex = interface,
+                                .tcm_parent = kHandle,
+                                .tcm_info = 1U << 16U | htobe16(ETH_P_ALL)};  // priority, protocol
+    mnl_attr_put_strz(request, TCA_KIND, "bpf");
+    nlattr* options = mnl_attr_nest_start(request, TCA_OPTIONS);
+    mnl_attr_put_u16(request, TCA_BPF_OPS_LEN, 1);
+    mnl_attr_put(request, TCA_BPF_OPS, sizeof kDrop, &kDrop);
+    mnl_attr_put_u32(request, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
+    mnl_attr_nest_end(request, options);
+    fail_on(call(request, [](Message&&) {}), "adding tc's bpf filter");
 }
 
 void Socket::set_link(int interface, const LinkSettings& settings) {

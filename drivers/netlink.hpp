@@ -46,6 +46,22 @@ public:
     bool set_alternative_name(int interface, const std::string& name, bool is_present);
     /// It can be used at once. One that is there already is no error.
     void add_address(int interface, const wire::Prefix& prefix);
+    /// Without a gateway, the destination is on the link. One that is there already is no error.
+    void add_route(int interface, const wire::Prefix& destination,
+                   const std::optional<wire::IpAddress>& gateway);
+
+    struct VethPeer {
+        std::string name;
+        wire::Mac mac;
+        int network_namespace;  // a descriptor
+    };
+    /// Both ends are down.
+    void add_veth(const std::string& name, std::uint32_t mtu, const VethPeer& peer);
+    /// One that is not there is no error.
+    void delete_link(const std::string& name);
+    /// Has tc drop what the interface receives, after packet sockets have had their copies. That
+    /// lasts as long as the interface.
+    void drop_ingress(int interface);
 
 private:
     nlmsghdr* begin(std::uint16_t type, std::uint16_t flags);

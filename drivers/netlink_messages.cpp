@@ -6,6 +6,7 @@
 #include <net/if.h>
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <span>
 
