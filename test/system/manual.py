@@ -6,8 +6,13 @@ import textwrap
 from paths import ROOT
 
 
-def commands(page, heading):
-    """Returns the shell blocks between this heading and the next."""
+def blocks(page, heading, language):
+    """Returns the blocks in that language between this heading and the next."""
     text = (ROOT / "doc" / page).read_text()
     section = re.search(rf"^#+ {heading}\n(.*?)(?=^##+ |\Z)", text, re.MULTILINE | re.DOTALL)
-    return [textwrap.dedent(block) for block in re.findall(r"```sh\n(.*?) *```", section[1], re.S)]
+    return [textwrap.dedent(block)
+            for block in re.findall(rf"```{language}\n(.*?) *```", section[1], re.S)]
+
+
+def commands(page, heading):
+    return blocks(page, heading, "sh")
