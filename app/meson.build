@@ -49,3 +49,5 @@ probe = executable('rocegate-probe',
     dependencies: [verbs, cli11],
     install: true,
 )
+
+subdir('cni')

@@ -1,0 +1,139 @@
+#include "app/cni/gateway.hpp"
+
+#include <absl/strings/ascii.h>
+
+#include <sstream>
+
+#include "app/cni/error.hpp"
+#include "app/cni/parameters.hpp"
+
+namespace rocegate::cni {
+
+namespace {
+
+constexpr int kNegativeAnswer = 1;
+
+[[noreturn]] void give_up(std::string_view command, const Outcome& outcome) {
+    throw Error(Code::try_again_later, "rocegate {} ended with status {}: {}", command,
+                outcome.status, std::string(absl::StripAsciiWhitespace(outcome.log)));
+}
+
+bool lists(const Json& list, const std::string& text) {
+    return std::find(list.begin(), list.end(), text) != list.end();
+}
+
+}  // namespace
+
+Gateway::Gateway(const Attachment& attachment)
+    : attachment_(attachment), config_(read_config(attachment.config)) {
+    const std::string path = variable("PATH").value_or("") + ":" ROCEGATE_BINDIR;
+    program_ = find_program("rocegate", path).value_or("");
+    if (program_.empty()) throw Error(Code::io_failure, "there is no rocegate in {}", path);
+}
+
+/// Options have their values after "=", and operands follow "--", so no text can become an option.
+Outcome Gateway::run(Words command, const Words& options, const Words& operands) const {
+    command.insert(command.begin(), program_);
+    command.insert(command.end(), options.begin(), options.end());
+    command.insert(command.end(), {"--json", "--"});
+    command.insert(command.end(), operands.begin(), operands.end());
+    return run_program(std::move(command));
+}
+
+Outcome Gateway::show_tenant() const {
+    Outcome outcome =
+        run({"tenant", "show"}, config_.etcd_options, {config_.policy, attachment_.tenant});
+    if (outcome.status > kNegativeAnswer) give_up("tenant show", outcome);
+    return outcome;
+}
+
+void Gateway::require_bridge_and_policy() const {
+    const Outcome outcome =
+        run_program({program_, "status", "--json", "--control=" + config_.control});
+    if (outcome.status != 0) give_up("status", outcome);
+    const std::string mode = Json::parse(outcome.output).at("forwarding");
+    if (mode != "bridge") {
+        throw Error(Code::invalid_config, "the gateway at {} needs --forwarding bridge, and has {}",
+                    config_.control, mode);
+    }
+    show_tenant();
+}
+
+void Gateway::add_port() const {
+    // By default a port would carry every VLAN.
+    const std::string vlans =
+        config_.vlan ? fmt::format("--access={}", *config_.vlan) : "--vlans=untagged";
+    const Outcome outcome = run({"port", "add"}, {"--control=" + config_.control, vlans},
+                                {attachment_.port + '=' + attachment_.port});
+    if (outcome.status != 0) give_up("port add", outcome);
+}
+
+void Gateway::remove_port() const {
+    const Outcome outcome =
+        run({"port", "remove"}, {"--control=" + config_.control}, {attachment_.port});
+    if (outcome.status > kNegativeAnswer) give_up("port remove", outcome);
+}
+
+void Gateway::check_port() const {
+    const Outcome outcome =
+        run_program({program_, "port", "list", "--json", "--control=" + config_.control});
+    if (outcome.status != 0) give_up("port list", outcome);
+    std::istringstream lines(outcome.output);
+    for (std::string line; std::getline(lines, line);) {
+        const Json row = Json::parse(line);
+        if (row.at("name") == attachment_.port && row.at("waiting").is_null()) return;
+    }
+    throw Error(Code::check_failed, "the gateway has no port {}", attachment_.port);
+}
+
+void Gateway::change_member(Words command) const {
+    const std::string name = "member " + command.at(1);
+    command.insert(command.end(), {"--wait", fmt::format("--timeout={}", config_.timeout),
+                                   fmt::format("--expect={}", config_.expect)});
+    const Outcome outcome = run(std::move(command), config_.etcd_options,
+                                {config_.policy, attachment_.tenant, attachment_.member});
+    if (outcome.status == 0) return;
+    const Json answer = Json::parse(outcome.output, nullptr, false);
+    const std::string result = answer.is_object() ? answer.value("result", "") : "";
+    if (result == "refused")
+        throw Error(Code::refused, "{} was refused: {}", name, answer.value("error", ""));
+    if (result == "unconfirmed") {
+        throw Error(Code::try_again_later,
+                    "not every gateway that follows the policy confirmed {} within {} s", name,
+                    config_.timeout);
+    }
+    give_up(name, outcome);
+}
+
+void Gateway::add_member(const std::vector<wire::Prefix>& addresses) const {
+    Words command{"member", "add", "--port=" + attachment_.port, "--mac=" + attachment_.mac};
+    for (const auto& each : addresses) command.push_back("--address=" + each.address.to_string());
+    for (const auto& partition : config_.joins) command.push_back("--join=" + partition);
+    if (config_.uplink) command.push_back("--port=" + *config_.uplink);
+    if (config_.vlan) command.push_back(fmt::format("--vlan={}", *config_.vlan));
+    if (config_.network) command.push_back("--network=" + *config_.network);
+    change_member(std::move(command));
+}
+
+void Gateway::remove_member() const {
+    change_member({"member", "remove", "--if-present"});
+}
+
+void Gateway::check_member(const std::vector<wire::Prefix>& addresses) const {
+    const Outcome outcome = show_tenant();
+    const Json members =
+        outcome.status == 0 ? Json::parse(outcome.output).at("members") : Json::array();
+    for (const Json& member : members) {
+        const auto is_listed = [&](const wire::Prefix& each) {
+            return lists(member.at("addresses"), each.address.to_string());
+        };
+        if (member.at("name") == attachment_.member && std::ranges::all_of(addresses, is_listed) &&
+            lists(member.at("ports"), attachment_.port) &&
+            lists(member.at("macs"), attachment_.mac))
+            return;
+    }
+    throw Error(Code::check_failed, "tenant {} has no member {} with these addresses and bindings",
+                attachment_.tenant, attachment_.member);
+}
+
+}  // namespace rocegate::cni
