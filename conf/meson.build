@@ -12,3 +12,7 @@ configure_file(input: 'rocegate.service.in', output: 'rocegate.service',
     configuration: {'bindir': get_option('prefix') / get_option('bindir')},
     install_dir: system_files / 'systemd/system')
 install_subdir('tenants', install_dir: get_option('datadir') / 'doc/rocegate/examples')
+install_subdir('cni', install_dir: get_option('datadir') / 'doc/rocegate/examples')
+install_data('slurm/slurm.conf', install_dir: get_option('datadir') / 'doc/rocegate/examples/slurm')
+install_data('slurm/prolog', 'slurm/epilog', 'slurm/common.bash',
+    install_dir: get_option('datadir') / 'rocegate/slurm')

@@ -38,6 +38,17 @@ def test_the_gateway_runs_with_the_installed_examples(installed):
     assert [path.name for path in (installed / "include").rglob("*.*")] == ["roce.hpp"]
 
 
+def test_the_hooks_for_slurm_and_the_cni_plugin_are_there(installed):
+    plugin = installed / "lib/cni/rocegate-cni"
+    assert "1.0.0" in run(plugin, env={"CNI_COMMAND": "VERSION"}, input="{}")
+    assert "librte" not in run("ldd", plugin)
+    hooks = installed / "share/rocegate/slurm"
+    assert {path.name: os.access(path, os.X_OK) for path in hooks.iterdir()} == {
+        "prolog": True, "epilog": True, "common.bash": False}
+    for example in ("slurm/slurm.conf", "cni/red.conflist"):
+        assert (installed / "share/doc/rocegate/examples" / example).exists()
+
+
 @pytest.mark.parametrize("as_subproject", [False, True])
 def test_the_example_builds(as_subproject, installed, tmp_path):
     source = shutil.copytree(ROOT / "examples", tmp_path / "example")
