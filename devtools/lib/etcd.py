@@ -4,8 +4,10 @@ import json
 import signal
 import socket
 import subprocess
+from base64 import b64encode
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, Self
 
@@ -66,6 +68,18 @@ class Etcd:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+
+    def put_all(self, values: dict[str, str]) -> None:
+        """Far faster than etcdctl. It takes a server without TLS or roles."""
+        puts = [{"request_put": {"key": b64encode(key.encode()).decode(),
+                                 "value": b64encode(value.encode()).decode()}}
+                for key, value in values.items()]
+        for first in range(0, len(puts), 128):
+            with closing(HTTPConnection(self.address)) as connection:
+                connection.request("POST", "/v3/kv/txn",
+                                   json.dumps({"success": puts[first:first + 128]}))
+                if (answer := connection.getresponse()).status != 200:
+                    raise ChildProcessError(answer.read())
 
     def ctl(self, *arguments: object, **options: Any) -> Any:
         return subprocess.check_output([*self.prefix, program("etcdctl"), "--endpoints",
