@@ -1,6 +1,7 @@
 """The CNI plugin, under Podman and called directly, with the standard IPAM plugins."""
 
 import json
+import signal
 import os
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
@@ -238,6 +239,7 @@ def test_a_lease_is_kept_until_every_gateway_has_confirmed(site, new_pod):
                 assert site.leases() == pod.addresses
         finally:
             site.host.run("sh", "-c", "kill -KILL $(cat /run/second.pid)")
+            second.child.send_signal(signal.SIGCONT)  # nsenter stops with its child
             second.child.wait(10)
     assert site.call("DEL", pod) is None
 
