@@ -161,6 +161,13 @@ int Socket::use_neighbour(int interface, const wire::IpAddress& address) {
     return call(request, [](Message&&) {});
 }
 
+void Socket::delete_neighbour(int interface, const wire::IpAddress& address) {
+    nlmsghdr* request = begin(RTM_DELNEIGH, NLM_F_ACK);
+    add_head<ndmsg>(request) = {.ndm_family = family_of(address), .ndm_ifindex = interface};
+    put_address(request, NDA_DST, address);
+    call(request, [](Message&&) {});
+}
+
 bool Socket::set_alternative_name(int interface, const std::string& name, bool is_present) {
     nlmsghdr* request = begin(is_present ? RTM_NEWLINKPROP : RTM_DELLINKPROP, NLM_F_ACK);
     add_head<ifinfomsg>(request).ifi_index = interface;

@@ -35,6 +35,7 @@ public:
     /// Has the kernel resolve a neighbour, or check a stale one, as if it had a packet for it.
     /// It would turn a permanent entry into an ordinary one. Returns 0 or an errno.
     int use_neighbour(int interface, const wire::IpAddress& address);
+    void delete_neighbour(int interface, const wire::IpAddress& address);
 
     struct LinkSettings {
         std::optional<wire::Mac> mac;

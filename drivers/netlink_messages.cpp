@@ -211,6 +211,10 @@ bool Neighbour::is_stale() const {
     return state == NUD_STALE;
 }
 
+bool Neighbour::is_static() const {
+    return (state & (NUD_PERMANENT | NUD_NOARP)) != 0;
+}
+
 bool Neighbour::has_failed() const {
     return state == NUD_FAILED;
 }

@@ -77,6 +77,8 @@ struct Neighbour {
     /// Whether the kernel would check it again if it were used.
     bool is_stale() const;
     bool has_failed() const;
+    /// Whether the operator has set it.
+    bool is_static() const;
 };
 
 struct NeighbourTable {

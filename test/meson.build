@@ -32,6 +32,7 @@ if parts == 'all'
         'unit/handshake_test.cpp',
         'unit/icrc_batch_test.cpp',
         'unit/link_protocol_test.cpp',
+        'unit/member_test.cpp',
         'unit/merge_test.cpp',
         'unit/mrc_test.cpp',
         'unit/non_roce_test.cpp',

@@ -35,7 +35,8 @@ Ruleset::Ruleset(std::shared_ptr<const policy::Policy> policy, const Site& site,
       partition_is_full(wire::PKey::kPartitionNumbers),
       policy_(std::move(policy)),
       identities_(std::make_shared<Identities>(policy_, previous)),
-      untagged_network_(site.untagged_network) {
+      untagged_network_(site.untagged_network),
+      ports_hash_(absl::Hash<std::vector<std::string>>()(site.port_names)) {
     is_full.resize(identities_->end());
     if (!site.is_mirror) rates = Rates(*policy_, *identities_);
     for (const auto& endpoint : policy_->model().endpoints) add_binding(endpoint, site);
@@ -58,6 +59,22 @@ void Ruleset::add_egress_rules(const Site& site) {
     // Paired ports flood nothing.
     if (!site.chooses_egress) claimed.reset();
     egress_ = std::make_unique<EgressRules>(*policy_, std::move(ports), ~claimed);
+}
+
+std::size_t Ruleset::stamp_for(const wire::Frame& frame) const {
+    const policy::TextHashes& hashes = policy_->text_hashes();
+    // The ends of a tunnel do not tell whose frame is inside.
+    if (hashes.base == 0 || (!frame.is_roce() && policy_->networks().has_vnis())) return generation;
+    const wire::NetworkId network = network_of_vlan(frame.vlan());
+    const auto hash_at = [&](const wire::IpAddress& address) -> std::size_t {
+        const policy::EndpointId id = policy_->endpoint_at(address, network);
+        const policy::PartId part =
+            id == policy::kNoEndpoint ? policy::kInBase : policy_->endpoint(id).tenant();
+        return part == policy::kInBase ? 0 : hashes.parts[part];
+    };
+    const std::tuple all(hashes.base, ports_hash_, network, hash_at(frame.source()),
+                         hash_at(frame.destination()));
+    return absl::Hash<std::remove_const_t<decltype(all)>>()(all);
 }
 
 PortMask Ruleset::bound_ports(policy::EndpointId endpoint) const {

@@ -13,6 +13,7 @@
 #include "datapath/rate/limits.hpp"
 #include "flow/entry.hpp"
 #include "policy/access.hpp"
+#include "wire/frame.hpp"
 
 namespace rocegate::datapath {
 
@@ -70,6 +71,10 @@ public:
     /// Always true for a site that chooses the egress.
     bool has_egress_rules() const { return egress_ != nullptr; }
     const EgressRules& egress() const { return *egress_; }
+
+    /// Two rulesets that give a frame the same stamp judge it alike, whatever else differs between
+    /// them.
+    std::size_t stamp_for(const wire::Frame& frame) const;
 
     bool learns(const policy::Partition& partition) const {
         return partition.learns || assumes_handshakes;
@@ -130,6 +135,7 @@ private:
     std::shared_ptr<const policy::Policy> policy_;
     std::shared_ptr<const Identities> identities_;
     wire::NetworkId untagged_network_;
+    std::size_t ports_hash_;
     std::vector<Binding> bindings_;
     std::vector<Choice> choices_;
     std::unique_ptr<const EgressRules> egress_;

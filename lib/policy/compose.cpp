@@ -101,7 +101,9 @@ private:
 std::shared_ptr<const Policy> compose(Base base, std::span<const Part* const> parts) {
     std::size_t endpoints = base.model.endpoints.size();
     std::size_t partitions = base.model.partitions.size();
+    TextHashes hashes{base.text_hash};
     for (const Part* part : parts) {
+        hashes.parts.push_back(part->text_hash);
         endpoints += part->model.endpoints.size();
         partitions += part->model.partitions.size();
     }
@@ -109,7 +111,7 @@ std::shared_ptr<const Policy> compose(Base base, std::span<const Part* const> pa
     base.model.partitions.reserve(partitions);
     Composer composer(base);
     for (const Part* part : parts) composer.append(*part);
-    return std::make_shared<const Policy>(std::move(base.model));
+    return std::make_shared<const Policy>(std::move(base.model), std::move(hashes));
 }
 
 }  // namespace rocegate::policy

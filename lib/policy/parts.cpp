@@ -104,6 +104,8 @@ Part parse_part(const std::string& name, std::string_view text, const std::strin
     toml::table document = parse_toml(text, place);
     Part part = read_part(name, document, place);
     if (is_blank(text)) part.model.warnings.push_back(place + ": the part is empty");
+    const std::size_t hash = part.text_hash =
+        std::hash<std::string>()(name) ^ std::hash<std::string_view>()(text);
     if (part.next_expiry > now) return part;
     std::vector<std::string> expired;
     for (const auto& [member, time] : part.expiries) {
@@ -113,6 +115,7 @@ Part parse_part(const std::string& name, std::string_view text, const std::strin
     if (expired.size() == part.endpoint_count()) document.clear();
     erase_endpoints(document, expired);
     part = read_part(name, document, place);
+    part.text_hash = hash + expired.size();
     part.expired = std::move(expired);
     return part;
 }

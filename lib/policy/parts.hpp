@@ -42,6 +42,7 @@ struct Part {
     /// When each member that has not yet expired will do so, by its name.
     std::map<std::string, WallTime> expiries;
     WallTime next_expiry = WallTime::max();
+    std::size_t text_hash = 0;         // it also changes when a member expires
     std::vector<std::string> expired;  // the members that are left out
 
     std::size_t endpoint_count() const { return model.endpoints.size() + imports.endpoints.size(); }

@@ -10,8 +10,9 @@ namespace rocegate::policy {
 
 using wire::PKey;
 
-Policy::Policy(Model model)
+Policy::Policy(Model model, TextHashes hashes)
     : model_(std::move(model)),
+      hashes_(std::move(hashes)),
       hosts_(model_.endpoints),
       guids_(model_.endpoints, hosts_),
       networks_(model_),

@@ -13,11 +13,17 @@
 
 namespace rocegate::policy {
 
+/// What a policy was made from. They tell which of it a reload has left as it was.
+struct TextHashes {
+    std::size_t base = 0;  // 0 if it was made from no text
+    std::vector<std::size_t> parts;
+};
+
 /// A checked and indexed policy. It never changes, so any thread may read it.
 class Policy {
 public:
     /// Throws InputError if an address or a key is given twice, or a host has too many addresses.
-    explicit Policy(Model model);
+    explicit Policy(Model model, TextHashes hashes = {});
     Policy(const Policy&) = delete;
     Policy& operator=(const Policy&) = delete;
 
@@ -30,6 +36,8 @@ public:
         const PartId part = id == kNoEndpoint ? kInBase : endpoint(id).tenant();
         return part == kInBase ? std::string_view() : model_.parts[part].name;
     }
+
+    const TextHashes& text_hashes() const { return hashes_; }
 
     /// A multicast address belongs to no endpoint, even if an endpoint's prefix covers it.
     EndpointId endpoint_at(const wire::IpAddress& address, wire::NetworkId network) const {
@@ -129,6 +137,7 @@ private:
     Membership membership_at(EndpointId endpoint, Rank rank) const;
 
     Model model_;
+    TextHashes hashes_;
     HostMap hosts_;
     GuidMap guids_;
     NetworkMap networks_;

@@ -55,7 +55,6 @@ class Oracle:
     def __init__(self, deployment, ports, base, parts):
         self.deployment, self.mode, self.ports = deployment, deployment.mode, ports
         self.other = base.top["other"] or "members"
-        self.base_endpoints = base.all(Endpoint)
         self.endpoints, self.networks, partitions, joins = (
             [table for part in (base, *parts) for table in part.all(kind)]
             for kind in (Endpoint, Network, Partition, Join))
@@ -65,7 +64,7 @@ class Oracle:
                                            partition.limited)) for partition in partitions]
         if base.top["partitions_conf"]:  # it is the base's, so its ALL is the base's endpoints
             self.partitions.append(Partition("Default", 0x7fff, ("storage",),
-                                             tuple(each.name for each in self.base_endpoints)))
+                                             tuple(each.name for each in base.all(Endpoint))))
         self.endpoint_at = cache(self._endpoint_at)
 
     def _endpoint_at(self, address, network):
@@ -196,8 +195,7 @@ class Oracle:
         receiver = self.endpoint_at(frame.destination, network)
         if receiver and not is_at(receiver, arrival.place):
             return "rule 1: the receiver is not bound to that port"
-        # A part's addresses were nobody's before it came, and so free to be claimed.
-        if (self.mode == "route" and receiver in self.base_endpoints and receiver.mac
+        if (self.mode == "route" and receiver and receiver.mac
                 and arrival.destination_mac.hex(":") not in receiver.mac):
             return "rule 2: the router sends the receiver's frames to another's MAC"
         return None

@@ -115,6 +115,7 @@ class Grant:
     vnis: tuple = (f"{GRANTED_VNIS[0]}-{GRANTED_VNIS[-1]}",)
     pkeys: tuple = ("0x100-0x1ff",)
     join: tuple = ("nvme",)
+    endpoints: tuple = ()
 
 
 @dataclass(frozen=True)
@@ -243,6 +244,11 @@ class Deployment:
     @staticmethod
     def draw_other(random):
         return random.choice([None, None, None, "members", "forward", "drop"])
+
+    def base_that_lends(self, random, base, hosts):
+        endpoints = tuple(self._draw_endpoint(random, host) for host in hosts)
+        return replace(base, tables=base.tables + endpoints).edited(
+            Grant, endpoints=tuple(host.name for host in hosts))
 
     def draw_part(self, random, tenant):
         first, second, client = hosts = self.hosts_of(tenant)

@@ -16,7 +16,7 @@ import pytest
 from delivery_oracle import IP, MANAGEMENT, SOCKET, Arrival, Oracle
 from delivery_site import MANAGEMENT_MAC, OFFICE_MAC, DeliverySite
 from deployment import (MANAGEMENT_ADDRESSES, OFFICE_ROUTER, STRANGER, TENANTS, Deployment,
-                        Endpoint, Grant)
+                        Endpoint, Grant, Join, Part, Partition)
 from frames import cm_body, cm_kind, ip_offset, unwrapped
 from namespace import can_make_namespaces
 from paths import ROCEGATE
@@ -90,6 +90,7 @@ class Story:
                 self.random.seed(f"{self.seed} {number}")
                 change()
                 self.exchange(self.traffic.round())
+            self.run_a_job()
             self.site.stop()
             self.look()
         for sent in self.sent.values():
@@ -118,10 +119,10 @@ class Story:
         self.reload(old)
         self.shake_hands()
 
-    def remove_part(self):
+    def remove_part(self, tenant=None):
         if not self.parts:
             return
-        old, tenant = self.oracles(), self.random.choice(sorted(self.parts))
+        old, tenant = self.oracles(), tenant or self.random.choice(sorted(self.parts))
         self.tell(f"remove {tenant}")
         result = rocegate("tenant", "remove", self.folder, tenant)
         if result.returncode != 0:
@@ -132,6 +133,37 @@ class Story:
         self.refused.discard(tenant)
         self.reload(old)
         self.await_disconnects()
+
+    def run_a_job(self):
+        """A tenant's hosts go to the base, are lent back by `member`, and leave or expire."""
+        tenant = self.random.choice(sorted(self.parts) or TENANTS)
+        self.remove_part(tenant)
+        (self.folder / f"{tenant}.toml").unlink(missing_ok=True)
+        self.refused.discard(tenant)
+        self.in_doubt.discard(tenant)
+        hosts = [host for host in self.deployment.hosts_of(tenant) if host.network == "default"]
+        old, names = self.oracles(), tuple(host.name for host in hosts)
+        self.base = self.deployment.base_that_lends(self.random, self.base, hosts)
+        self.write("base", self.base)
+        self.before_removals = []
+        self.reload(old, is_busy=False)
+
+        def member(verb, *options):
+            self.tell(f"member {verb} {tenant} {options}")
+            result = rocegate("member", verb, self.folder, tenant, *names, "--wait", *options)
+            assert result.returncode == 0, result.stderr
+
+        member("add", "--join", "nvme")
+        self.parts[tenant] = Part((Partition(tenant, 0, names), Join("nvme", names)))
+        self.shake_hands()
+        self.exchange(self.traffic.round())
+        member(*self.random.choice([["remove"], *[["add", "--join", "nvme", "--ttl", 0.2]] * 2]))
+        wait_until(lambda: all(each["name"] != tenant
+                               for each in self.site.gateway.status()["partitions"]), "the end")
+        self.before_removals.append((self.base, self.part_choices()))
+        del self.parts[tenant]
+        self.await_disconnects()
+        self.exchange(self.traffic.round())
 
     def break_part(self):
         tenant = self.random.choice(TENANTS)

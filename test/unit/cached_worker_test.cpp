@@ -92,8 +92,8 @@ public:
 
 private:
     const forward::RouteTables& tables() const override { return *tables_; }
-    void resolve(const forward::NeighbourKey&, forward::SenderId,
-                 forward::SenderId) const override {
+    void resolve(const forward::NeighbourKey&, forward::SenderId, forward::SenderId,
+                 std::optional<wire::Mac>) const override {
         ADD_FAILURE() << "every neighbour is known";
     }
     bool admit_neighbour(const forward::NeighbourKey&, forward::SenderId, Time) const override {

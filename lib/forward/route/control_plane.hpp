@@ -11,8 +11,9 @@ public:
 
     /// They last until the worker's next quiescent state.
     virtual const RouteTables& tables() const = 0;
-    /// Asks Linux to find a neighbour.
-    virtual void resolve(const NeighbourKey& key, SenderId sender, SenderId owner) const = 0;
+    /// Asks Linux to find a neighbour, and first to forget it if it has the MAC `forbidden`.
+    virtual void resolve(const NeighbourKey& key, SenderId sender, SenderId owner,
+                         std::optional<wire::Mac> forbidden) const = 0;
     /// For a frame that makes Linux add its sender as a neighbour. Returns whether there is room.
     virtual bool admit_neighbour(const NeighbourKey& key, SenderId sender, Time now) const = 0;
     /// Gives a copy of the frame to a port's twin. Returns whether there was room.

@@ -168,7 +168,8 @@ void NetlinkFollower::note(const Neighbour& neighbour, bool is_deletion) {
     if (is_deletion || neighbour.has_failed()) resolver_.finish(key);
     const std::lock_guard lock(mutex_);
     const auto mac = is_deletion ? std::nullopt : neighbour.mac;
-    has_anything_changed_ |= std::exchange(neighbours_[key], neighbour).mac != mac;
+    const Neighbour old = std::exchange(neighbours_[key], neighbour);
+    has_anything_changed_ |= old.mac != mac || old.is_static() != neighbour.is_static();
     if (is_deletion) neighbours_.erase(key);
 }
 
@@ -202,10 +203,20 @@ void NetlinkFollower::dump(Time now) {
     needs_dump_ = true;
 }
 
+void NetlinkFollower::forget_neighbour(const NeighbourKey& key, const wire::Mac& mac) {
+    const auto known = neighbours_.find(key);
+    if (known == neighbours_.end() || known->second.mac != mac || known->second.is_static()) return;
+    kernel_.delete_neighbour(static_cast<int>(key.interface), key.address);
+    note(Neighbour(known->second), true);
+}
+
 void NetlinkFollower::serve_requests(Time now) {
     NeighbourResolver::Request request;
-    for (unsigned left = requests_.size(); left > 0 && requests_.pop(request); --left)
+    for (unsigned left = requests_.size(); left > 0 && requests_.pop(request); --left) {
+        if (const auto mac = std::exchange(request.forbidden, std::nullopt))
+            forget_neighbour(request.key, *mac);
         resolver_.add(request, now);
+    }
     const auto is_resolved = [&](const NeighbourKey& key) {
         const auto known = neighbours_.find(key);
         return known != neighbours_.end() && known->second.mac;
@@ -241,7 +252,7 @@ void NetlinkFollower::publish() {
     next->version = tables_ ? tables_->version + 1 : 1;
     for (const auto& [key, neighbour] : neighbours_) {
         if (neighbour.mac && next->interface(key.interface) != nullptr)
-            next->neighbours[key].mac = *neighbour.mac;
+            next->neighbours[key] = {.mac = *neighbour.mac, .is_static = neighbour.is_static()};
     }
     published_.store(next.get(), std::memory_order_release);
     std::shared_ptr<const RouteTables> old = std::move(next);

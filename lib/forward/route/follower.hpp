@@ -29,8 +29,9 @@ public:
 
     // For workers: see ControlPlane.
     const RouteTables& tables() const { return *published_.load(std::memory_order_acquire); }
-    void resolve(const NeighbourKey& key, SenderId sender, SenderId owner) {
-        if (requests_.push({key, sender, owner})) bell_.ring();
+    void resolve(const NeighbourKey& key, SenderId sender, SenderId owner,
+                 std::optional<wire::Mac> forbidden) {
+        if (requests_.push({key, sender, owner, false, forbidden})) bell_.ring();
     }
     bool admit_neighbour(const NeighbourKey& key, SenderId sender, Time now) {
         return resolver_.admits(sender, tables().neighbour_table_size, now) &&
@@ -54,6 +55,7 @@ private:
     void dump(Time now);
     void read_port_mtus();
     void read_settings();
+    void forget_neighbour(const NeighbourKey& key, const wire::Mac& mac);
     void serve_requests(Time now);
     void report_warning(Time now);
     void refresh_used_neighbours();

@@ -12,12 +12,16 @@ bool NeighbourHold::hold(const RouteStep& step, std::size_t index, const Neighbo
     const NeighbourQueue::Outcome outcome =
         queue_.push(neighbour,
                     {packet, burst.mbufs[index], burst.port, burst.account, burst.origin,
-                     burst.rules->generation, sender, burst.charges[index]},
+                     burst.rules->stamp_for(packet.frame), sender, burst.charges[index]},
                     step.clock.now());
     if (outcome == NeighbourQueue::Outcome::no_room) burst.refuse(packet, Verdict::no_route);
     if (outcome == NeighbourQueue::Outcome::held_and_unrequested) {
         const Interface& link = *step.tables.interface(neighbour.interface);
-        step.kernel.resolve(neighbour, sender, owner_id_of(*burst.rules, link, neighbour.address));
+        const auto known = step.tables.neighbours.find(neighbour);
+        const bool is_forbidden =
+            known != step.tables.neighbours.end() && step.find_neighbour(neighbour) == nullptr;
+        step.kernel.resolve(neighbour, sender, owner_id_of(*burst.rules, link, neighbour.address),
+                            is_forbidden ? std::optional(known->second.mac) : std::nullopt);
     }
     return outcome != NeighbourQueue::Outcome::no_room;
 }
@@ -29,7 +33,7 @@ bool NeighbourHold::resume(const RouteStep& step) {
     if (step.tables.version == scanned_version_ && now < next_scan_) return false;
     for (NeighbourQueue::Waiting& waiting : queue_.waiting()) {
         if (waiting.refusal == Verdict::forward && now < waiting.deadline &&
-            !step.tables.neighbours.contains(waiting.key)) {
+            step.find_neighbour(waiting.key) == nullptr) {
             continue;
         }
         release(step, waiting);
@@ -43,7 +47,7 @@ bool NeighbourHold::resume(const RouteStep& step) {
 /// Takes out the oldest frames of one neighbour, as far as they came by one port.
 void NeighbourHold::release(const RouteStep& step, NeighbourQueue::Waiting& waiting) {
     datapath::Burst& burst = step.burst;
-    const auto neighbour = step.tables.neighbours.find(waiting.key);
+    const NeighbourEntry* neighbour = step.find_neighbour(waiting.key);
     const Interface* way = step.tables.interface(waiting.key.interface);
     const Verdict refusal = waiting.refusal;
     burst.reset(waiting.first->port, waiting.first->account, waiting.first->origin);
@@ -58,14 +62,13 @@ void NeighbourHold::release(const RouteStep& step, NeighbourQueue::Waiting& wait
         if (refusal != Verdict::forward) {
             burst.refuse(packet, refusal);
         } else if (burst.origin == datapath::Origin::wire &&
-                   held.generation != burst.rules->generation) {
+                   held.stamp != burst.rules->stamp_for(packet.frame)) {
             burst.refuse(packet, Verdict::no_route);  // the new policy may forbid it
-        } else if (neighbour == step.tables.neighbours.end()) {
+        } else if (neighbour == nullptr) {
             refuse_with_error(step, index, {IcmpError::Kind::no_neighbour});
         } else {
-            send_to(
-                {.port = way->port, .vlan = way->vlan, .macs = {neighbour->second.mac, way->mac}},
-                burst, index);
+            send_to({.port = way->port, .vlan = way->vlan, .macs = {neighbour->mac, way->mac}},
+                    burst, index);
             burst.egress = way->port;
         }
         queue_.pop(waiting);

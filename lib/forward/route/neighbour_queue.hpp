@@ -22,7 +22,7 @@ public:
         PortIndex port;
         PortIndex account;
         datapath::Origin origin;
-        std::uint32_t generation;  // of the policy that permitted it
+        std::size_t stamp;  // by the rules that permitted it
         SenderId sender;
         datapath::Charge charge;
         Held* next;

@@ -69,12 +69,11 @@ inline const RouteCacheEntry& NextHopFinder::find_on_path(const RouteStep& step,
     });
     if (path == 0 && paths > 1) return {adjacency, Action::choose_path, in_16_bits(weights)};
 
-    const auto neighbour = tables.neighbours.find(awaited_);
+    const NeighbourEntry* neighbour = step.find_neighbour(awaited_);
     // A frame also waits while earlier ones do, so that it cannot overtake them.
-    if (neighbour == tables.neighbours.end() || queue_.find(awaited_) != nullptr)
-        return {adjacency, Action::wait};
-    neighbour->second.is_used.set(true);
-    adjacency.macs[0] = neighbour->second.mac;
+    if (neighbour == nullptr || queue_.find(awaited_) != nullptr) return {adjacency, Action::wait};
+    neighbour->is_used.set(true);
+    adjacency.macs[0] = neighbour->mac;
     return {adjacency, Action::forward};
 }
 

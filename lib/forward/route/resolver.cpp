@@ -62,7 +62,7 @@ void NeighbourResolver::serve(Time now, std::uint32_t table_size, IsResolved is_
     });
     const FairShare share{.capacity = table_size, .shared = table_size / 4, .guaranteed = 2};
     absl::erase_if(waiting_, [&](auto& entry) {
-        const auto& [key, sender, owner, is_notice] = entry.first;
+        const auto& [key, sender, owner, is_notice, forbidden] = entry.first;
         if (now >= entry.second.expires || is_resolved(key)) return true;
         // A request outlasts an attempt that is under way, since that may be about to fail.
         if (incomplete_.contains(key) || now < entry.second.next_attempt ||

@@ -14,8 +14,9 @@ public:
     struct Request {
         NeighbourKey key;
         SenderId sender = kGatewayItself;
-        SenderId owner = kGatewayItself;  // of the neighbour's address
-        bool is_notice = false;           // Linux will add the entry by itself
+        SenderId owner = kGatewayItself;     // of the neighbour's address
+        bool is_notice = false;              // Linux will add the entry by itself
+        std::optional<wire::Mac> forbidden;  // what Linux has for it, against the policy
 
         bool operator==(const Request&) const = default;
         template <typename Hash>

@@ -37,8 +37,9 @@ private:
     };
 
     const RouteTables& tables() const override { return follower_->tables(); }
-    void resolve(const NeighbourKey& key, SenderId sender, SenderId owner) const override {
-        follower_->resolve(key, sender, owner);
+    void resolve(const NeighbourKey& key, SenderId sender, SenderId owner,
+                 std::optional<wire::Mac> forbidden) const override {
+        follower_->resolve(key, sender, owner, forbidden);
     }
     bool admit_neighbour(const NeighbourKey& key, SenderId sender, Time now) const override {
         return follower_->admit_neighbour(key, sender, now);

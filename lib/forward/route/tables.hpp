@@ -50,6 +50,7 @@ struct NeighbourEntry {
     wire::Mac mac;
     /// The kernel sees none of the frames, so it has to be told which neighbours to keep fresh.
     mutable Relaxed<bool> is_used;
+    bool is_static = false;
 };
 
 /// What the workers know of the kernel's tables at one moment. They see it through RCU.
