@@ -177,6 +177,8 @@ struct HistoryOptions {
     fleet::Credentials etcd;
     std::int64_t revision = 0;
     std::optional<std::size_t> count;
+    bool keeps_members = false;
+    bool is_dry_run = false;
     bool json = false;
 };
 int show_history(const HistoryOptions& options);

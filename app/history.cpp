@@ -28,16 +28,23 @@ int show_history(const HistoryOptions& options) {
 
 int roll_back(const HistoryOptions& options) {
     const auto store = admin::Store::open(options.policy, options.etcd, true);
-    const auto written = admin::roll_back(*store, options.revision);
+    const auto [names, revision, warnings] =
+        admin::roll_back(*store, {options.revision, options.keeps_members, options.is_dry_run});
+    print_warnings(warnings);
     print_warnings(store->warnings());
     if (options.json) {
-        fmt::print("{}\n", to_line({{"result", written ? "rolled_back" : "unchanged"},
-                                    {"revision", written ? *written : store->revision()}}));
-    } else if (written) {
-        fmt::print("The changes after revision {} are undone, by revision {}.\n", options.revision,
-                   *written);
-    } else {
+        const char* result = names.empty()        ? "unchanged"
+                             : options.is_dry_run ? "dry_run"
+                                                  : "rolled_back";
+        fmt::print("{}\n",
+                   to_line({{"result", result}, {"revision", revision}, {"changed", names}}));
+    } else if (names.empty()) {
         fmt::print("There is nothing to undo after revision {}.\n", options.revision);
+    } else {
+        show("{} these back to revision {}:\n",
+             options.is_dry_run ? "It would take" : fmt::format("Revision {} takes", revision),
+             options.revision);
+        for (const std::string& name : names) show("  {}\n", name);
     }
     return kSuccess;
 }

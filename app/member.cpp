@@ -14,13 +14,18 @@ using admin::Store;
 
 namespace {
 
+void check_names(const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
+        if (name.empty() || printable(name) != name)
+            throw InputError("{} cannot name an endpoint", quote(name));
+    }
+}
+
 admin::NewMembers members_in(const MemberOptions& options) {
     admin::NewMembers members = options.members;
     if (!members.addresses.empty() && members.names.size() > 1)
         throw InputError("--address makes one new endpoint, so give it one name");
-    for (const std::string& name : members.names) {
-        if (printable(name) != name) throw InputError("{} cannot name an endpoint", quote(name));
-    }
+    check_names(members.names);
     if (options.ttl)
         members.expiry = wall_now() + std::chrono::ceil<WallTime::duration>(
                                           std::chrono::duration<double>(*options.ttl));
@@ -30,15 +35,19 @@ admin::NewMembers members_in(const MemberOptions& options) {
 Enforcement enforcement_of(const MemberOptions& options, Store& store,
                            const admin::MemberOutcome& outcome) {
     if (!options.waits) return {};
-    // A change that somebody else has made may not have reached the gateways either.
-    const bool has_revision = has_written(outcome.effect) ||
-                              (outcome.effect == Effect::unchanged && !store.is_directory());
-    return store.await(has_revision ? outcome.revision : 0, options.tenant, options.wait);
+    // Somebody else may have removed an absent member, which the gateways may still have.
+    return store.await(outcome.effect != Effect::absent ? outcome.revision : 0, options.tenant,
+                       options.wait);
 }
 
 int report_members(const MemberOptions& options, const Store& store,
                    const admin::MemberOutcome& outcome, const Enforcement& enforcement) {
     print_warnings(store.warnings());
+    for (const std::string& name : options.members.names) {
+        if (outcome.effect == Effect::removed && !options.if_present &&
+            std::ranges::count(outcome.names, name) == 0)
+            print_warnings({fmt::format("tenant {} did not have {}", options.tenant, quote(name))});
+    }
     const bool is_confirmed = enforcement.state == Enforcement::State::confirmed;
     if (options.json) {
         Json result = result_of(options.tenant, outcome.effect, outcome.revision);
@@ -48,14 +57,14 @@ int report_members(const MemberOptions& options, const Store& store,
     } else if (const std::string names = policy::list_briefly(options.members.names);
                outcome.effect == Effect::absent) {
         show("{}\n", names.empty()
-                         ? fmt::format("Tenant {} is not there.", options.tenant)
+                         ? fmt::format("Tenant {} has no members.", options.tenant)
                          : fmt::format("Tenant {} does not have {}.", options.tenant, names));
     } else {
         const char* verb = outcome.effect == Effect::added     ? "now has"
                            : outcome.effect == Effect::removed ? "no longer has"
                                                                : "already has";
         show("Tenant {} {} {}. The revision is {}{}.\n", options.tenant, verb,
-             names.empty() ? "any members" : names, outcome.revision,
+             policy::list_briefly(outcome.names), outcome.revision,
              options.waits && is_confirmed ? ", and every gateway enforces it" : "");
     }
     if (!is_confirmed)
@@ -73,7 +82,7 @@ int add_members(const MemberOptions& options) {
         const auto outcome = admin::add_members(*store, options.tenant, members);
         const Enforcement enforcement = enforcement_of(options, *store, outcome);
         if (enforcement.state == Enforcement::State::refused) {
-            admin::undo_addition(*store, options.tenant, members, outcome);
+            admin::undo_addition(*store, options.tenant, outcome);
             throw admin::Refused("{}", enforcement.reason);
         }
         return report_members(options, *store, outcome, enforcement);
@@ -81,6 +90,7 @@ int add_members(const MemberOptions& options) {
 }
 
 int remove_members(const MemberOptions& options) {
+    check_names(options.members.names);
     const auto store = Store::open(options.policy, options.etcd, true);
     return with_refusal_as_json(options.tenant, options.json, [&] {
         const auto outcome = admin::remove_members(*store, options.tenant, options.members.names);

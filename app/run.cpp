@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/periodic.hpp"
 #include "base/text.hpp"
+#include "conntrack/handover.hpp"
 #include "mgmt/audit_log.hpp"
 #include "mgmt/commands.hpp"
 #include "mgmt/health.hpp"
@@ -76,9 +77,10 @@ std::optional<persist::Store> open_store(const RunOptions& options) {
     return std::nullopt;
 }
 
-/// Either may be null. The tables are restored first, since a member announces how new they are.
+/// Each pointer may be null. The tables are restored first, since a member announces how new they
+/// are.
 void restore_and_join(mgmt::Appliance& appliance, persist::Store* store,
-                      const ha::Credentials* credentials) {
+                      const ha::Credentials* credentials, const policy::Policy* former_policy) {
     runtime::Gateway& gateway = appliance.gateway;
     bool has_saved_state = false;
     if (store != nullptr) {
@@ -91,6 +93,10 @@ void restore_and_join(mgmt::Appliance& appliance, persist::Store* store,
             appliance.saver.emplace(gateway.control(), *store, ports.map(), ports.files());
         if (gateway.forwarding() == forward::Mode::route)
             appliance.saved_twins.emplace(folder, gateway.ports(), saver);
+        gateway.control().call([&](control::Controller& controller) {
+            if (former_policy != nullptr && is_master(controller.tables().role))
+                revoke_inherited(controller.tables(), *former_policy);
+        });
         has_saved_state |= saver.status().restored > 0;
     }
     if (credentials != nullptr)
@@ -182,7 +188,8 @@ int run(const RunOptions& options) {
         audit_log ? &*audit_log : nullptr,
         &source};
     runtime::Gateway& gateway = appliance.gateway;
-    restore_and_join(appliance, store ? &*store : nullptr, credentials ? &*credentials : nullptr);
+    restore_and_join(appliance, store ? &*store : nullptr, credentials ? &*credentials : nullptr,
+                     source.take_former_policy().get());
     const auto read_status = [&] { return appliance.status(); };
     mgmt::Commands commands(appliance, event_log, source);
     const mgmt::Telemetry telemetry(read_status);

@@ -68,16 +68,15 @@ Json members_in(const policy::Part& part) {
     for (policy::EndpointId id = 0; id < part.endpoint_count(); ++id) {
         const policy::Endpoint own =
             part.borrows(id) ? policy::Endpoint() : part.model.endpoints[id];
-        const auto expiry = part.expiries.find(part.name_of(id));
-        members.push_back(
-            {{"name", part.name_of(id)},
-             {"lent", part.borrows(id)},
-             {"addresses", texts_of(own.addresses)},
-             {"ports", own.ports},
-             {"vlans", own.vlans},
-             {"macs", texts_of(own.macs)},
-             {"joins", Json::array()},
-             {"expires", expiry != part.expiries.end() ? Json(to_text(expiry->second)) : Json()}});
+        const auto expiry = part.expiry_of(id);
+        members.push_back({{"name", part.name_of(id)},
+                           {"lent", part.borrows(id)},
+                           {"addresses", texts_of(own.addresses)},
+                           {"ports", own.ports},
+                           {"vlans", own.vlans},
+                           {"macs", texts_of(own.macs)},
+                           {"joins", Json::array()},
+                           {"expires", expiry ? Json(to_text(*expiry)) : Json()}});
     }
     for (const policy::Part::Join& join : part.joins) {
         for (const policy::EndpointId id : join.limited)

@@ -122,6 +122,9 @@ void CommandLine::add_history_commands() {
     CLI::App& undoing = add("rollback", "Undo the changes after a revision",
                             [this] { return roll_back(history_); });
     add_stored_policy(undoing, history_);
+    undoing.add_flag("--keep-members", history_.keeps_members,
+                     "Leave the parts that member has changed since");
+    undoing.add_flag("--dry-run", history_.is_dry_run, "Only say what would change");
     undoing.add_option("revision", history_.revision, "The revision to go back to")
         ->required()
         ->check(between(0, 1e18));

@@ -56,7 +56,7 @@ public:
         listing_.reset();
         lock_.reset();
     }
-    Enforcement await(Revision wanted, const std::string& part, const Wait& wait) override;
+    Enforcement await(Revision revision, const std::string& part, const Wait& wait) override;
 
     Text load(Folder folder, const std::string& name) override {
         return policy::read_if_present(path_of(folder) / name);
@@ -77,7 +77,7 @@ private:
     /// Returns false if a removal has to do without.
     bool record(const Change& change, Revision next);
     void trim(Revision newest) const;
-    void ask_for_reload() const;
+    void ask_for_reload();
 
     fs::path directory_;
     bool to_write_;
@@ -85,16 +85,19 @@ private:
     std::optional<policy::DirectoryListing> listing_;
     std::string base_;
     WallTime mark_;
-    bool has_unrecorded_change_ = false;
+    /// The number of this command's last request for a reload, or why it has none.
+    std::int64_t request_ = 0;
+    std::string request_error_;
 };
 
 void DirectoryStore::save(Folder folder, const std::string& name, const Text& text) try {
     // Whoever may change the policy may also add to its history.
     for (const fs::path& path : {path_of(folder).parent_path(), path_of(folder)}) {
-        if (create_directory(path)) permissions(path, status(directory_).permissions());
+        if (create_directory(path)) copy_access(directory_, path);
     }
     if (text)
-        return replace_file(path_of(folder) / name, path_of(folder).parent_path() / "draft", *text);
+        return replace_file(path_of(folder) / name, path_of(folder).parent_path() / "draft", *text,
+                            listing().base_file());
     fs::remove(path_of(folder) / name);
 } catch (const std::system_error& error) {
     throw InputError("{}: cannot write: {}", path_of(folder).string(), error.code().message());
@@ -115,7 +118,7 @@ std::optional<Revision> DirectoryStore::commit(const Change& change) {
     // The record comes first, so that a rollback can undo whatever a crash leaves.
     const Revision next = revision() + 1;
     const bool is_recorded = record(change, next);
-    has_unrecorded_change_ |= !is_recorded;
+
     bool has_written = false;
     try {
         for (const bool is_kept : {false, true}) {
@@ -145,11 +148,23 @@ void DirectoryStore::trim(Revision newest) const {
         fs::remove(texts.begin()->second, ignored);
 }
 
-void DirectoryStore::ask_for_reload() const {
-    // Another user may own the file, so it is made anew.
-    std::error_code ignored;
-    fs::remove(directory_ / policy::kReloadFile, ignored);
-    const std::ofstream file(directory_ / policy::kReloadFile);
+void DirectoryStore::ask_for_reload() try {
+    const fs::path& base = listing().base_file();
+    // The file may have been lost, so the number must also be above any that a gateway has.
+    request_ = policy::last_reload_request(directory_) + 1;
+    for (const auto& [gateway, held] : fleet::survey_directory(directory_, 0, "").gateways)
+        request_ = std::max(request_, held + 1);
+    // Gateways look for its creation, which works even if the disk has no room for the number.
+    const fs::path path = directory_ / policy::kReloadFile;
+    fs::remove(path);
+    if (!(std::ofstream(path) << request_ << '\n' << std::flush))
+        throw std::system_error(errno, std::generic_category());
+    copy_access(base, path);
+} catch (const std::system_error& error) {
+    request_error_ =
+        fmt::format("cannot write {}: {}; reload each gateway",
+                    (directory_ / policy::kReloadFile).string(), error.code().message());
+    warn(request_error_);
 }
 
 std::map<Revision, std::string> DirectoryStore::records() {
@@ -163,25 +178,22 @@ std::map<Revision, std::string> DirectoryStore::records() {
     return all;
 }
 
-Enforcement DirectoryStore::await(Revision wanted, const std::string& part, const Wait& wait) {
+Enforcement DirectoryStore::await(Revision /*revision*/, const std::string& part,
+                                  const Wait& wait) {
     using State = Enforcement::State;
-    if (has_unrecorded_change_)
-        return {State::unconfirmed, "the change has no revision to wait for; reload each gateway"};
-    if (wanted == 0) {
-        // The part may have been changed by hand, or by a command that asks for no reload.
-        listing();
-        wanted = revision();
-        ask_for_reload();
-    }
+    // The part may have been changed by hand, or by a command that asks for no reload.
+    if (request_ == 0) ask_for_reload();
+    if (!request_error_.empty()) return {State::unconfirmed, request_error_};
     release();
     for (const Time end = steady_now() + from_seconds(wait.timeout);;
          std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
-        const fleet::DirectorySurvey survey = fleet::survey_directory(directory_, wanted, part);
+        const fleet::DirectorySurvey survey = fleet::survey_directory(directory_, request_, part);
         const std::size_t done = std::ranges::count_if(
-            survey.gateways, [&](const auto& each) { return each.second >= wanted; });
+            survey.gateways, [&](const auto& each) { return each.second >= request_; });
         const std::size_t all = std::max(survey.gateways.size(), wait.expected);
         if (done == all && survey.is_part_refused)
-            return {State::refused, "a gateway refuses the part; its log and its status say why"};
+            return {State::refused,
+                    "a gateway refuses the part, or cannot read it; its log says why"};
         if (done == all) return {};
         if (survey.is_policy_refused)
             return {State::unconfirmed, "a gateway refuses the whole policy; its log says why"};

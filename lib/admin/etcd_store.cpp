@@ -290,7 +290,9 @@ bool EtcdStore::begin_indexing() {
         if (lease_ == 0 || !etcd_.keep_alive(lease_)) lease_ = etcd_.grant(kLongest);
         is_own = etcd_.put(key, "", 0, lease_).is_written;
     });
-    while (!is_own && get(key, Etcd::Wanted::revision).revision != 0)
+    // A key that was copied from elsewhere has no lease, and would stay for ever.
+    for (const Time end = steady_now() + kLongest;
+         !is_own && get(key, Etcd::Wanted::revision).revision != 0; is_own = steady_now() >= end)
         std::this_thread::sleep_for(std::chrono::milliseconds(200));
     return is_own;
 }

@@ -55,15 +55,21 @@ Text earlier_text(Store& store, const std::string& name, Revision revision, cons
         quote(name), revision);
 }
 
-/// The texts at that revision of whatever has changed since.
-std::map<std::string, Text> texts_at(Store& store, Revision revision) {
+/// The first record of something after a revision.
+struct FirstChange {
+    Revision revision;
+    Json before;
+    bool has_members = false;  // this or a later change was by `member`
+};
+
+std::map<std::string, FirstChange> changes_after(Store& store, Revision revision) {
     const auto records = store.records();
     if (records.empty()) throw InputError("no change of this policy is recorded");
     if (revision < records.begin()->first - 1 || revision > records.rbegin()->first) {
         throw InputError("revision {} is not in the history, which reaches from {} to {}", revision,
                          records.begin()->first, records.rbegin()->first);
     }
-    std::map<std::string, Text> texts;
+    std::map<std::string, FirstChange> changes;
     for (auto each = records.upper_bound(revision); each != records.end(); ++each) {
         const Json record = parse_record(each->second);
         if (!record.contains("before"))
@@ -71,31 +77,48 @@ std::map<std::string, Text> texts_at(Store& store, Revision revision) {
                 "the record of revision {} cannot be read, so the history reaches back only that "
                 "far",
                 each->first);
-        for (const auto& [name, entry] : record["before"].items()) {
-            if (!texts.contains(name)) texts[name] = earlier_text(store, name, each->first, entry);
-        }
+        for (const auto& [name, entry] : record["before"].items())
+            changes.try_emplace(name, FirstChange{each->first, entry}).first->second.has_members |=
+                record.contains("by_member");
     }
-    return texts;
+    return changes;
 }
 
-Change undoing(Store& store, Revision revision) {
+/// Empty if it is a part's text. A text that no gateway could read was never in force.
+std::string fault_in(const std::string& name, const Text& text) try {
+    policy::parse_part(name, text.value_or(""), name);
+    return "";
+} catch (const InputError& error) {
+    return error.what();
+}
+
+Change undoing(Store& store, const RollbackRequest& request, Rollback& rollback) {
     Change change{.asks_for_reload = true};
-    std::vector<std::string> names;
-    for (auto& [name, text] : texts_at(store, revision)) {
+    for (const auto& [name, first] : changes_after(store, request.revision)) {
+        if (request.keeps_members && first.has_members) continue;
+        const bool was_unreadable = first.before.contains("error");
+        Text text =
+            was_unreadable ? Text() : earlier_text(store, name, first.revision, first.before);
+        const policy::PartInput* now = store.part(name);
         if (name == kBaseName) {
-            if (!text) throw InputError("there was no policy at revision {}", revision);
+            if (!text) throw InputError("there was no policy at revision {}", request.revision);
             if (text == store.base_text()) continue;
             change.base = std::move(text);
-            names.emplace_back("the base");
+        } else if (const std::string fault =
+                       was_unreadable ? "it could not be read" : fault_in(name, text);
+                   !fault.empty()) {
+            rollback.warnings.push_back(fmt::format(
+                "part {} stays as it is, since it was bad then: {}", quote(name), fault));
             continue;
+        } else if (now == nullptr ? !text : now->error.empty() && text == now->text) {
+            continue;
+        } else {
+            change.parts[name] = std::move(text);
         }
-        const policy::PartInput* now = store.part(name);
-        if (now == nullptr ? !text : now->error.empty() && text == now->text) continue;
-        if (text) policy::check_part_name(name);
-        change.parts[name] = std::move(text);
-        names.push_back(name);
+        rollback.names.push_back(name);
     }
-    change.summary = fmt::format("rollback to {}: {}", revision, policy::list_briefly(names));
+    change.summary =
+        fmt::format("rollback to {}: {}", request.revision, policy::list_briefly(rollback.names));
     return change;
 }
 
@@ -110,6 +133,7 @@ Record::Record(const Change& change, const Store& store,
     Json record{{"time", to_text(wall_now())}, {"user", user_name()}, {"host", system.nodename}};
     if (etcd_user) record["etcd_user"] = *etcd_user;
     record["summary"] = change.summary;
+    if (change.is_by_member) record["by_member"] = true;
     Json& before = record["before"] = Json::object();
     const auto keep = [&](const std::string& old) -> Json {
         if (old.size() <= kLongestTextInRecord) return absl::Base64Escape(old);
@@ -120,6 +144,8 @@ Record::Record(const Change& change, const Store& store,
     if (change.base)
         before[kBaseName] = store.base_text() ? keep(store.base_text().value_or("")) : Json();
     for (const auto& [part, ignored] : change.parts) {
+        // Another tool may have stored a part of that name, which no gateway takes.
+        if (part == kBaseName) continue;
         const policy::PartInput* old = store.part(part);
         before[part] = old == nullptr       ? Json()
                        : old->error.empty() ? keep(old->text)
@@ -140,21 +166,24 @@ std::vector<Json> read_history(Store& store) {
     return rows;
 }
 
-std::optional<Revision> roll_back(Store& store, Revision revision) {
-    std::optional<Revision> outcome;
+Rollback roll_back(Store& store, const RollbackRequest& request) {
+    Rollback rollback;
     Store::retry([&] {
         store.read_all(true);
-        const Change change = undoing(store, revision);
-        if (!change.base && change.parts.empty()) return true;
+        rollback = {.revision = store.revision()};
+        const Change change = undoing(store, request, rollback);
+        if (rollback.names.empty()) return true;
         const policy::Base base =
-            change.base
-                ? fleet::unpack(*change.base, fmt::format("the base at revision {}", revision))
-                : store.base();
+            change.base ? fleet::unpack(*change.base,
+                                        fmt::format("the base at revision {}", request.revision))
+                        : store.base();
         judge(store, parts_in_force(store), base, change.parts).compose(base);
-        outcome = store.commit(change);
-        return outcome.has_value();
+        if (request.is_dry_run) return true;
+        const auto revision = store.commit(change);
+        rollback.revision = revision.value_or(0);
+        return revision.has_value();
     });
-    return outcome;
+    return rollback;
 }
 
 }  // namespace rocegate::admin

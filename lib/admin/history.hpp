@@ -24,8 +24,19 @@ struct Record {
 /// The newest first, each with `revision`, `time`, `user` and `summary`.
 std::vector<Json> read_history(Store& store);
 
-/// Undoes the recorded changes after a revision, as one new change. Returns its revision, or
-/// nothing if they leave nothing to undo. Throws InputError.
-std::optional<Revision> roll_back(Store& store, Revision revision);
+struct RollbackRequest {
+    Revision revision = 0;
+    bool keeps_members = false;  // leaves the parts that `member` has changed since
+    bool is_dry_run = false;
+};
+
+struct Rollback {
+    std::vector<std::string> names;  // of the parts that it changes, and "base"
+    Revision revision = 0;           // the policy's afterwards
+    std::vector<std::string> warnings;
+};
+
+/// Undoes the recorded changes after a revision, as one new change. Throws InputError.
+Rollback roll_back(Store& store, const RollbackRequest& request);
 
 }  // namespace rocegate::admin

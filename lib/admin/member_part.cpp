@@ -12,16 +12,6 @@ using policy::list_in;
 
 namespace {
 
-bool has_form_for_members(const policy::Part& part) {
-    const auto& partitions = part.model.partitions;
-    const auto is_full = [](const policy::Member& each) {
-        return each.membership == policy::kFull;
-    };
-    return partitions.size() == 1 && partitions[0].name == part.name &&
-           partitions[0].members.size() == part.endpoint_count() &&
-           std::ranges::all_of(partitions[0].members, is_full);
-}
-
 template <typename Value>
 void set_list(toml::table& table, std::string_view key, const std::vector<Value>& values) {
     for (const Value& value : values) list_in(table, key).push_back(value);
@@ -72,19 +62,28 @@ MemberPart::MemberPart(std::string tenant, const policy::PartInput* stored,
     } catch (const InputError& error) {
         throw refuse(error.what());
     }
-    if (!has_form_for_members(part))
+    if (!part.is_of_members())
         throw refuse(
             fmt::format("{}: member edits only a part that has one partition, named {}, with every "
                         "endpoint as a full member",
                         place, quote(tenant_)));
     for (policy::EndpointId id = 0; id < part.endpoint_count(); ++id)
         members_.insert(part.name_of(id));
-    has_pkey_ = !lacks_pkeys(part);
+    has_pkey_ = !part.model.partitions.empty() && !lacks_pkeys(part);
     document_ = policy::parse_toml(stored->text, place);
 }
 
 toml::table& MemberPart::partition() {
     return table_named(list_in(document_, "partition"), "name", tenant_);
+}
+
+const toml::table* MemberPart::own_endpoint(const std::string& name) const {
+    const toml::array* all = document_["endpoint"].as_array();
+    if (all == nullptr) return nullptr;
+    const auto found = std::find_if(all->begin(), all->end(), [&](const toml::node& each) {
+        return (*each.as_table())["name"] == name;
+    });
+    return found != all->end() ? found->as_table() : nullptr;
 }
 
 void MemberPart::set_pkey(std::uint16_t number) {
@@ -98,14 +97,16 @@ void MemberPart::add(const NewMembers& added, const policy::Base& base) {
             added.addresses.empty() ? network_of_lent(base, added.names.front()) : added.network;
         if (network) partition().insert("network", *network);
     }
-    // What only an operator can give an endpoint, such as a rate, stays.
-    toml::table endpoint;
-    if (const toml::array* own = document_["endpoint"].as_array();
-        own != nullptr && !added.addresses.empty()) {
-        for (const toml::node& each : *own) {
-            if ((*each.as_table())["name"] == added.names.front()) endpoint = *each.as_table();
-        }
+    for (const std::string& name : added.names) {
+        if (added.addresses.empty() && own_endpoint(name) != nullptr)
+            throw Refused(
+                "{} is an endpoint of tenant {}; to renew it, give its --address and bindings "
+                "again",
+                quote(name), quote(tenant_));
     }
+    // What only an operator can give an endpoint, such as a rate, stays.
+    const toml::table* old = own_endpoint(added.names.front());
+    toml::table endpoint = old != nullptr ? *old : toml::table();
     remove(added.names);
     if (!added.addresses.empty()) {
         for (const char* key : {"addresses", "port", "vlan", "mac", "network"}) endpoint.erase(key);
@@ -129,9 +130,7 @@ void MemberPart::add(const NewMembers& added, const policy::Base& base) {
     }
     for (const std::string& name : added.names) {
         members_.insert(name);
-        if (added.expiry)
-            document_.emplace<toml::table>("expires").first->second.as_table()->insert(
-                name, policy::to_toml(*added.expiry));
+        policy::set_expiry(document_, name, added.expiry);
     }
 }
 
@@ -141,7 +140,7 @@ void MemberPart::remove(const std::vector<std::string>& names) {
 }
 
 Text MemberPart::text() {
-    if (members_.empty()) return std::nullopt;
+    if (members_.empty() && !policy::has_own_settings(document_)) return std::nullopt;
     if (auto* pkey = partition()["pkey"].as_integer())
         pkey->flags(toml::value_flags::format_as_hexadecimal);
     return policy::to_text(document_);

@@ -22,11 +22,12 @@ public:
     void add(const NewMembers& added, const policy::Base& base);
     void remove(const std::vector<std::string>& names);
 
-    /// Empty once the last member has gone.
+    /// Empty once the last member has gone, unless the part has settings of its own.
     Text text();
 
 private:
     toml::table& partition();
+    const toml::table* own_endpoint(const std::string& name) const;
 
     std::string tenant_;
     toml::table document_;

@@ -127,7 +127,7 @@ std::optional<Change> Addition::plan() {
         policy::PKeyPool pool = parts_.pkey_pool(base_);
         index_.avoid_pkeys(pool);
         const policy::Part* old = parts_.in_force(tenant_);
-        const std::uint16_t number = old != nullptr && !old->has_ended()
+        const std::uint16_t number = old != nullptr && !old->model.partitions.empty()
                                          ? old->model.partitions.at(0).number
                                          : pool.choose(tenant_, tenant_);
         // The index also has the keys of parts that have gone.
@@ -144,7 +144,7 @@ std::optional<Change> Addition::plan() {
     update_parts();
     if (remove_expired(store_, parts_)) return std::nullopt;
     judge(store_, parts_, base_, {{tenant_, text}});
-    outcome_ = {.before = text_of(store_.part(tenant_)), .after = text};
+    outcome_ = {.names = added_.names, .before = text_of(store_.part(tenant_)), .after = text};
     outcome_.effect = outcome_.before == text ? Effect::unchanged : Effect::added;
     return Change{
         .summary = fmt::format("member add {}: {}", tenant_, policy::list_briefly(added_.names)),
@@ -152,7 +152,29 @@ std::optional<Change> Addition::plan() {
             has_only_single_addresses(part) ? Change::Guard::claims : Change::Guard::everything,
         .parts = {{tenant_, text}},
         .claims = new_claims_of(part),
-        .asks_for_reload = true};
+        .asks_for_reload = true,
+        .is_by_member = true};
+}
+
+/// Returns false if others have changed the part since. If they have taken what a member had
+/// before, that member is removed.
+bool restore(Store& store, const std::string& tenant, const MemberOutcome& outcome) try {
+    bool is_restored = false;
+    Store::retry([&] {
+        store.read_all(true);
+        if (text_of(store.part(tenant)) != outcome.after) return true;
+        const Change change{
+            .summary = fmt::format("member add {} undone, since a gateway refused it", tenant),
+            .parts = {{tenant, outcome.before}},
+            .asks_for_reload = true,
+            .is_by_member = true};
+        judge(store, parts_in_force(store), store.base(), change.parts);
+        return is_restored = store.commit(change).has_value();
+    });
+    return is_restored;
+} catch (const Refused&) {
+    remove_members(store, tenant, outcome.names);
+    return true;
 }
 
 Change removal(const std::string& tenant, Text text, std::string summary) {
@@ -160,7 +182,8 @@ Change removal(const std::string& tenant, Text text, std::string summary) {
             .guard = Change::Guard::own_parts,
             .parts = {{tenant, std::move(text)}},
             .asks_for_reload = true,
-            .is_removal = true};
+            .is_removal = true,
+            .is_by_member = true};
 }
 
 }  // namespace
@@ -183,7 +206,7 @@ MemberOutcome remove_members(Store& store, const std::string& tenant,
                              [&](const std::string& each) {
                                  return names.empty() || std::ranges::count(names, each) > 0;
                              });
-        if (present.empty() && (!names.empty() || store.part(tenant) == nullptr)) {
+        if (present.empty()) {
             outcome = {Effect::absent, store.revision()};
             return true;
         }
@@ -191,22 +214,22 @@ MemberOutcome remove_members(Store& store, const std::string& tenant,
         const auto revision = store.commit(
             removal(tenant, edited.text(),
                     fmt::format("member remove {}: {}", tenant, policy::list_briefly(present))));
-        outcome = {Effect::removed, revision.value_or(0)};
+        outcome = {Effect::removed, revision.value_or(0), present};
         return revision.has_value();
     });
     return outcome;
 }
 
-void undo_addition(Store& store, const std::string& tenant, const NewMembers& added,
-                   const MemberOutcome& outcome) {
+void undo_addition(Store& store, const std::string& tenant, const MemberOutcome& outcome) {
     if (outcome.effect != Effect::added) return;
-    store.read_part(tenant);
-    const std::string summary =
-        fmt::format("member add {} undone, since a gateway refused it", tenant);
-    if (text_of(store.part(tenant)) == outcome.after &&
-        store.commit(removal(tenant, outcome.before, summary)))
-        return;
-    remove_members(store, tenant, added.names);
+    const policy::PartInput before{outcome.before.value_or("")};
+    const MemberPart earlier(tenant, &before, tenant);
+    std::vector<std::string> fresh;
+    std::ranges::copy_if(outcome.names, std::back_inserter(fresh), [&](const std::string& name) {
+        return !earlier.members().contains(name);
+    });
+    if (fresh.size() < outcome.names.size() && restore(store, tenant, outcome)) return;
+    if (!fresh.empty()) remove_members(store, tenant, fresh);
 }
 
 }  // namespace rocegate::admin

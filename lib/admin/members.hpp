@@ -10,6 +10,7 @@ namespace rocegate::admin {
 struct MemberOutcome {
     Effect effect{};
     Revision revision = 0;
+    std::vector<std::string> names;  // those that it is about
     Text before;
     Text after;
 };
@@ -21,8 +22,7 @@ MemberOutcome remove_members(Store& store, const std::string& tenant,
                              const std::vector<std::string>& names);
 
 /// Takes back an addition that a gateway has refused. While that text stayed, the gateway would
-/// miss the part's later removals too.
-void undo_addition(Store& store, const std::string& tenant, const NewMembers& added,
-                   const MemberOutcome& outcome);
+/// take no later addition to the part either.
+void undo_addition(Store& store, const std::string& tenant, const MemberOutcome& outcome);
 
 }  // namespace rocegate::admin

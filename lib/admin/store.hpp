@@ -30,6 +30,7 @@ struct Change {
     bool asks_for_reload = false;     // of a directory's gateways
     /// It is stored even if there is no room to record it.
     bool is_removal = false;
+    bool is_by_member = false;  // or by an expiry
 };
 
 /// Each call throws InputError. A directory is locked from the first read until release().

@@ -48,7 +48,7 @@ PartSet parts_in_force(Store& store) {
 }
 
 bool remove_expired(Store& store, const PartSet& parts) {
-    Change change{.guard = Change::Guard::own_parts, .is_removal = true};
+    Change change{.guard = Change::Guard::own_parts, .is_removal = true, .is_by_member = true};
     std::vector<std::string> names;
     std::size_t room = policy::kMaxPartBytes / 2;
     for (const PartSet::Entry& entry : parts.entries()) {
@@ -60,7 +60,9 @@ bool remove_expired(Store& store, const PartSet& parts) {
         room -= std::min(room, form.text.size());
         toml::table document = policy::parse_toml(form.text, form.name);
         policy::erase_endpoints(document, form.part->expired);
-        change.parts[form.name] = form.part->has_ended() ? Text() : policy::to_text(document);
+        change.parts[form.name] = form.part->has_ended() && !policy::has_own_settings(document)
+                                      ? Text()
+                                      : policy::to_text(document);
         names.push_back(form.name);
     }
     if (names.empty()) return false;
@@ -87,6 +89,10 @@ std::vector<std::string> warnings_about(const PartSet& parts, const policy::Base
     std::stable_partition(
         warnings.begin(), warnings.end(),
         [place = parts.place_of(name) + ':'](const auto& each) { return each.starts_with(place); });
+    if (const policy::Part* part = parts.in_force(name); part != nullptr && !part->expired.empty())
+        warnings.insert(warnings.begin(),
+                        fmt::format("{}: these have expired already: {}", part->place,
+                                    policy::list_briefly(part->expired)));
     std::ranges::move(describe(parts.refusals()), std::back_inserter(warnings));
     return policy::abridged(std::move(warnings));
 }

@@ -9,6 +9,7 @@ if parts == 'all'
         'directory.cpp',
         'eviction.cpp',
         'guards.cpp',
+        'handover.cpp',
         'handshake.cpp',
         'idle_index.cpp',
         'merge.cpp',

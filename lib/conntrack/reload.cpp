@@ -1,5 +1,6 @@
 #include "conntrack/reload.hpp"
 
+#include "conntrack/handover.hpp"
 #include "conntrack/replica.hpp"
 #include "conntrack/snapshot.hpp"
 #include "conntrack/teardown.hpp"
@@ -20,37 +21,6 @@ bool allows(const datapath::Ruleset& rules, const cm::Connection& connection, Ki
                              wire::kDefaultPKey) &&
            (!has_service || offers_service(*rules.policy().partition(connection.partition),
                                            wire::port_of_service(connection.service)));
-}
-
-/// Whether it has its place in the partition from a part, and not from the base.
-bool is_member_by_part(const policy::Policy& policy, policy::EndpointId id, std::uint16_t number) {
-    if (policy.endpoint(id).part != policy::kInBase) return true;
-    const auto& members = policy.partition(number)->members;
-    const auto member = std::ranges::lower_bound(members, id, {}, &policy::Member::endpoint);
-    return member != members.end() && member->endpoint == id && member->is_joined;
-}
-
-/// A gateway may see an address leave one tenant and join the next in a single reload. The next
-/// must not inherit its connections to a shared server. `after` must allow the flow.
-bool changes_tenant(const policy::Policy& before, const policy::Policy& after, const flow::Key& key,
-                    std::uint16_t partition) {
-    if (before.model().parts.empty() || after.model().parts.empty()) return false;
-    struct End {
-        policy::EndpointId id;
-        std::string_view was;
-        std::string_view is;
-    };
-    const auto end_at = [&](const wire::IpAddress& address) {
-        const policy::EndpointId id = after.endpoint_at(address, key.network);
-        return End{id, before.tenant_of(before.endpoint_at(address, key.network)),
-                   after.tenant_of(id)};
-    };
-    const std::array ends{end_at(key.source), end_at(key.destination)};
-    if (ends[0].was == ends[1].was && ends[0].is == ends[1].is) return false;
-    return std::ranges::any_of(ends, [&](const End& end) {
-        return !end.was.empty() && !end.is.empty() && end.was != end.is &&
-               is_member_by_part(after, end.id, partition);
-    });
 }
 
 /// Empty if the rules forbid the entry.

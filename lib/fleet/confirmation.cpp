@@ -1,6 +1,6 @@
 #include "fleet/confirmation.hpp"
 
-#include <set>
+#include <map>
 #include <thread>
 
 #include "base/text.hpp"
@@ -21,25 +21,48 @@ std::string cause_of_refusal(const Report& gateway, const std::string& part) {
     return fmt::format("gateway {} refuses the part; its status says why", quote(gateway.name));
 }
 
-/// `lagging` has the gateways that were seen without the revision. One that then leaves the list
-/// may only be cut off from etcd, so it is still waited for.
-std::optional<Enforcement> conclude(const Survey& survey, const std::string& part,
-                                    std::size_t expected, std::set<std::string>& lagging) {
-    for (const Report& each : survey.gateways) lagging.erase(each.name);
-    for (const Report& each : survey.gateways) {
-        if (survey.refuses_policy(each))
-            return {{State::unconfirmed,
-                     fmt::format("gateway {} refuses the whole policy; rocegate fleet says why",
-                                 quote(each.name))}};
-        if (!survey.has_wanted(each)) {
-            lagging.insert(each.name);
-        } else if (each.refused_parts.contains(part)) {
-            return {{State::refused, cause_of_refusal(each, part)}};
+/// The gateways that have been seen during a wait. One that leaves the list without the revision
+/// may only be cut off from etcd, so it is still waited for. Several may have one name.
+class SeenGateways {
+public:
+    std::optional<Enforcement> conclude(const Survey& survey, const std::string& part,
+                                        std::size_t expected) {
+        std::map<std::string, Count> now;
+        for (const Report& each : survey.gateways) {
+            if (survey.refuses_policy(each))
+                return {{State::unconfirmed,
+                         fmt::format("gateway {} refuses the whole policy; rocegate fleet says why",
+                                     quote(each.name))}};
+            ++now[each.name].seen;
+            if (!survey.has_wanted(each)) continue;
+            if (each.refused_parts.contains(part))
+                return {{State::refused, cause_of_refusal(each, part)}};
+            ++now[each.name].done;
         }
+        for (const auto& [name, count] : now) {
+            Count& most = most_[name];
+            most = {std::max(most.seen, count.seen),
+                    count.done < count.seen ? count.done : std::max(most.done, count.done)};
+        }
+        if (lagging().empty() && survey.gateways.size() >= expected) return Enforcement{};
+        return std::nullopt;
     }
-    if (lagging.empty() && survey.gateways.size() >= expected) return Enforcement{};
-    return std::nullopt;
-}
+    std::vector<std::string> lagging() const {
+        std::vector<std::string> names;
+        for (const auto& [name, most] : most_) {
+            if (most.done < most.seen) names.push_back(name);
+        }
+        return names;
+    }
+
+private:
+    struct Count {
+        std::size_t seen = 0;
+        std::size_t done = 0;
+    };
+
+    std::map<std::string, Count> most_;  // by name
+};
 
 }  // namespace
 
@@ -48,7 +71,7 @@ Enforcement await_gateways(Etcd& etcd, const std::string& key, Revision revision
     using namespace std::chrono_literals;
     const Time start = steady_now();
     Survey survey{.wanted = revision};
-    std::set<std::string> lagging;
+    SeenGateways seen;
     // Only a removal that found no room can have come through a full etcd, and that has no
     // revision.
     if (revision == 0) retry_while_unavailable([&] { survey.is_etcd_full = etcd.is_full(); });
@@ -56,19 +79,18 @@ Enforcement await_gateways(Etcd& etcd, const std::string& key, Revision revision
         return {State::unconfirmed, fmt::format("gateways cannot report; {}", kCureForFullEtcd)};
     for (;;) {
         retry_while_unavailable([&] { survey.update(etcd, key); });
-        if (const auto outcome = conclude(survey, part, wait.expected, lagging)) return *outcome;
+        if (const auto outcome = seen.conclude(survey, part, wait.expected)) return *outcome;
         const Duration waited = steady_now() - start;
         if (waited >= from_seconds(wait.timeout)) break;
         // When many commands wait, their questions would slow the gateways' answers.
         std::this_thread::sleep_for(std::clamp<Duration>(waited / 4, 10ms, 500ms));
     }
-    if (lagging.empty())
+    if (seen.lagging().empty())
         return {State::unconfirmed,
                 fmt::format("after {} s, only {} of {} gateways are there", wait.timeout,
                             survey.gateways.size(), wait.expected)};
-    return {State::unconfirmed,
-            fmt::format("after {} s, these gateways do not have it: {}", wait.timeout,
-                        policy::list_briefly({lagging.begin(), lagging.end()}))};
+    return {State::unconfirmed, fmt::format("after {} s, these gateways do not have it: {}",
+                                            wait.timeout, policy::list_briefly(seen.lagging()))};
 } catch (const EtcdError& error) {
     return {State::unconfirmed, error.what()};
 }

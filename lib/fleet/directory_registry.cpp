@@ -13,10 +13,10 @@ namespace rocegate::fleet {
 
 namespace {
 
-// What a lock says depends on where its one byte is. Below kRefusedRevisions, the position is a
-// revision and then a gateway's number. Positions are even, since the kernel joins adjacent locks.
+// What a lock says depends on where its one byte is. Below kRefusedRequests, the position is a
+// request and then a gateway's number. Positions are even, since the kernel joins adjacent locks.
 constexpr int kGatewayBits = 24;
-constexpr off_t kRefusedRevisions = off_t{1} << 61;
+constexpr off_t kRefusedRequests = off_t{1} << 61;
 constexpr off_t kRefusedParts = off_t{1} << 62;
 
 Descriptor open_directory(const std::filesystem::path& directory) {
@@ -53,9 +53,9 @@ std::optional<off_t> find_lock(const Descriptor& directory, off_t begin, off_t e
 DirectoryReport::DirectoryReport(const std::filesystem::path& directory)
     : directory_(open_directory(directory)) {}
 
-void DirectoryReport::set_revision(std::int64_t revision) const {
+void DirectoryReport::set_request(std::int64_t request) const {
     static const off_t own_number = std::random_device()() % (1U << kGatewayBits) & ~1U;
-    lock_byte(directory_, (revision + 1) << kGatewayBits | own_number);
+    lock_byte(directory_, (request + 1) << kGatewayBits | own_number);
 }
 
 void DirectoryReport::set_refused_parts(std::span<const policy::Refusal> refusals) const {
@@ -67,15 +67,15 @@ void DirectoryReport::set_refused_parts(std::span<const policy::Refusal> refusal
     for (const policy::Refusal& each : newest) lock_byte(directory_, position_of_part(each.part));
 }
 
-void DirectoryReport::set_refused_revision(std::int64_t revision) const {
-    lock_byte(directory_, kRefusedRevisions + 2 * revision);
+void DirectoryReport::set_refused_request(std::int64_t request) const {
+    lock_byte(directory_, kRefusedRequests + 2 * request);
 }
 
-DirectorySurvey survey_directory(const std::filesystem::path& directory, std::int64_t revision,
+DirectorySurvey survey_directory(const std::filesystem::path& directory, std::int64_t request,
                                  const std::string& part) {
     const Descriptor folder = open_directory(directory);
     DirectorySurvey survey;
-    std::vector<std::pair<off_t, off_t>> ranges{{0, kRefusedRevisions}};
+    std::vector<std::pair<off_t, off_t>> ranges{{0, kRefusedRequests}};
     while (!ranges.empty()) {
         const auto [begin, end] = ranges.back();
         ranges.pop_back();
@@ -92,7 +92,7 @@ DirectorySurvey survey_directory(const std::filesystem::path& directory, std::in
         ranges.insert(ranges.end(), {{*found + 1, end}, {begin, *found}});
     }
     survey.is_policy_refused =
-        find_lock(folder, kRefusedRevisions + 2 * revision, kRefusedParts).has_value();
+        find_lock(folder, kRefusedRequests + 2 * request, kRefusedParts).has_value();
     survey.is_part_refused =
         find_lock(folder, position_of_part(part), position_of_part(part) + 1).has_value();
     return survey;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Gateways tell commands which revision of a directory they have by read locks on it. That needs no
-// right to write there, and a lock ends with its process.
+// Gateways tell commands the last request for a reload that they have served by read locks on the
+// directory. That needs no right to write there, and a lock ends with its process.
 
 #include <filesystem>
 #include <map>
@@ -17,24 +17,24 @@ class DirectoryReport {
 public:
     explicit DirectoryReport(const std::filesystem::path& directory);
 
-    /// Each of these may be called once. A gateway that has yet to read the policy has revision -1.
-    void set_revision(std::int64_t revision) const;
+    /// Each of these may be called once. A gateway that has yet to read the policy has request -1.
+    void set_request(std::int64_t request) const;
     void set_refused_parts(std::span<const policy::Refusal> refusals) const;
-    void set_refused_revision(std::int64_t revision) const;
+    void set_refused_request(std::int64_t request) const;
 
 private:
     Descriptor directory_;
 };
 
 struct DirectorySurvey {
-    /// Each gateway's revision, by a number that it has chosen.
+    /// Each gateway's request, by a number that it has chosen.
     std::map<std::uint32_t, std::int64_t> gateways;
     bool is_policy_refused = false;
     bool is_part_refused = false;
 };
 
 /// Throws std::system_error.
-DirectorySurvey survey_directory(const std::filesystem::path& directory, std::int64_t revision,
+DirectorySurvey survey_directory(const std::filesystem::path& directory, std::int64_t request,
                                  const std::string& part);
 
 }  // namespace rocegate::fleet

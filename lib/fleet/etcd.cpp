@@ -217,7 +217,10 @@ Json Etcd::ask(const char* method, const std::string& request, Reply& reply) {
         if (absl::StrContains(complaint, "database space exceeded"))
             throw EtcdFull("etcd at {}: {}; {}", member, complaint, kCureForFullEtcd);
         if (absl::StrContains(complaint, "permission denied"))
-            throw EtcdDenied("etcd at {}: {}", member, complaint);
+            throw EtcdDenied(
+                "etcd at {}: {}; the roles of user {} lack a right on the key {} or under it",
+                member, complaint, quote(location_.credentials.user.value_or("")),
+                quote(location_.key));
         // A compaction can overtake a read of several keys at one revision.
         if (may_recover || absl::StrContains(complaint, "has been compacted"))
             throw EtcdUnavailable("etcd at {}: {}", member, complaint);
@@ -286,7 +289,7 @@ Etcd::Outcome Etcd::commit(const Transaction& transaction) {
         require({{"key", absl::Base64Escape(key)}}, "LESS", revision + 1);
     for (const auto& [folder, revision] : transaction.folders_not_written_after)
         require(range_of(folder), "LESS", revision + 1);
-    const bool is_nested = transaction.writes.size() > Transaction::kMostInOne;
+    const bool is_nested = transaction.writes.size() > 2 * Transaction::kMostInOne;
     std::size_t count = 0;
     for (const auto& [key, value] : transaction.writes) {
         Json& list =

@@ -21,6 +21,10 @@ namespace {
 
 constexpr std::chrono::seconds kReadPatience(5);
 
+struct ReadTimedOut : InputError {
+    using InputError::InputError;
+};
+
 /// A read cannot be cancelled, so it runs on a thread that owns all of its data and can be
 /// abandoned.
 template <typename Text>
@@ -34,8 +38,8 @@ Text read_in_time(Text (*read)(const std::filesystem::path&), const std::filesys
         if (steady_now() < end && !stop.stop_requested()) continue;
         reader.detach();
         if (stop.stop_requested()) throw InputError("the gateway is stopping");
-        throw InputError("{}: it could not be read in {} s; is its disk hung?", file.string(),
-                         kReadPatience.count());
+        throw ReadTimedOut("{}: it could not be read in {} s; is its disk hung?", file.string(),
+                           kReadPatience.count());
     }
     reader.join();
     return text.get();
@@ -71,20 +75,20 @@ PolicyFile::PolicyFile(std::filesystem::path file,
 
 void PolicyFile::load_first(const Apply& apply) {
     restore_parts();
-    if (is_directory_) {
-        // Before the first read, so that a command cannot miss this gateway, nor it the command.
-        changes_.emplace(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify_init1");
-        report_.emplace(file_).set_revision(revision_);
-        watch_directory();
-    }
+    // Before the first read, so that a command cannot miss this gateway, nor it the command.
+    if (is_directory_) report(-1);
     take(policy::read_policy_files(file_), policy::read_if_present, apply, false);
 }
 
-void PolicyFile::load(const Apply& apply, bool is_forced) {
+void PolicyFile::load(const Apply& apply, bool is_forced) try {
+    has_timed_out_ = false;
     const auto read_conf = [this](const std::filesystem::path& conf) {
         return read_in_time(policy::read_if_present, conf, stop_);
     };
     take(read_in_time(policy::read_policy_files, file_, stop_), read_conf, apply, is_forced);
+} catch (const ReadTimedOut&) {
+    has_timed_out_ = true;
+    throw;
 }
 
 void PolicyFile::take(const policy::PolicyFiles& files, const policy::ReadConf& read_conf,
@@ -93,41 +97,47 @@ void PolicyFile::take(const policy::PolicyFiles& files, const policy::ReadConf& 
         put_in_force(policy::parse_base(files.base, files.base_file, read_conf), files.parts, apply,
                      is_forced);
     } catch (const InputError&) {
-        if (is_directory_) failure_.emplace(file_).set_refused_revision(files.revision);
+        if (is_directory_) failure_.emplace(file_).set_refused_request(files.reload_request);
         throw;
     }
     revision_ = files.revision;
     save_parts();
-    if (is_directory_) report();
+    if (is_directory_) report(files.reload_request);
 }
 
 /// The directory is opened afresh, since its name may have been given to another.
-void PolicyFile::report() try {
+void PolicyFile::report(std::int64_t request) try {
     fleet::DirectoryReport next(file_);
     next.set_refused_parts(refused_parts());
-    next.set_revision(revision_);
+    next.set_request(request);
     report_ = std::move(next);
     failure_.reset();
     watch_directory();
 } catch (const std::system_error& error) {
-    spdlog::warn("{}: member --wait cannot see this gateway: {}", file_.string(), error.what());
+    spdlog::warn("{}: this gateway may miss the changes of member until it is reloaded: {}",
+                 file_.string(), error.what());
 }
 
-void PolicyFile::watch_directory() const {
-    if (changes_ && inotify_add_watch(changes_->get(), file_.c_str(), IN_CREATE) < 0)
+void PolicyFile::watch_directory() {
+    if (!changes_) changes_.emplace(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify_init1");
+    if (inotify_add_watch(changes_->get(), file_.c_str(), IN_CREATE) < 0)
         throw std::system_error(errno, std::generic_category(), "inotify_add_watch");
 }
 
 std::jthread PolicyFile::watch(std::function<void()> reload) const {
     if (!changes_) return {};
     return std::jthread(
-        [changes = changes_->get(), reload = std::move(reload)](const std::stop_token& stop) {
+        [this, changes = changes_->get(), reload = std::move(reload)](const std::stop_token& stop) {
             pthread_setname_np(pthread_self(), "policy-watch");
             const Descriptor stopped(eventfd(0, EFD_CLOEXEC), "eventfd");
             const std::stop_callback wake(stop, [&] { eventfd_write(stopped.get(), 1); });
             std::array<pollfd, 2> watched{{{changes, POLLIN, 0}, {stopped.get(), POLLIN, 0}}};
             while (!stop.stop_requested()) {
-                if (is_asked_to_reload(changes)) reload();
+                // A read that has waited too long for the directory's lock must not lose the
+                // request.
+                for (bool is_due = is_asked_to_reload(changes); is_due && !stop.stop_requested();
+                     is_due = has_timed_out_)
+                    reload();
                 poll(watched.data(), watched.size(), -1);
             }
         });

@@ -22,7 +22,7 @@ public:
     void load_first(const Apply& apply) override;
     void load(const Apply& apply, bool is_forced) override;
     std::string save_error() const override { return cache_writer_ ? cache_writer_->error() : ""; }
-    std::int64_t revision() const override { return std::max<std::int64_t>(revision_, 0); }
+    std::int64_t revision() const override { return revision_; }
 
     /// A thread that calls `reload` whenever a command asks the directory's gateways for that.
     /// There is none for a file.
@@ -32,15 +32,16 @@ private:
     void take(const policy::PolicyFiles& files, const policy::ReadConf& read_conf,
               const Apply& apply, bool is_forced);
     /// Tells the commands that wait for this gateway what is in force.
-    void report();
-    void watch_directory() const;
+    void report(std::int64_t request);
+    void watch_directory();
     void restore_parts();
     void save_parts();
 
     std::filesystem::path file_;
     std::stop_token stop_;
     bool is_directory_ = false;
-    std::atomic<std::int64_t> revision_{-1};
+    std::atomic<std::int64_t> revision_ = 0;
+    std::atomic<bool> has_timed_out_ = false;
     std::optional<Descriptor> changes_;  // from inotify
     std::optional<fleet::DirectoryReport> report_;
     std::optional<fleet::DirectoryReport> failure_;

@@ -78,6 +78,8 @@ private:
                 require(false, endpoint.place, "the GUID", guid.to_string());
         }
         if (endpoint.ports.empty() && !endpoint.uses_any_port && !grant_.ports.empty()) {
+            if (lists(grant_.ports, "*"))
+                refuse(endpoint.place, "endpoint {} must be bound by port", quote(endpoint.name));
             refuse(endpoint.place, "endpoint {} must be bound by port, to some of {:?}",
                    quote(endpoint.name), fmt::join(grant_.ports, ", "));
         }

@@ -21,6 +21,17 @@ bool erase_from_list(toml::table& table, std::string_view key, Predicate is_unwa
     return true;
 }
 
+toml::date_time to_toml(WallTime time) {
+    using namespace std::chrono;
+    const sys_days midnight = floor<days>(time);
+    const year_month_day date(midnight);
+    const hh_mm_ss clock(time - midnight);
+    return {{int{date.year()}, unsigned{date.month()}, unsigned{date.day()}},
+            {clock.hours().count(), clock.minutes().count(), clock.seconds().count(),
+             nanoseconds(clock.subseconds()).count()},
+            toml::time_offset(0, 0)};
+}
+
 }  // namespace
 
 void erase_endpoints(toml::table& part, std::span<const std::string> names) {
@@ -40,25 +51,30 @@ void erase_endpoints(toml::table& part, std::span<const std::string> names) {
                 erase_from_list(*partition.as_table(), key, is_named);
         }
     }
-    if (toml::table* times = part["expires"].as_table()) {
-        for (const std::string& name : names) times->erase(name);
-        if (times->empty()) part.erase("expires");
-    }
+    for (const std::string& name : names) set_expiry(part, name, std::nullopt);
+}
+
+void set_expiry(toml::table& part, const std::string& name, std::optional<WallTime> time) {
+    toml::table& times = *part.emplace<toml::table>("expires").first->second.as_table();
+    times.erase(name);
+    if (time) times.insert(name, to_toml(*time));
+    if (times.empty()) part.erase("expires");
+}
+
+bool has_own_settings(const toml::table& part) {
+    if (part.contains("rate") || part.contains("network")) return true;
+    const toml::array* partitions = part["partition"].as_array();
+    if (partitions == nullptr || partitions->empty()) return false;
+    const toml::table& first = *partitions->front().as_table();
+    const auto is_setting = [](const auto& entry) {
+        return entry.first != "name" && entry.first != "pkey" && entry.first != "network" &&
+               entry.first != "full";
+    };
+    return partitions->size() > 1 || std::any_of(first.begin(), first.end(), is_setting);
 }
 
 toml::array& list_in(toml::table& table, std::string_view key) {
     return *table.emplace<toml::array>(key).first->second.as_array();
-}
-
-toml::date_time to_toml(WallTime time) {
-    using namespace std::chrono;
-    const sys_days midnight = floor<days>(time);
-    const year_month_day date(midnight);
-    const hh_mm_ss clock(time - midnight);
-    return {{int{date.year()}, unsigned{date.month()}, unsigned{date.day()}},
-            {clock.hours().count(), clock.minutes().count(), clock.seconds().count(),
-             nanoseconds(clock.subseconds()).count()},
-            toml::time_offset(0, 0)};
 }
 
 std::string to_text(const toml::table& part) {

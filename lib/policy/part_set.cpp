@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "policy/compose.hpp"
+#include "policy/part_edit.hpp"
 #include "policy/settle.hpp"
 
 namespace rocegate::policy {
@@ -46,7 +47,8 @@ void PartSet::restore(const PartTexts& texts) {
     entries_.clear();
     for (const auto& [name, text] : texts) {
         const FormPointer form = read({name, text}, WallTime::min());
-        entries_.push_back({form, form});
+        // Two of them can conflict only over a member that has expired, which then loses.
+        entries_.push_back({form, form, -next_expiry_of(form).time_since_epoch().count()});
     }
 }
 
@@ -107,8 +109,45 @@ std::vector<PartSet::FormPointer> PartSet::with_pkeys(const Base& base,
     return forms;
 }
 
+/// One refused member must not keep the others from leaving, or from being renewed.
+bool PartSet::follow_members(Entry& entry, WallTime now) const {
+    const Part* wanted = part_of(entry.stored);
+    const Part* held = part_of(entry.in_force);
+    if (entry.stored == entry.in_force || wanted == nullptr || held == nullptr ||
+        !wanted->is_of_members() || !held->is_of_members() || is_blank(entry.stored->text))
+        return false;
+    std::map<std::string_view, std::optional<WallTime>> staying;
+    for (EndpointId id = 0; id < wanted->endpoint_count(); ++id)
+        staying[wanted->name_of(id)] = wanted->expiry_of(id);
+    const std::string whole = entry.in_force->text + entry.in_force->assigned;
+    toml::table document = parse_toml(whole, held->place);
+    std::vector<std::string> leaving;
+    bool is_renewed = false;
+    for (EndpointId id = 0; id < held->endpoint_count(); ++id) {
+        const auto stays = staying.find(held->name_of(id));
+        if (stays == staying.end()) {
+            leaving.push_back(held->name_of(id));
+        } else if (stays->second != held->expiry_of(id)) {
+            set_expiry(document, held->name_of(id), stays->second);
+            is_renewed = true;
+        }
+    }
+    if (leaving.empty() && !is_renewed) return false;
+    erase_endpoints(document, leaving);
+    entry.in_force = read({held->name, to_text(document)}, now);
+    return true;
+}
+
 PartSet PartSet::settled(const Base& base, std::vector<Entry> entries,
                          const Conditions& conditions) const {
+    PartSet next = settled_once(base, std::move(entries), conditions);
+    bool has_changed = false;
+    for (Entry& entry : next.entries_) has_changed |= follow_members(entry, conditions.now);
+    return has_changed ? settled_once(base, std::move(next.entries_), conditions) : std::move(next);
+}
+
+PartSet PartSet::settled_once(const Base& base, std::vector<Entry> entries,
+                              const Conditions& conditions) const {
     PartSet next(prefix_, suffix_);
     if (entries.empty()) return next;
     for (Entry& entry : entries) drop_expired(entry, conditions.now);

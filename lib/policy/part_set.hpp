@@ -75,10 +75,14 @@ public:
 
 private:
     FormPointer read(Form form, WallTime now) const;
+    /// Returns whether it has changed the form in force.
+    bool follow_members(Entry& entry, WallTime now) const;
     void drop_expired(Entry& entry, WallTime now) const;
     /// The stored forms, with a P_Key for each partition that can have one.
     std::vector<FormPointer> with_pkeys(const Base& base, const std::vector<Entry>& entries,
                                         WallTime now) const;
+    PartSet settled_once(const Base& base, std::vector<Entry> entries,
+                         const Conditions& conditions) const;
     PartSet settled(const Base& base, std::vector<Entry> entries,
                     const Conditions& conditions) const;
 

@@ -82,6 +82,15 @@ Part read_part(const std::string& name, const toml::table& document, const std::
 
 }  // namespace
 
+bool Part::is_of_members() const {
+    if (model.partitions.empty()) return endpoint_count() == 0;
+    const std::vector<Member>& members = model.partitions[0].members;
+    return model.partitions.size() == 1 && model.partitions[0].name == name &&
+           members.size() == endpoint_count() &&
+           std::ranges::all_of(members,
+                               [](const Member& each) { return each.membership == kFull; });
+}
+
 void check_part_name(std::string_view name) {
     const auto is_plain = [](char c) {
         return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';

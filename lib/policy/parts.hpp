@@ -46,10 +46,17 @@ struct Part {
     std::vector<std::string> expired;  // the members that are left out
 
     std::size_t endpoint_count() const { return model.endpoints.size() + imports.endpoints.size(); }
+    /// Whether `member` may edit it: it has one partition, named after it, with every endpoint as a
+    /// full member, or it has neither yet.
+    bool is_of_members() const;
     bool has_ended() const { return !expired.empty() && endpoint_count() == 0; }
     bool borrows(EndpointId id) const { return id >= model.endpoints.size(); }
     const Reference& borrowed(EndpointId id) const {
         return imports.endpoints[id - model.endpoints.size()];
+    }
+    std::optional<WallTime> expiry_of(EndpointId id) const {
+        const auto found = expiries.find(name_of(id));
+        return found != expiries.end() ? std::optional(found->second) : std::nullopt;
     }
     const std::string& name_of(EndpointId id) const {
         return borrows(id) ? borrowed(id).name : model.endpoints[id].name;

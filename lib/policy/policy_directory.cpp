@@ -108,8 +108,11 @@ std::vector<std::string> DirectoryListing::changed_since(WallTime time) const {
 
 void DirectoryListing::write(const std::string& name, const std::optional<std::string>& text) try {
     Paths& paths = parts_[name];
-    if (text && paths.empty()) paths.push_back(directory_ / (name + kSuffix));
-    if (text) replace_file(paths.front(), directory_ / ".draft", *text);
+    const bool is_new = paths.empty();
+    if (text && is_new) paths.push_back(directory_ / (name + kSuffix));
+    if (text)
+        replace_file(paths.front(), directory_ / ".draft", *text,
+                     is_new ? base_file() : paths.front());
     const std::size_t kept = text ? 1 : 0;
     const bool removes = paths.size() > kept;
     for (; paths.size() > kept; paths.pop_back()) fs::remove(paths.back());
@@ -118,6 +121,13 @@ void DirectoryListing::write(const std::string& name, const std::optional<std::s
 } catch (const std::system_error& error) {
     throw InputError("{}: cannot change part {}: {}", directory_.string(), quote(name),
                      error.code().message());
+}
+
+std::int64_t last_reload_request(const fs::path& directory) {
+    std::uint32_t number = 0;
+    if (std::error_code absent; is_regular_file(directory / kReloadFile, absent))
+        std::ifstream(directory / kReloadFile) >> number;
+    return number;
 }
 
 std::int64_t revision_of(const fs::path& directory) {
@@ -135,7 +145,7 @@ std::int64_t revision_of(const fs::path& directory) {
 PolicyFiles read_directory(const fs::path& directory) {
     const DirectoryListing listing(directory);
     return {listing.base_file(), read_text_file(listing.base_file()), listing.read_all(),
-            revision_of(directory)};
+            revision_of(directory), last_reload_request(directory)};
 }
 
 PolicyFiles read_policy_files(const fs::path& path) {

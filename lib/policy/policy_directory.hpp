@@ -13,12 +13,17 @@ struct PolicyFiles {
     std::string base;
     PartInputs parts;
     std::int64_t revision = 0;
+    std::int64_t reload_request = 0;
 };
 
 /// Commands keep the history in this folder of a directory.
 inline constexpr const char* kChangesFolder = ".changes";
-/// Gateways reload whenever a command has written this file of a directory.
+/// Gateways reload whenever a command has written this file of a directory. It holds the number of
+/// that request.
 inline constexpr const char* kReloadFile = ".reload";
+
+/// 0 if there has been none.
+std::int64_t last_reload_request(const std::filesystem::path& directory);
 
 /// The number of the last change that a command has recorded.
 std::int64_t revision_of(const std::filesystem::path& directory);

@@ -32,6 +32,7 @@ std::vector<Refusal> Source::refused_parts() const {
 void Source::restore(const PartTexts& parts, std::function<bool()> has_content) {
     const std::lock_guard lock(mutex_);
     parts_.restore(parts);
+    is_restored_ = !parts.empty();
     has_content_ = std::move(has_content);
 }
 
@@ -42,7 +43,10 @@ void Source::put_in_force(Base base, const PartInputs& parts, const Apply& apply
                          *base.blank_file);
     }
     PartSet next = parts_.after(base, parts, {needs_, is_forced, now()});
+    // Members may have expired while the gateway was down, so they are taken as they were.
+    if (is_restored_) former_policy_ = parts_.later(base, {.now = WallTime::min()}).compose(base);
     adopt(std::move(base), std::move(next), apply);
+    is_restored_ = false;
     has_content_ = [was_blank] { return !was_blank; };
 }
 

@@ -28,6 +28,9 @@ public:
     /// Passes on the policy in force without the members that have expired. It reads nothing, so it
     /// works while etcd or the disk is away.
     void expire(const Apply& apply);
+    /// Once after the first load: the policy with the parts that the last run had in force. It is
+    /// null if there were none.
+    std::shared_ptr<const Policy> take_former_policy() { return std::move(former_policy_); }
     /// What the last load() or expire() changed.
     const std::string& summary() const { return summary_; }
 
@@ -60,6 +63,8 @@ private:
     std::size_t base_hash_ = 0;
     std::atomic<WallTime> next_expiry_{WallTime::max()};
     std::string summary_;
+    bool is_restored_ = false;  // and nothing has been put in force since
+    std::shared_ptr<const Policy> former_policy_;
 };
 
 }  // namespace rocegate::policy

@@ -104,8 +104,10 @@ std::uint16_t read_pkey(const TomlValue& value) {
 std::optional<double> read_rate(const TomlValue& table) {
     const auto rate = table.find("rate");
     if (!rate) return std::nullopt;
-    return rate->is_text() ? rate->parsed(parse_bit_rate, R"(a rate from "100kbit" to "10Tbit")")
-                           : rate->number(kLeastRate, kMostRate);
+    return rate->is_text()
+               ? rate->parsed(parse_bit_rate,
+                              R"(a rate from "100kbit" to "10Tbit", in kbit, Mbit, Gbit or Tbit)")
+               : rate->number(kLeastRate, kMostRate);
 }
 
 wire::Prefix read_prefix(const TomlValue& value) {

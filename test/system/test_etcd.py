@@ -265,10 +265,13 @@ def test_a_lost_write_does_not_undo_a_revocation(small_etcd, base):
     etcd = small_etcd
     with losing_a_write(etcd, True, lambda: remove(etcd.url, 4)) as url:
         result = add(url, 4)
-    assert result.returncode == 2 and "another writer" in result.stderr
+    assert answer_of(result)["result"] == "added"
+    history = json_lines(rocegate("history", etcd.url, "--json", "--count", 2).stdout)
+    assert [row["summary"] for row in history] == ["tenant remove t4", "tenant add t4"]
+    assert history[1]["revision"] == answer_of(result)["revision"]
     assert stored(etcd.url) == ["t1", "t2", "t3"]
     stricter = b'other = "drop"\n' + base.read_bytes()
     with losing_a_write(etcd, True, lambda: etcd.put(stricter)) as url:
         result = rocegate("push", base, url)
-    assert result.returncode == 2 and "another writer" in result.stderr
+    assert result.returncode == 0
     assert stricter in etcd.ctl("get", "policy")

@@ -50,8 +50,22 @@ def test_each_change_is_recorded_and_can_be_undone(stored):
     assert [rows[n]["revision"] for n in (0, 1, 4)] == [undone, bad, good]
     assert rows[0]["user"] == os.environ.get("SUDO_USER", pwd.getpwuid(os.getuid()).pw_name)
     assert 0 <= (datetime.now(timezone.utc) - datetime.fromisoformat(rows[0]["time"])).seconds < 99
+    assert stored.run("rollback", bad, "--dry-run")[0]["changed"] == ["job", "next", "red"]
+    assert stored.run("history")[0]["revision"] == undone
     stored.run("rollback", bad)
     assert stored.members() == {"job": ["gpu-1"], "next": ["gpu-2"]}
+
+
+def test_a_rollback_can_leave_members_and_leaves_bad_parts(stored):
+    start = stored.add("ended", "gpu-1")["revision"]
+    stored.write_by_hand({"junk": "junk", **({"base": 'other = "forward"'} if stored.etcd else {})})
+    stored.run("tenant", "remove", "junk")
+    stored.run("tenant", "remove", "base", status=None)
+    stored.run("tenant", "add", "mistake", "-", input="endpoint = []")
+    stored.remove("ended")
+    stored.add("running", "gpu-1")
+    assert stored.run("rollback", start, "--keep-members")[0]["changed"] == ["mistake"]
+    assert stored.members() == {"running": ["gpu-1"]}
 
 
 def test_a_rollback_that_cannot_be_right_changes_nothing(stored):
@@ -99,7 +113,7 @@ def test_a_removal_needs_no_record(tmp_path):
     with stored_in("directory", tmp_path) as stored:
         stored.add("job", "gpu-1")
         (stored.folder / ".changes/draft").symlink_to("/dev/full")
-        assert "No space" in rocegate("member", "add", stored.where, "job", "gpu-2").stderr
+        assert "No space left" in rocegate("member", "add", stored.where, "job", "gpu-2").stderr
         result = rocegate("member", "remove", stored.where, "job")
         assert result.returncode == 0 and "not in the history" in result.stderr
         assert stored.members() == {}

@@ -1,5 +1,8 @@
 """`member`, on a directory and on a real etcd."""
 
+import fcntl
+import os
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +12,7 @@ import pytest
 from frames import DREQ, cm_kind, roce
 from member_support import BASE, IDLE, STORAGE, partitions_of, stored_in
 from process import Gateway, wait_until
-from support import connect, json_lines
+from support import ask, connect, json_lines, rocegate, rows_of
 
 
 @pytest.fixture(params=["directory", "etcd"])
@@ -133,6 +136,110 @@ def test_a_member_expires_with_nobody_there_to_remove_it(stored, namespace, wire
         assert [each["tenant"] for each in events if each["event"] == "revoked"] == ["job"]
     stored.add("next", "gpu-1")
     assert stored.members() == {"next": ["gpu-1"]}
+
+
+def test_a_part_with_settings_of_its_own_outlasts_its_members(stored):
+    stored.run("tenant", "add", "paid", "-", input='rate = "10Mbit"')
+    stored.add("paid", "gpu-1")
+    stored.remove("paid")
+    stored.add("paid", "gpu-2", "--ttl", 0.001)
+    stored.add("other", "gpu-2")
+    stored.add("paid", "gpu-3")
+    assert stored.members() == {"other": ["gpu-2"], "paid": ["gpu-3"]}
+    assert 'rate = "10Mbit"' in stored.show("paid")["text"]
+    assert "cannot name" in rocegate("member", "remove", stored.where, "paid", "",
+                                     "--if-present").stderr
+
+
+@pytest.mark.plain_build
+def test_changes_of_any_size_fit_into_etcds_transactions(tmp_path):
+    with stored_in("etcd", tmp_path) as stored:
+        stored.write_by_hand({f"t{n}": f"""partition = [{{name = "t{n}", full = ["gpu-{n}"]}}]
+                              expires = {{gpu-{n} = 2020-01-01T00:00:00Z}}""" for n in range(1, 71)})
+        for size in range(58, 66):
+            stored.add("job", *(f"gpu-{n + 1}" for n in range(size)))
+            stored.remove("job")
+        assert stored.members() == {}
+
+
+def test_a_refused_member_holds_up_no_other(stored):
+    def lent():
+        return [ask(gateway, "explain", node, "storage").returncode == 0
+                for node in ("gpu-1", "gpu-2", "gpu-3")]
+
+    with Gateway("--policy", stored.where, *IDLE) as gateway:
+        stored.add("job", "gpu-1", "gpu-2", "gpu-3", "--join", "nvme", "--wait")
+        stored.add("job", "pod", "--address", "10.0.0.9", "--port", "absent")
+        stored.remove("job", "gpu-1")
+        stored.add("job", "gpu-2", "--join", "nvme", "--ttl", 0.2)
+        stored.add("job", "gpu-3", "--join", "nvme", "--ttl", 999, "--wait", status=2)
+        wait_until(lambda: lent() == [False, False, True], "the removal and the expiry", 5)
+        assert "gpu-3" in stored.members()["job"]
+
+
+def test_a_directorys_gateway_misses_no_request(tmp_path):
+    with (stored_in("directory", tmp_path) as stored,
+          Gateway("--policy", stored.where, *IDLE) as gateway):
+        for name in "abc":
+            stored.add(name, f"gpu-{ord(name) - 96}", "--wait")
+        gateway.child.send_signal(signal.SIGSTOP)
+        (stored.folder / "a.toml").unlink()
+        stored.remove("a", "--if-present", "--wait", "--timeout", 0.1, status=1)
+        shutil.rmtree(stored.folder / ".changes")
+        (stored.folder / ".reload").unlink()
+        stored.remove("b", "--wait", "--timeout", 0.1, status=1)
+        lock = os.open(stored.folder, os.O_RDONLY)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        gateway.child.send_signal(signal.SIGCONT)
+        gateway.wait_for("could not be read in 5 s")
+        os.close(lock)
+        wait_until(lambda: partitions_of(gateway) == {"c"}, "the reload", 5)
+
+        (stored.folder / "base.toml").write_text("junk")
+        assert "whole policy" in stored.remove("c", "--wait", status=1)["error"]
+        (stored.folder / "base.toml").write_text(BASE)
+        stored.remove("c", "--wait", "--if-present")
+
+
+def test_a_gateway_that_is_cut_off_is_missed_beside_one_of_its_name(tmp_path):
+    with (stored_in("etcd", tmp_path) as stored, Gateway("--policy", stored.where, *IDLE),
+          Gateway("--policy", stored.where, *IDLE) as frozen, ThreadPoolExecutor() as pool):
+        stored.add("job", "gpu-1", "--wait", "--expect", 2)
+        frozen.child.send_signal(signal.SIGSTOP)
+        removal = pool.submit(stored.remove, "job", "--wait", "--timeout", 2, status=1)
+        wait_until(lambda: stored.members() == {}, "the removal")
+        time.sleep(0.3)
+        for key in stored.etcd.ctl("get", "--prefix", "policy/gateways/", "--keys-only").split():
+            if b'"part_keys":2' in stored.etcd.ctl("get", key.decode()):
+                stored.etcd.ctl("del", key.decode())  # as the end of its lease would
+        assert len(stored.run("fleet")[0]["gateways"]) == 1
+        assert removal.result()["result"] == "unconfirmed"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="giving a file away needs root")
+def test_new_files_are_for_whoever_could_use_the_directory(tmp_path):
+    with stored_in("directory", tmp_path) as stored:
+        for path, mode in [(stored.folder, 0o775), (stored.folder / "base.toml", 0o664)]:
+            os.chown(path, 1234, 5678)
+            path.chmod(mode)
+        for node in "gpu-1", "gpu-2":
+            stored.run("member", "add", "job", node, umask=0o77)
+        assert {(each.stat().st_uid, each.stat().st_gid, each.stat().st_mode & 0o777)
+                for each in stored.folder.rglob("*")} == {(1234, 5678, 0o775), (1234, 5678, 0o664)}
+
+
+def test_the_next_job_inherits_no_qp_across_a_restart(stored, tmp_path):
+    options = ["--policy", stored.where, "--state", tmp_path / "state", *IDLE]
+    for tenant, node in [("first", 1), ("other", 3)]:
+        stored.add(tenant, f"gpu-{node}", "--join", "nvme")
+    with Gateway(*options) as gateway:
+        for node in 1, 3:
+            assert ask(gateway, "add-qp", f"192.0.2.10{node}", STORAGE, node + 1).returncode == 0
+        gateway.stop()
+    stored.remove("first")
+    stored.add("second", "gpu-1", "--join", "nvme")
+    with Gateway(*options) as gateway:
+        assert [row["source_endpoint"] for row in rows_of(gateway, "qps")] == ["gpu-3"]
 
 
 def test_a_partition_without_a_pkey_gets_one_and_keeps_it(tmp_path):
