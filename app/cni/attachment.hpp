@@ -1,10 +1,19 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "base/json.hpp"
 
 namespace rocegate::cni {
+
+/// How far an ADD has come, which decides what a DEL must wait for.
+enum class Stage : std::uint8_t {
+    planned,    // the policy has no member
+    requested,  // the policy may have the member, but the interface has never been up
+    admitted,   // the gateways have confirmed the member, so the interface may have been up
+    complete,
+};
 
 /// What an ADD has made, or was about to.
 struct Attachment {
@@ -13,7 +22,7 @@ struct Attachment {
     std::string member;
     std::string port;  // also the name of the host's end of the veth pair
     std::string mac;   // of the container's end
-    bool is_complete = false;
+    Stage stage = Stage::planned;
 };
 
 /// Chooses the names and the MAC for the container that the environment describes. Throws Error.

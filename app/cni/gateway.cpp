@@ -86,10 +86,10 @@ void Gateway::check_port() const {
     throw Error(Code::check_failed, "the gateway has no port {}", attachment_.port);
 }
 
-void Gateway::change_member(Words command) const {
+void Gateway::change_member(Words command, unsigned least_gateways) const {
     const std::string name = "member " + command.at(1);
     command.insert(command.end(), {"--wait", fmt::format("--timeout={}", config_.timeout),
-                                   fmt::format("--expect={}", config_.expect)});
+                                   fmt::format("--expect={}", least_gateways)});
     const Outcome outcome = run(std::move(command), config_.etcd_options,
                                 {config_.policy, attachment_.tenant, attachment_.member});
     if (outcome.status == 0) return;
@@ -98,9 +98,8 @@ void Gateway::change_member(Words command) const {
     if (result == "refused")
         throw Error(Code::refused, "{} was refused: {}", name, answer.value("error", ""));
     if (result == "unconfirmed") {
-        throw Error(Code::try_again_later,
-                    "not every gateway that follows the policy confirmed {} within {} s", name,
-                    config_.timeout);
+        throw Error(Code::try_again_later, "{} is not confirmed by the gateways of {}: {}", name,
+                    config_.policy, answer.value("error", ""));
     }
     give_up(name, outcome);
 }
@@ -112,11 +111,15 @@ void Gateway::add_member(const std::vector<wire::Prefix>& addresses) const {
     if (config_.uplink) command.push_back("--port=" + *config_.uplink);
     if (config_.vlan) command.push_back(fmt::format("--vlan={}", *config_.vlan));
     if (config_.network) command.push_back("--network=" + *config_.network);
-    change_member(std::move(command));
+    change_member(std::move(command), config_.expect);
 }
 
 void Gateway::remove_member() const {
-    change_member({"member", "remove", "--if-present"});
+    if (attachment_.stage == Stage::planned) return;
+    // An interface that was never up has no connections which an absent gateway could keep. So only
+    // those that are there must confirm, and a policy that none follows holds nothing up.
+    change_member({"member", "remove", "--if-present"},
+                  attachment_.stage == Stage::requested ? 0 : config_.expect);
 }
 
 void Gateway::check_member(const std::vector<wire::Prefix>& addresses) const {

@@ -29,7 +29,7 @@ private:
 
     Outcome run(Words command, const Words& options, const Words& operands) const;
     Outcome show_tenant() const;
-    void change_member(Words command) const;
+    void change_member(Words command, unsigned least_gateways) const;
 
     const Attachment& attachment_;
     Config config_;

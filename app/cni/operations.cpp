@@ -10,18 +10,44 @@ namespace rocegate::cni {
 
 namespace {
 
-/// Every step may be repeated, and none is taken until those before it have succeeded. The veth
-/// goes first, which cuts the container off even if the gateway is away. The lease goes last, so
-/// that IPAM hands out no address that a gateway still admits.
+void unplug(const Attachment& attachment) {
+    Veth::remove(attachment);
+    Gateway(attachment).remove_port();
+}
+
+/// Every step may be repeated, and none is taken until those before it have succeeded. The lease
+/// goes last, so that IPAM hands out no address that a gateway still admits.
 void detach(const Record& record, const Json& config) {
     if (const auto attachment = record.load()) {
-        Veth::remove(*attachment);
-        const Gateway gateway(*attachment);
-        gateway.remove_port();
-        gateway.remove_member();
+        try {
+            unplug(*attachment);
+            Gateway(*attachment).remove_member();
+        } catch (const Error& error) {
+            // The caller's configuration may name another policy by now.
+            throw Error(error.code(), "cannot undo the ADD to the policy {} that {} records: {}",
+                        attachment->config.value("policy", ""), record.path().string(),
+                        error.what());
+        }
     }
     record.erase();
     Ipam(config).del();
+}
+
+void advance(const Record& record, Attachment& attachment, Stage stage) {
+    attachment.stage = stage;
+    record.store(attachment);
+}
+
+void admit(const Record& record, Attachment& attachment, const Addressing& addressing) {
+    advance(record, attachment, Stage::requested);
+    try {
+        Gateway(attachment).add_member(addressing.addresses);
+    } catch (const Error& error) {
+        // A refusal stores nothing, and its cause may make the policy refuse a removal as well.
+        if (error.code() == Code::refused) advance(record, attachment, Stage::planned);
+        throw;
+    }
+    advance(record, attachment, Stage::admitted);
 }
 
 /// Adds the attachment to the result of any plugins before this one.
@@ -71,7 +97,8 @@ Json add(const Json& config) {
     Veth veth;
     const Record record(network_name(config));
     // An ADD that was killed, or a namespace that went without a DEL, has left this.
-    if (const auto old = record.load(); old && !(old->is_complete && veth.is_name_taken()))
+    if (const auto old = record.load();
+        old && !(old->stage == Stage::complete && veth.is_name_taken()))
         detach(record, config);
     if (veth.is_name_taken())
         throw Error(Code::interface_exists, "the container has an {} already", interface_name());
@@ -84,10 +111,9 @@ Json add(const Json& config) {
         Json result = result_of(attachment, lease);
         veth.create(attachment, read_config(config).mtu);
         gateway.add_port();
-        gateway.add_member(addressing.addresses);
+        admit(record, attachment, addressing);
         veth.bring_up(addressing);
-        attachment.is_complete = true;
-        record.store(attachment);
+        advance(record, attachment, Stage::complete);
         return result;
     } catch (const std::exception&) {
         try {
@@ -109,7 +135,7 @@ void check(const Json& config) {
     Veth veth;
     const Record record(network_name(config));
     const auto attachment = record.load();
-    if (!attachment || !attachment->is_complete)
+    if (!attachment || attachment->stage != Stage::complete)
         throw Error(Code::check_failed, "no ADD has succeeded for {}", interface_name());
     const Addressing addressing = own_addresses_in(config.at("prevResult"));
     veth.check(*attachment, addressing);

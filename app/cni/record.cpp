@@ -1,5 +1,7 @@
 #include "app/cni/record.hpp"
 
+#include <algorithm>
+#include <array>
 #include <thread>
 
 #include "app/cni/error.hpp"
@@ -13,6 +15,7 @@ namespace rocegate::cni {
 namespace {
 
 constexpr const char* kRecords = "/var/lib/cni/rocegate";
+constexpr std::array<std::string_view, 4> kStages{"planned", "requested", "admitted", "complete"};
 
 /// Children inherit it. If the runtime kills an ADD, the DEL that follows therefore waits for the
 /// command which that ADD had started.
@@ -35,6 +38,12 @@ void lock_byte(const Descriptor& file, off_t offset) {
     }
 }
 
+/// Any other text counts as the last stage, whose DEL is the strictest.
+Stage stage_named(const std::string& name) {
+    return static_cast<Stage>(std::find(kStages.begin(), kStages.end() - 1, name) -
+                              kStages.begin());
+}
+
 }  // namespace
 
 Record::Record(const std::string& network) : lock_(open_lock_file()) {
@@ -48,7 +57,7 @@ std::optional<Attachment> Record::load() const try {
     if (!exists(path_)) return std::nullopt;
     const Json json = Json::parse(read_text_file(path_));
     return Attachment{json.at("config"), json.at("tenant"), json.at("member"),
-                      json.at("port"),   json.at("mac"),    json.at("complete")};
+                      json.at("port"),   json.at("mac"),    stage_named(json.value("stage", ""))};
 } catch (const Json::exception& error) {
     throw Error(Code::io_failure, "{} is damaged: {}", path_.string(), error.what());
 }
@@ -61,7 +70,7 @@ void Record::store(const Attachment& attachment) const {
                           {"member", attachment.member},
                           {"port", attachment.port},
                           {"mac", attachment.mac},
-                          {"complete", attachment.is_complete},
+                          {"stage", kStages.at(static_cast<std::size_t>(attachment.stage))},
                           {"config", attachment.config}}) +
                      '\n');
 }

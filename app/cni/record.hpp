@@ -18,6 +18,7 @@ public:
     std::optional<Attachment> load() const;
     void store(const Attachment& attachment) const;
     void erase() const;
+    const std::filesystem::path& path() const { return path_; }
 
 private:
     Descriptor lock_;

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from container_site import NOTHING, POLICY, STORAGE, ContainerSite, Pod, network
+from container_site import CONTROL, NOTHING, POLICY, STORAGE, ContainerSite, Pod, network
 from manual import commands
 from namespace import can_make_namespaces
 from paths import ROOT
@@ -242,6 +242,57 @@ def test_a_lease_is_kept_until_every_gateway_has_confirmed(site, new_pod):
             second.child.send_signal(signal.SIGCONT)  # nsenter stops with its child
             second.child.wait(10)
     assert site.call("DEL", pod) is None
+
+
+@pytest.mark.parametrize("keys, code", [({}, 11), ({"join": ["none"]}, 100)])
+def test_an_add_to_a_policy_that_no_gateway_follows_leaves_nothing(keys, code, site, new_pod):
+    pod = new_pod()
+    site.host.run("install", "-D", "-t", "/run/other", f"{POLICY}/base.toml")
+    error = site.call("ADD", pod, network(policy="/run/other", timeout=1, **keys))
+    assert error["code"] == code and (code == 100 or "/run/other" in error["msg"]), error
+    assert site.traces() == NOTHING and site.ask("tenant", "list", "/run/other") == []
+    site.add(pod)
+
+
+def test_a_part_of_another_form_holds_up_only_its_own_members(site, new_pod):
+    pod, refused = new_pod(), new_pod()
+    site.add(pod)
+    before = site.traces()
+    part = site.host.path(f"{POLICY}/k8s-red.toml")
+    text = part.read_text()
+    name = site.members("k8s-red")[0]["name"]
+    part.write_text(f'{text}\n[[partition]]\nname = "more"\npkey = 0x4001\nfull = ["{name}"]\n')
+    try:
+        assert site.call("ADD", refused)["code"] == 100 and site.traces() == before
+        assert site.call("DEL", pod)["code"] == 100
+        assert (site.veths(), site.leases()) == ([], pod.addresses)
+    finally:
+        part.write_text(text)
+
+
+def test_a_container_that_has_run_keeps_its_lease_until_its_record_is_deleted(site, new_pod):
+    pod = new_pod()
+    site.add(pod, network(timeout=1))
+    record = f"/var/lib/cni/rocegate/{site.traces()['records'][0]}"
+    site.host.run("install", "-D", "-t", "/run/next", f"{POLICY}/base.toml")
+    site.signal_gateway("TERM")
+    site.gateway.child.wait(10)
+    moved = site.host.start("sh", "-c", f"""echo $$ >/run/gateway.pid; exec rocegate run \
+        --policy /run/next --forwarding bridge --port uplink --control {CONTROL} \
+        --state /run/state""")
+    site.gateway = site.enter_context(moved)
+    moved.wait_for("info: ready", seconds=60)
+    try:
+        for command in "DEL", "ADD":
+            error = site.call(command, pod, network(policy="/run/next"))
+            assert error["code"] == 11 and f"{POLICY} that {record}" in error["msg"], error
+            assert site.leases() == pod.addresses
+        site.host.path(record).unlink()
+        assert site.call("DEL", pod) is None and site.traces() == NOTHING
+    finally:
+        site.signal_gateway("TERM")
+        site.gateway.child.wait(10)
+        site.start_gateway()
 
 
 @pytest.mark.parametrize("config, variables, code, words", [
