@@ -10,9 +10,16 @@ namespace rocegate::cni {
 
 namespace {
 
+/// The port goes first, since the gateway takes the loss of a port's interface for a fault. The
+/// veth's own filter guards the host meanwhile. The veth goes even if the gateway is away.
 void unplug(const Attachment& attachment) {
+    try {
+        Gateway(attachment).remove_port();
+    } catch (const std::exception&) {
+        Veth::remove(attachment);
+        throw;
+    }
     Veth::remove(attachment);
-    Gateway(attachment).remove_port();
 }
 
 /// Every step may be repeated, and none is taken until those before it have succeeded. The lease

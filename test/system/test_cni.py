@@ -226,6 +226,31 @@ def test_without_the_gateway_nothing_passes_and_no_address_is_freed(site, new_po
     assert site.call("DEL", pod) is None
 
 
+def test_del_logs_no_error_and_never_opens_the_host(site, new_pod):
+    """The pings also give the gateway time to notice an interface that went too early."""
+    pod = new_pod()
+    port = site.add(pod)["interfaces"][0]["name"]
+    site.host.write("/run/pinging/rocegate", f"""#!/bin/sh
+        PATH=/usr/sbin:/usr/bin:/sbin:/bin
+        [ "$1 $2" = "port remove" ] || exec rocegate "$@"
+        try() {{ nsenter --net=$CNI_NETNS ping -c1 -W$1 10.8.254.1 >/dev/null; echo $?; }}
+        try 0.2 >/run/pings; rocegate "$@" || exit
+        try 0.2 >>/run/pings
+        # The gateway has set the veth down, and quarantines it until it has an address.
+        ip link set {port} up; ip address add 10.8.254.2 peer {pod.addresses[0]} dev {port}
+        try 1.2 >>/run/pings
+        tc qdisc delete dev {port} ingress; nsenter --net=$CNI_NETNS ip neighbour flush all
+        try 5 >>/run/pings""", 0o755)
+    with ExitStack() as undo:
+        site.machine.ip("address add 10.8.254.1/32 dev lo")
+        undo.callback(site.machine.ip, "address delete 10.8.254.1/32 dev lo")
+        site.machine.ip(f"route add {pod.addresses[0]} dev {port}")
+        assert site.call("DEL", pod, PATH="/run/pinging:/usr/bin") is None
+    # The last ping shows that only the filters had stopped the others.
+    assert site.host.path("/run/pings").read_text().split() == ["1", "1", "1", "0"]
+    assert not [line for line in site.gateway.log.splitlines() if port in line and "error" in line]
+
+
 def test_a_lease_is_kept_until_every_gateway_has_confirmed(site, new_pod):
     pod = new_pod()
     with site.host.start("sh", "-c", f"""echo $$ >/run/second.pid; exec rocegate run --no-state \
