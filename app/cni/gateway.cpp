@@ -6,6 +6,7 @@
 
 #include "app/cni/error.hpp"
 #include "app/cni/parameters.hpp"
+#include "base/text.hpp"
 
 namespace rocegate::cni {
 
@@ -74,13 +75,30 @@ void Gateway::remove_port() const {
     if (outcome.status > kNegativeAnswer) give_up("port remove", outcome);
 }
 
-void Gateway::check_port() const {
+std::vector<Json> Gateway::list_ports() const {
     const Outcome outcome =
         run_program({program_, "port", "list", "--json", "--control=" + config_.control});
     if (outcome.status != 0) give_up("port list", outcome);
     std::istringstream lines(outcome.output);
-    for (std::string line; std::getline(lines, line);) {
-        const Json row = Json::parse(line);
+    std::vector<Json> rows;
+    for (std::string line; std::getline(lines, line);) rows.push_back(Json::parse(line));
+    return rows;
+}
+
+/// A port that waits for its device counts, so that containers can start while the link is away.
+void Gateway::require_uplink() const {
+    if (!config_.uplink) return;
+    const std::vector<Json> rows = list_ports();
+    std::vector<std::string_view> names;
+    names.reserve(rows.size());
+    for (const Json& row : rows) names.emplace_back(row.at("name").get_ref<const std::string&>());
+    if (std::ranges::count(names, *config_.uplink) != 0) return;
+    throw Error(Code::invalid_config, "\"uplink\" is {}, but the gateway at {} has no such port{}",
+                quote(*config_.uplink), config_.control, suggestion(*config_.uplink, names));
+}
+
+void Gateway::check_port() const {
+    for (const Json& row : list_ports()) {
         if (row.at("name") == attachment_.port && row.at("waiting").is_null()) return;
     }
     throw Error(Code::check_failed, "the gateway has no port {}", attachment_.port);

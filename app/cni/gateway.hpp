@@ -14,6 +14,7 @@ public:
 
     /// Changes nothing. A change that was tried without an answer would have to be undone.
     void require_bridge_and_policy() const;
+    void require_uplink() const;
 
     void add_port() const;
     void remove_port() const;
@@ -29,6 +30,7 @@ private:
 
     Outcome run(Words command, const Words& options, const Words& operands) const;
     Outcome show_tenant() const;
+    std::vector<Json> list_ports() const;
     void change_member(Words command, unsigned least_gateways) const;
 
     const Attachment& attachment_;

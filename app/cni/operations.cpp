@@ -110,6 +110,7 @@ Json add(const Json& config) {
     if (veth.is_name_taken())
         throw Error(Code::interface_exists, "the container has an {} already", interface_name());
     gateway.require_bridge_and_policy();
+    gateway.require_uplink();
 
     try {
         record.store(attachment);

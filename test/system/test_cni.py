@@ -336,6 +336,7 @@ def test_a_container_that_has_run_keeps_its_lease_until_its_record_is_deleted(si
     (None, {"CNI_ARGS": ""}, 7, "K8S_POD_NAMESPACE"),
     (None, {"CNI_COMMAND": "CHECK"}, 7, "prevResult"),
     (network(policy=None), {}, 7, '"policy"'),
+    (network(uplink="uplnk"), {}, 7, 'no such port; did you mean "uplink"'),
     (network(tenant="base"), {}, 7, '"tenant"'),
     (network(vlan="100"), {}, 7, '"vlan" must be a number'),
     (network(ipam={"type": "../../bin/true"}), {}, 7, '"ipam"'),
