@@ -43,7 +43,7 @@ public:
         for (const auto& [key, value] : json_.items()) {
             if (std::ranges::count(known_, key) != 0 || key.starts_with("cni.dev/")) continue;
             throw Error(Code::unsupported_field, "the key {} with the value {} is not supported{}",
-                        quote(key), to_line(value), suggestion(key, known_));
+                        quote(key), to_line(value), advice_on(key));
         }
     }
 
@@ -56,6 +56,11 @@ private:
     static bool is_text(const Json& value) {
         const auto* text = value.get_ptr<const std::string*>();
         return text != nullptr && !text->empty() && text->find('\0') == std::string::npos;
+    }
+
+    std::string advice_on(const std::string& key) const {
+        if (key == "rate") return "; write the rate at the top of the tenant's part of the policy";
+        return suggestion(key, known_);
     }
 
     const Json* find(const char* key) {

@@ -324,6 +324,7 @@ def test_a_container_that_has_run_keeps_its_lease_until_its_record_is_deleted(si
     (network(cniVersion="0.2.0"), {}, 1, "1.0.0"),
     (network(cniVersion="0.3.1"), {"CNI_COMMAND": "CHECK"}, 1, "0.4.0"),
     (network(tennant="red"), {}, 2, 'did you mean "tenant"'),
+    (network(rate="1Gbit"), {}, 2, "not supported; write the rate at the top of the tenant's part"),
     (None, {"CNI_NETNS": "/run/netns/none"}, 3, "/run/netns/none"),
     (None, {"CNI_NETNS": "/proc/self/ns/net"}, 4, "the host's own"),
     (None, {"CNI_NETNS": "/etc/passwd"}, 4, "CNI_NETNS"),
