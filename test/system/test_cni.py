@@ -68,7 +68,8 @@ def set_up_podman(host):
     host.write("/etc/containers/storage.conf", """
         storage = {driver = "vfs", graphroot = "/run/images", runroot = "/run/containers"}""")
     host.run("sh", "-ec", """mount -t cgroup2 -o ro cgroup2 /sys/fs/cgroup
-        install -D -t /run/image/bin /usr/bin/busybox; ln -s busybox /run/image/bin/sleep
+        install -D -t /run/image/bin /usr/bin/busybox
+        ln -s busybox /run/image/bin/sleep; ln -s busybox /run/image/bin/ping
         tar -C /run/image -cf /run/image.tar . && podman import /run/image.tar busybox""")
 
 
@@ -77,9 +78,9 @@ def test_podman_keeps_two_tenants_apart_across_a_restart(site):
     set_up_podman(host)
     example = (ROOT / "conf/cni/red.conflist").read_text()
     host.write("/etc/cni/net.d/blue.conflist", example.replace('"red"', '"blue"').replace(
-        '0/24"', '0/24", "rangeStart": "10.8.0.100"'))
+        '0/16"', '0/16", "rangeStart": "10.8.0.100"').replace('["nvme"]', "[]"))
     shown = host.run("sh", "-ec", commands("containers.md", "Setting up")[0].replace("sudo ", ""))
-    assert "10.8.0.2" in shown.stdout
+    assert "10.8.0.2" in shown.stdout and f"bytes from {STORAGE}" in shown.stdout
     for name, tenant in [("db", "red"), ("rival", "blue")]:
         host.run("podman", "run", "-d", "--name", name, "--network", tenant, "busybox", "sleep", 99)
 
