@@ -18,6 +18,17 @@ member() {
     rocegate member "$1" "$policy" "${@:2}" --json $options
 }
 
+# Usage: stored_members TENANT
+stored_members() {
+    local access shown
+    # `tenant show` takes only the options for etcd.
+    access=$(sed -E 's/--(expect|timeout)[=[:space:]]+[^[:space:]]+//g' <<<"$options")
+    # shellcheck disable=SC2086 # they are several words
+    shown=$(rocegate tenant show "$policy" "$1" --json $access 2>&1) ||
+        [[ $shown == *'"result":"absent"'* ]] || fail "$shown"
+    grep -oP '\{"name":"\K[^"]+' <<<"$shown" || (($? == 1))
+}
+
 policy='' join='' nodes='*' grace=86400 options=''
 settings=$(sed '1s/^\xef\xbb\xbf//; s/\r$//' /etc/rocegate/slurm.conf)
 eval "$settings"

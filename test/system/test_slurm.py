@@ -114,11 +114,29 @@ def test_the_next_job_takes_the_nodes_that_a_failed_epilog_has_left(site):
     assert site.members(first).keys() == BOTH
     assert f"rocegate-epilog[{first}]" in site.syslog()
 
-    site.set()
+    site.set('options="--expect 1 --timeout=20"')
     second = site.submit("-w", "gpu-1")
     site.wait_for_start(second)
     assert (site.members(first).keys(), site.members(second).keys()) == ({"gpu-2"}, {"gpu-1"})
     assert is_cut_off(site, *site.nodes, "limited_pair")
+
+
+def test_a_requeued_job_loses_the_nodes_that_a_failed_epilog_has_left(site):
+    job = site.submit("-w", "gpu-1")
+    site.wait_for_start(job)
+    site.set("policy=/no/such/policy")
+    site.head.run("scontrol", "requeuehold", job)
+    site.wait(lambda: f"rocegate-epilog[{job}]" in site.syslog()
+              and site.field(job, "State") == "PENDING", "the requeue")
+    assert site.members(job).keys() == {"gpu-1"}
+
+    site.set('options="--expect 1 --timeout=20"')
+    site.file(job, "started").unlink()
+    site.head.run("scontrol", "update", f"JobId={job}", "ReqNodeList=gpu-2", "StartTime=now")
+    site.head.run("scontrol", "release", job)
+    site.wait_for_start(job)
+    assert site.members(job).keys() == {"gpu-2"}
+    assert is_cut_off(site, site.nodes[0], site.storage)
 
 
 def test_nodes_that_are_behind_no_gateway_are_left_out(site):
