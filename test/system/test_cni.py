@@ -253,7 +253,7 @@ def test_del_logs_no_error_and_never_opens_the_host(site, new_pod):
 
 
 def test_a_lease_is_kept_until_every_gateway_has_confirmed(site, new_pod):
-    pod = new_pod()
+    pod, late = new_pod(), new_pod()
     with site.host.start("sh", "-c", f"""echo $$ >/run/second.pid; exec rocegate run --no-state \
             --policy {POLICY} --forwarding bridge --control /run/second""") as second:
         second.wait_for("info: ready", seconds=60)
@@ -263,6 +263,9 @@ def test_a_lease_is_kept_until_every_gateway_has_confirmed(site, new_pod):
             for _ in range(2):  # the second time, the member has left the policy already
                 assert site.call("DEL", pod)["code"] == 11
                 assert site.leases() == pod.addresses
+            # A gateway that is there must confirm even the undoing of an ADD.
+            assert site.call("ADD", late, network(timeout=1))["code"] == 11
+            assert len(site.leases()) == 2
         finally:
             site.host.run("sh", "-c", "kill -KILL $(cat /run/second.pid)")
             second.child.send_signal(signal.SIGCONT)  # nsenter stops with its child
