@@ -12,11 +12,10 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
-from contenders import steady_rate
+from contenders import Workload, steady_rate
 from etcd import Etcd
 from paths import ROCEGATE
 from process import Gateway
-from workloads import Workload
 
 GRANT = """
 [[grant]]
@@ -76,7 +75,7 @@ def add_and_wait(tenants: int) -> dict[str, float]:
                    "100 at once": at_once(""), "100 at once for one tenant": at_once("shared")}
         if any(each.ask("reload")["endpoints"] != tenants + 210 for each in gateways):
             raise ChildProcessError("not every member has landed")
-        return figures
+    return figures
 
 
 def forward_during_churn(load: Workload, tenants: int, seconds: float) -> tuple[float, ...]:
@@ -110,4 +109,4 @@ def forward_during_churn(load: Workload, tenants: int, seconds: float) -> tuple[
             members = sum(job.done() for job in jobs) / (time.perf_counter() - start)
             for job in jobs:
                 job.result()
-        return quiet, busy.result(), members
+    return quiet, busy.result(), members

@@ -155,7 +155,8 @@ def test_a_part_with_settings_of_its_own_outlasts_its_members(stored):
 def test_changes_of_any_size_fit_into_etcds_transactions(tmp_path):
     with stored_in("etcd", tmp_path) as stored:
         stored.write_by_hand({f"t{n}": f"""partition = [{{name = "t{n}", full = ["gpu-{n}"]}}]
-                              expires = {{gpu-{n} = 2020-01-01T00:00:00Z}}""" for n in range(1, 71)})
+                              expires = {{gpu-{n} = 2020-01-01T00:00:00Z}}"""
+                              for n in range(1, 71)})
         for size in range(58, 66):
             stored.add("job", *(f"gpu-{n + 1}" for n in range(size)))
             stored.remove("job")
