@@ -20,10 +20,16 @@ struct alignas(8) Charge {
     AccountId receiver = kNoAccount;
 };
 
-/// Whose account it is. The two are the same for an endpoint of the base that is not lent.
+/// Whose account it is. The two identities are the same for an endpoint of the base that is not
+/// lent.
 struct AccountHolder {
     Identity endpoint;
     Identity tenant;
+    /// The endpoint's first account under this tenant. Identities go to others after one reload,
+    /// but this number does not while a frame can still be waiting.
+    AccountId first;
+
+    bool operator==(const AccountHolder&) const = default;
 };
 
 /// The accounts of one policy. Each endpoint's first is for its frames outside any partition.

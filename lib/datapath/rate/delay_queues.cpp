@@ -28,20 +28,21 @@ DelayQueues::DelayQueues() {
 
 DelayQueues::Queue* DelayQueues::find(const ShapedFrame& frame) {
     if (empty()) return nullptr;
-    Queue* queue = bucket_of(frame.limit(), frame.chain.tenants);
+    Queue* queue = bucket_of(frame.limit(), frame.contender());
     while (queue != nullptr &&
-           (queue->limit != frame.limit() || queue->tenants != frame.chain.tenants))
+           (queue->limit != frame.limit() || queue->contender != frame.contender()))
         queue = queue->next;
     return queue;
 }
 
-/// The dynamic threshold of a switch's shared buffer: a payer may hold only a multiple of what is
+/// The dynamic threshold of a switch's shared buffer: a tenant may hold only a multiple of what is
 /// still free, so some room is always left for another. The queue counts twice, which leaves some
-/// of a payer's own room to its other queues when a third party floods it.
+/// of a tenant's own room to its other queues when a third party floods it.
 bool DelayQueues::has_room(const Queue* queue, const ShapedFrame& frame) const {
     if (queue == nullptr && free_queues_ == nullptr) return false;
+    const auto [payer, owner] = shares_of(frame);
     const std::uint32_t held =
-        by_payer_[place_of_payer(frame)] + (queue == nullptr ? 0 : queue->mbufs);
+        std::max(by_tenant_[payer], by_tenant_[owner]) + (queue == nullptr ? 0 : queue->mbufs);
     constexpr std::uint32_t kMultiple = 4;
     const std::uint32_t free = kCapacity - mbufs_;
     return frame.mbufs <= free && held + frame.mbufs <= kMultiple * free;
@@ -49,14 +50,14 @@ bool DelayQueues::has_room(const Queue* queue, const ShapedFrame& frame) const {
 
 DelayQueues::Queue& DelayQueues::open(const ShapedFrame& frame) {
     Queue& queue = *std::exchange(free_queues_, free_queues_->next);
-    Queue*& bucket = bucket_of(frame.limit(), frame.chain.tenants);
-    queue = {.limit = frame.limit(), .tenants = frame.chain.tenants, .next = bucket};
+    Queue*& bucket = bucket_of(frame.limit(), frame.contender());
+    queue = {.limit = frame.limit(), .contender = frame.contender(), .next = bucket};
     bucket = &queue;
     return queue;
 }
 
 void DelayQueues::close(Queue& queue) {
-    release(queue, bucket_of(queue.limit, queue.tenants), free_queues_);
+    release(queue, bucket_of(queue.limit, queue.contender), free_queues_);
 }
 
 DelayQueues::Lane* DelayQueues::find_lane(const Queue& queue, const QpOfEndpoints& qp) {
@@ -81,7 +82,9 @@ void DelayQueues::push(Queue& queue, const ShapedFrame& frame) {
     queue.bytes += frame.cost;
     queue.mbufs += frame.mbufs;
     mbufs_ += frame.mbufs;
-    by_payer_[place_of_payer(frame)] += frame.mbufs;
+    const auto [payer, owner] = shares_of(frame);
+    by_tenant_[payer] += frame.mbufs;
+    if (owner != payer) by_tenant_[owner] += frame.mbufs;
 }
 
 ShapedFrame DelayQueues::pop(Queue& queue) {
@@ -99,7 +102,9 @@ ShapedFrame DelayQueues::pop(Queue& queue) {
     queue.bytes -= frame.cost;
     queue.mbufs -= frame.mbufs;
     mbufs_ -= frame.mbufs;
-    by_payer_[place_of_payer(frame)] -= frame.mbufs;
+    const auto [payer, owner] = shares_of(frame);
+    by_tenant_[payer] -= frame.mbufs;
+    if (owner != payer) by_tenant_[owner] -= frame.mbufs;
     return frame;
 }
 

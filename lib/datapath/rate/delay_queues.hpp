@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "base/keyed_hash.hpp"
@@ -23,6 +24,7 @@ struct QpOfEndpoints {
 /// A frame on its way through its limits.
 struct ShapedFrame {
     rte_mbuf* mbuf = nullptr;
+    Charge charge;
     LimitChain chain;
     Time deadline;
     std::uint32_t cost = 0;  // in bytes; 0 for a frame that only keeps its place in its QP
@@ -35,9 +37,10 @@ struct ShapedFrame {
     bool is_dropped = false;
 
     LimitId limit() const { return chain.limits[step]; }
+    std::uint64_t contender() const { return chain.contender_at(step); }
 };
 
-/// One worker's room for frames that wait at a limit. Each pair of tenants has a queue of its own
+/// One worker's room for frames that wait at a limit. Each contender has a queue of its own
 /// at each limit, for as long as that has a turn to come.
 ///
 /// A queue has a lane for each QP, and serves its lanes in turn. In a single line, a QP would
@@ -58,7 +61,7 @@ public:
         const ShapedFrame& front() const { return last->following->first->frame; }
 
         LimitId limit;
-        std::uint64_t tenants;
+        std::uint64_t contender;
         Time turn;
         std::uint32_t credit;  // the bytes that are paid for, and may leave at its turn
         std::uint32_t bytes;
@@ -103,11 +106,13 @@ private:
 
     Lane* find_lane(const Queue& queue, const QpOfEndpoints& qp);
 
-    Queue*& bucket_of(LimitId limit, std::uint64_t tenants) {
-        return buckets_[hash_(limit, tenants) % kPlaces];
+    Queue*& bucket_of(LimitId limit, std::uint64_t contender) {
+        return buckets_[hash_(limit, contender) % kPlaces];
     }
-    std::size_t place_of_payer(const ShapedFrame& frame) const {
-        return hash_(frame.chain.payer, 0) % kPlaces;
+    /// A waiting frame counts in its payer's share of the room and in that of its limit's owner.
+    std::pair<std::size_t, std::size_t> shares_of(const ShapedFrame& frame) const {
+        return {hash_(frame.chain.payer, 0) % kPlaces,
+                hash_(frame.chain.owner_at(frame.step), 0) % kPlaces};
     }
     std::size_t place_of_qp(const QpOfEndpoints& qp) const {
         return hash_(std::uint64_t{qp.sender} << 32U | qp.receiver, number(qp.qpn)) % kPlaces;
@@ -124,7 +129,7 @@ private:
     PagedArray<Lane*> lanes_by_qp_{kPlaces};
     std::vector<Queue*> turns_;  // a heap, which never grows beyond its first capacity
     std::uint32_t mbufs_ = 0;
-    PagedArray<std::uint32_t> by_payer_{kPlaces};  // mbufs
+    PagedArray<std::uint32_t> by_tenant_{kPlaces};  // mbufs
 };
 
 }  // namespace rocegate::datapath

@@ -13,11 +13,11 @@ class HeavySenders {
 public:
     explicit HeavySenders(PagedArray<Meter>& meters) : meters_(meters) {}
 
-    /// Counts a frame as it passes the limit. Returns whether its pair of tenants has lately had
-    /// at least three quarters as much as the heaviest pair on any worker.
-    bool count(LimitId limit, std::uint64_t tenants, std::uint32_t bytes, Time now) {
+    /// Counts a frame as it passes the limit. Returns whether its contender has lately had
+    /// at least three quarters as much as the heaviest on any worker.
+    bool count(LimitId limit, std::uint64_t contender, std::uint32_t bytes, Time now) {
         const auto period = static_cast<std::uint32_t>(now.time_since_epoch() / kHalfLife);
-        RecentBytes& own = by_pair_[hash_(limit, tenants) % kPairs];
+        RecentBytes& own = by_contender_[hash_(limit, contender) % kPlaces];
         const std::uint32_t before = own.in(period);
         own = {period, before + std::min(bytes, UINT32_MAX - before)};
         Relaxed<RecentBytes>& heaviest = meters_[place_of_limit(limit)].heaviest;
@@ -27,13 +27,19 @@ public:
         return own.bytes >= most / 4 * 3;
     }
 
+    /// Takes back a frame that a later limit has dropped.
+    void discount(LimitId limit, std::uint64_t contender, std::uint32_t bytes) {
+        RecentBytes& own = by_contender_[hash_(limit, contender) % kPlaces];
+        own.bytes -= std::min(own.bytes, bytes);
+    }
+
 private:
     static constexpr Duration kHalfLife = std::chrono::milliseconds(8);
-    static constexpr std::size_t kPairs = 16384;
+    static constexpr std::size_t kPlaces = 16384;
 
     PagedArray<Meter>& meters_;
     KeyedHash hash_;
-    PagedArray<RecentBytes> by_pair_{kPairs};
+    PagedArray<RecentBytes> by_contender_{kPlaces};
 };
 
 }  // namespace rocegate::datapath

@@ -18,8 +18,10 @@ Rates::Rates(const policy::Policy& policy, const Identities& identities) {
     if (!sets_rates(model)) return;
     rates_.resize(kFirstOwnLimit + identities.end());
     is_limited_.resize(identities.end());
-    for (const policy::Partition& partition : model.partitions)
+    for (const policy::Partition& partition : model.partitions) {
         rates_[partition.number] = partition.rate.value_or(0) / 8;
+        limits_any_partition_ |= partition.rate.has_value();
+    }
     for (policy::EndpointId id = 0; id < model.endpoints.size(); ++id) {
         const policy::Endpoint& endpoint = model.endpoints[id];
         double& own = rates_[kFirstOwnLimit + identities.of(id)];

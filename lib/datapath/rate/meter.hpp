@@ -26,7 +26,7 @@ struct alignas(8) RecentBytes {
 /// A limit's state, for all workers together.
 struct alignas(kCacheLine) Meter {
     std::atomic<Time> paid_until;   // the time up to which its traffic has used up its rate
-    Relaxed<RecentBytes> heaviest;  // of any one pair of tenants
+    Relaxed<RecentBytes> heaviest;  // of any one contender
 };
 
 /// One worker's access to the meters. It draws credit in portions, so that a shared meter is
@@ -45,8 +45,7 @@ public:
     Colour admit(LimitId limit, double rate, std::uint32_t bytes, Time now) {
         Credit& credit = credits_[place_of_limit(limit)];
         if (credit.bytes < bytes) {
-            const auto portion =
-                std::max(bytes, static_cast<std::uint32_t>(rate * kPortionSeconds));
+            const std::uint32_t portion = portion_for(rate, bytes);
             const auto paid = pay(limit, from_seconds(portion / rate), now, now + kGrace);
             if (!paid) return Colour::red;
             credit = {credit.bytes + portion, *paid > now ? Colour::yellow : Colour::green};
@@ -62,6 +61,19 @@ public:
         return paid ? std::optional(*paid - kGrace) : std::nullopt;
     }
 
+    /// Gives back what a frame has paid. Up to a portion stays with this worker, so a flood that
+    /// is dropped at once does not write the shared meter.
+    void refund(LimitId limit, double rate, std::uint32_t bytes) {
+        Credit& credit = credits_[place_of_limit(limit)];
+        credit.bytes += bytes;
+        if (credit.bytes <= portion_for(rate, bytes) + bytes) return;
+        const Duration excess = from_seconds((credit.bytes - bytes) / rate);
+        credit.bytes = bytes;
+        std::atomic<Time>& paid_until = meters_[place_of_limit(limit)].paid_until;
+        Time paid = paid_until.load(std::memory_order_relaxed);
+        while (!paid_until.compare_exchange_weak(paid, paid - excess)) continue;
+    }
+
 private:
     static constexpr double kPortionSeconds = 50e-6;
 
@@ -69,6 +81,10 @@ private:
         std::uint32_t bytes;
         Colour colour;
     };
+
+    static std::uint32_t portion_for(double rate, std::uint32_t bytes) {
+        return std::max(bytes, static_cast<std::uint32_t>(rate * kPortionSeconds));
+    }
 
     /// Returns the meter's earlier time. It pays nothing if that is beyond `most`.
     std::optional<Time> pay(LimitId limit, Duration cost, Time now, Time most) {

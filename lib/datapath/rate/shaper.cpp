@@ -16,6 +16,30 @@ std::uint32_t quantum_at(double rate) {
 }  // namespace
 
 Shaper::Outcome Shaper::offer(const Ruleset& rules, ShapedFrame& frame, Time now) {
+    const Outcome outcome = advance(rules, frame, now);
+    if (outcome == Outcome::dropped) refund(rules, frame);
+    return outcome;
+}
+
+/// A dropped frame costs nothing at the limits that it has passed. Otherwise a tenant that is over
+/// its own limit would use up a shared server's.
+void Shaper::refund(const Ruleset& rules, const ShapedFrame& frame) {
+    for (std::size_t step = 0; step < frame.step; ++step) {
+        const LimitId limit = frame.chain.limits[step];
+        const double rate = rules.rates.of(limit);
+        if (rate == 0) continue;
+        meter_.refund(limit, rate, frame.cost);
+        heavy_.discount(limit, frame.chain.contender_at(step), frame.cost);
+    }
+}
+
+void Shaper::drop(const Ruleset& rules, ShapedFrame frame, Take take) {
+    refund(rules, frame);
+    frame.is_dropped = true;
+    take(frame);
+}
+
+inline Shaper::Outcome Shaper::advance(const Ruleset& rules, ShapedFrame& frame, Time now) {
     for (; frame.step < frame.chain.limits.size(); ++frame.step) {
         if (frame.limit() == kNoLimit) continue;
         const double rate = rules.rates.of(frame.limit());
@@ -57,25 +81,24 @@ void Shaper::serve(const Ruleset& rules, Time now, Take take) {
         const double rate = rules.monitors ? 0 : rules.rates.of(queue->limit);
         use_turn(rules, *queue, rate, now, take);
         if (!queue->empty() && reserve_turn(*queue, rate, now)) continue;
-        while (!queue->empty()) {
-            ShapedFrame frame = queues_.pop(*queue);
-            frame.is_dropped = true;
-            take(frame);
-        }
+        while (!queue->empty()) drop(rules, queues_.pop(*queue), take);
         queues_.close(*queue);
     }
 }
 
 void Shaper::use_turn(const Ruleset& rules, Queue& queue, double rate, Time now, Take take) {
     while (!queue.empty()) {
-        const bool is_late = now > queue.front().deadline;
-        const std::uint32_t cost = is_late || rate == 0 ? 0 : queue.front().cost;
+        if (now > queue.front().deadline) {
+            drop(rules, queues_.pop(queue), take);
+            continue;
+        }
+        const std::uint32_t cost = rate == 0 ? 0 : queue.front().cost;
         if (cost > queue.credit) return;
         queue.credit -= cost;
         ShapedFrame frame = queues_.pop(queue);
         if (cost != 0) mark_if_heavy(frame, now);
         ++frame.step;
-        const Outcome outcome = is_late ? Outcome::dropped : offer(rules, frame, now);
+        const Outcome outcome = offer(rules, frame, now);
         frame.is_dropped = outcome == Outcome::dropped;
         if (outcome != Outcome::delayed) take(frame);
     }
@@ -93,7 +116,7 @@ bool Shaper::reserve_turn(Queue& queue, double rate, Time now) {
 }
 
 void Shaper::mark_if_heavy(ShapedFrame& frame, Time now) {
-    frame.wants_mark |= heavy_.count(frame.limit(), frame.chain.tenants, frame.cost, now);
+    frame.wants_mark |= heavy_.count(frame.limit(), frame.contender(), frame.cost, now);
 }
 
 void Shaper::take_out(std::optional<PortIndex> port, Take take) {

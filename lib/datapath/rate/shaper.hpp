@@ -38,6 +38,9 @@ public:
 private:
     using Queue = DelayQueues::Queue;
 
+    Outcome advance(const Ruleset& rules, ShapedFrame& frame, Time now);
+    void refund(const Ruleset& rules, const ShapedFrame& frame);
+    void drop(const Ruleset& rules, ShapedFrame frame, Take take);
     Outcome join(Queue& queue, double rate, const ShapedFrame& frame, Time now);
     Outcome start_queue(double rate, const ShapedFrame& frame, Time now);
     void use_turn(const Ruleset& rules, Queue& queue, double rate, Time now, Take take);
