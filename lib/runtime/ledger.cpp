@@ -34,7 +34,7 @@ void Ledger::open_accounts(datapath::Ruleset& rules, Time now) {
     Books next{rules.shared_policy(), rules.shared_identities(), plan};
     const std::lock_guard lock(mutex_);
     settle(now);
-    if (spare_accounts() < next.policy->model().endpoints.size())
+    if (spare_accounts() < accounts_needed(next))
         throw InputError("too many endpoints have been replaced at once; try again in a minute");
     if (books_.policy) {
         carry_over(next, *plan, now);
@@ -43,6 +43,21 @@ void Ledger::open_accounts(datapath::Ruleset& rules, Time now) {
     number_the_rest(next, *plan);
     rules.accounts = plan;
     books_ = std::move(next);
+}
+
+/// An endpoint needs a first account if it is new to its tenant. One more is kept for each that is
+/// lent, since it returns to the base when its part is removed, and no removal may fail.
+std::size_t Ledger::accounts_needed(const Books& next) const {
+    const datapath::Identities* before = books_.identities.get();
+    std::size_t needed = 0;
+    for (EndpointId id = 0; id < next.policy->model().endpoints.size(); ++id) {
+        const bool stays = before != nullptr &&
+                           before->tenant_of(before->endpoint_with(next.identities->of(id))) ==
+                               next.identities->tenant_of(id);
+        if (!stays) ++needed;
+        if (next.policy->endpoint(id).borrower != policy::kInBase) ++needed;
+    }
+    return needed;
 }
 
 /// Returns, by number, which partitions stay. Another that gets a number counts from zero.
@@ -91,19 +106,24 @@ void Ledger::note_tenants(const Books& next, Time now) {
 
 /// Every endpoint gets its first account. It does without the others if numbers run short.
 void Ledger::number_the_rest(const Books& next, Accounts& plan) {
+    const std::size_t endpoints = plan.starts.size() - 1;
+    for (EndpointId id = 0; id < endpoints; ++id) {
+        AccountId& first = plan.entries[plan.starts[id]].account;
+        if (first != kNoAccount) continue;
+        first = open_account();
+        holders_[first] = {next.identities->of(id), next.identities->tenant_of(id), first};
+    }
+    // Enough for the policy to grow to the most endpoints, and then for each to change its tenant.
+    const std::size_t reserve = 2 * capacity_.endpoints - endpoints;
     std::uint32_t kept = 0;
-    for (EndpointId id = 0; id + 1 < plan.starts.size(); ++id) {
+    for (EndpointId id = 0; id < endpoints; ++id) {
         const std::uint32_t start = kept;
+        const AccountId first = plan.of(id).front().account;
         for (auto [partition, account] : plan.of(id)) {
             if (account == kNoAccount) {
-                if (partition != 0 && spare_accounts() <= policy::kMaxEndpoints) continue;
-                if (free_.empty()) {
-                    free_.push_back(static_cast<AccountId>(counted_before_.size()));
-                    counted_before_.emplace_back();
-                }
-                account = free_.back();
-                free_.pop_back();
-                holders_[account] = {next.identities->of(id), next.identities->tenant_of(id)};
+                if (spare_accounts() <= reserve) continue;
+                account = open_account();
+                holders_[account] = holders_[first];
             }
             plan.entries[kept++] = {partition, account};
         }
@@ -112,8 +132,18 @@ void Ledger::number_the_rest(const Books& next, Accounts& plan) {
     plan.starts.back() = kept;
 }
 
+datapath::AccountId Ledger::open_account() {
+    if (free_.empty()) {
+        counted_before_.emplace_back();
+        return static_cast<AccountId>(counted_before_.size() - 1);
+    }
+    const AccountId account = free_.back();
+    free_.pop_back();
+    return account;
+}
+
 std::size_t Ledger::spare_accounts() const {
-    return datapath::kMaxAccounts - counted_before_.size() + free_.size();
+    return capacity_.accounts - counted_before_.size() + free_.size();
 }
 
 void Ledger::settle(Time now) {

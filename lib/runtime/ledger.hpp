@@ -10,6 +10,12 @@
 
 namespace rocegate::runtime {
 
+/// Only tests have less.
+struct LedgerCapacity {
+    std::size_t accounts = datapath::kMaxAccounts;
+    std::size_t endpoints = policy::kMaxEndpoints;
+};
+
 /// Gives each ruleset its accounts, and reads what the workers have counted in them. A change of
 /// tenant closes an account and opens another, so no count is moved and none is lost. Any
 /// management thread may call it.
@@ -21,11 +27,12 @@ public:
     /// How long the metrics show a tenant that has ended.
     static constexpr Duration kLastScrape = std::chrono::minutes(10);
 
-    Ledger(datapath::Shared& shared, std::vector<const datapath::Counters*> workers)
-        : holders_(shared.account_holders), workers_(std::move(workers)) {}
+    Ledger(datapath::Shared& shared, std::vector<const datapath::Counters*> workers,
+           LedgerCapacity capacity = {})
+        : holders_(shared.account_holders), workers_(std::move(workers)), capacity_(capacity) {}
 
     /// For each ruleset in turn, just before it is put in force. Throws InputError, and has then
-    /// changed nothing.
+    /// changed nothing. It never throws for a policy that only lacks something of the last one.
     void open_accounts(datapath::Ruleset& rules, Time now);
 
     /// In order of tenant, endpoint and partition.
@@ -57,6 +64,8 @@ private:
     void note_tenants(const Books& next, Time now);
     void carry_over(const Books& next, datapath::Accounts& plan, Time now);
     void number_the_rest(const Books& next, datapath::Accounts& plan);
+    AccountId open_account();
+    std::size_t accounts_needed(const Books& next) const;
     std::size_t spare_accounts() const;
     void settle(Time now);
     Traffic read(AccountId account) const;
@@ -64,6 +73,7 @@ private:
 
     PagedArray<datapath::AccountHolder>& holders_;
     std::vector<const datapath::Counters*> workers_;
+    LedgerCapacity capacity_;
 
     mutable std::mutex mutex_;
     Books books_;
