@@ -13,6 +13,7 @@ sources = files(
     'pipeline.cpp',
     'punt_queue.cpp',
     'rate/delay_queues.cpp',
+    'rate/fare.cpp',
     'rate/limits.cpp',
     'rate/shaper.cpp',
     'ring.cpp',

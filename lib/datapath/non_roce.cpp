@@ -13,14 +13,6 @@ namespace rocegate::datapath {
 
 namespace {
 
-bool has_exception(const policy::Model& model, const wire::Frame& frame, std::size_t size) {
-    if (model.exceptions.empty()) return false;
-    // An IPv4-mapped address in an IPv6 header would take an IPv4 address's rights.
-    if (frame.ipv6 && (frame.source().is_v4() || frame.destination().is_v4())) return false;
-    const auto packet = control_packet_of(frame, size);
-    return packet && is_excepted(model, *packet, frame.source(), frame.destination());
-}
-
 bool may_use(const Ruleset& rules, const wire::ScopedAddress& address, Ingress ingress) {
     const policy::EndpointId owner = rules.policy().owner_on_link(address.address, address.network);
     return owner == policy::kNoEndpoint || rules.may_send_from(owner, ingress);
@@ -40,8 +32,8 @@ policy::Access access_among_members(const Ruleset& rules, const wire::Frame& fra
                                       ? policy::Access{Verdict::not_roce}
                                       : identify(rules, frame, network, ingress).shared;
     // No exception lifts a binding.
-    const bool is_excepted = !access && network == wire::NetworkId::standard &&
-                             has_exception(rules.policy().model(), frame, size) &&
+    const bool is_excepted = !access &&
+                             has_exception(rules.policy().model(), frame, size, network) &&
                              may_use(rules, {frame.source(), network}, ingress);
     return is_excepted ? policy::Access{} : access;
 }
@@ -92,6 +84,15 @@ Verdict check_tunnel_and_claims(const Ruleset& rules, const wire::Frame& frame, 
 }
 
 }  // namespace
+
+bool has_exception(const policy::Model& model, const wire::Frame& frame, std::size_t size,
+                   wire::NetworkId network) {
+    if (model.exceptions.empty() || network != wire::NetworkId::standard) return false;
+    // An IPv4-mapped address in an IPv6 header would take an IPv4 address's rights.
+    if (frame.ipv6 && (frame.source().is_v4() || frame.destination().is_v4())) return false;
+    const auto packet = control_packet_of(frame, size);
+    return packet && is_excepted(model, *packet, frame.source(), frame.destination());
+}
 
 NonRoceResult classify_non_roce(const Ruleset& rules, const wire::Frame& frame, std::size_t size,
                                 Ingress ingress, wire::NetworkId network) {

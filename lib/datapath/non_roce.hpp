@@ -17,6 +17,10 @@ struct NonRoceResult {
     bool is_tunnelled_roce = false;
 };
 
+/// Whether one of the policy's exceptions lists an IP frame. No binding is checked.
+bool has_exception(const policy::Model& model, const wire::Frame& frame, std::size_t size,
+                   wire::NetworkId network);
+
 /// For a frame that the parser accepted and found not to be RoCE. `size` is its whole length.
 NonRoceResult classify_non_roce(const Ruleset& rules, const wire::Frame& frame, std::size_t size,
                                 Ingress ingress, wire::NetworkId network);

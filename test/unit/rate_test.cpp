@@ -2,7 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include "base/bit_rate.hpp"
 #include "fake_gateway.hpp"
+#include "plain_frames.hpp"
 
 namespace rocegate::test {
 namespace {
@@ -17,6 +19,13 @@ constexpr std::size_t kFrameBytes = 500;
 /// In bits a second, and so two frames a millisecond.
 constexpr double kRate = 8e6;
 
+/// From Alice to Bob, who may not talk.
+Bytes solicitation() {
+    constexpr std::uint8_t kNeighbourSolicitation = 135;
+    return ip_frame("2001:db8::2", "2001:db8::3", IPPROTO_ICMPV6,
+                    Bytes{kNeighbourSolicitation} + Bytes(23));
+}
+
 /// A server and its clients, any of which can be lent to a part.
 struct Tenancy {
     Tenancy& rate(const std::string& name, std::optional<double> bits = kRate) {
@@ -30,15 +39,28 @@ struct Tenancy {
         model.parts.push_back({.name = part, .rate = bits});
         return *this;
     }
+    /// Adds full members of the star, and returns their addresses.
+    std::vector<std::string> add_peers(unsigned count, std::optional<double> bits = std::nullopt) {
+        std::vector<std::string> addresses;
+        for (unsigned n = 0; n < count; ++n) {
+            const std::string& address = addresses.emplace_back(fmt::format("192.0.2.{}", 100 + n));
+            model.partitions[0].members.push_back(
+                {static_cast<policy::EndpointId>(model.endpoints.size()), policy::kFull});
+            model.endpoints.push_back({.name = address,
+                                       .addresses = {wire::Prefix::parse(address).value()},
+                                       .rate = bits});
+        }
+        return addresses;
+    }
     policy::Endpoint& endpoint(const std::string& name) {
         return *std::ranges::find(model.endpoints, name, &policy::Endpoint::name);
     }
 
     static constexpr const char* kText = R"(
         endpoint = [{name = "server", addresses = ["192.0.2.1"]},
-                    {name = "alice", addresses = ["192.0.2.2"]},
+                    {name = "alice", addresses = ["192.0.2.2", "2001:db8::2"]},
                     {name = "twin", addresses = ["192.0.2.22"]},
-                    {name = "bob", addresses = ["192.0.2.3"]}]
+                    {name = "bob", addresses = ["192.0.2.3", "2001:db8::3"]}]
         partition = [{name = "star", pkey = 0x10, full = ["server"], limited = [
                       "alice", "twin", "bob"]}])";
     policy::Model model = policy::parse_policy(kText, "test.toml")->model();
@@ -86,6 +108,21 @@ protected:
             arrivals.push_back(now);
             gateway.ports[ip(from) == ip(kServer) || ip(from) == ip(kBob) ? 1 : 0].arrive(frame);
         }
+    }
+
+    /// Sends more copies of a frame than kLeastRate lets pass at once, and returns whether all do.
+    bool is_free(const Bytes& frame) {
+        constexpr unsigned kCopies = 40;
+        const std::uint64_t before = gateway.count(Verdict::forward);
+        for (unsigned n = 0; n < kCopies; ++n) {
+            arrivals.push_back(now);
+            gateway.ports[0].arrive(frame);
+        }
+        wait(1ms);
+        const bool have_all_left = gateway.count(Verdict::forward) == before + kCopies;
+        wait(1s, 20ms);
+        EXPECT_GT(gateway.count(Verdict::forward), before);
+        return have_all_left;
     }
 
     void wait(Duration time, Duration step = 1ms) {
@@ -151,6 +188,7 @@ private:
     void note_departure(const Bytes& bytes) {
         wire::Frame frame;
         wire::parse(bytes, frame);
+        if (!frame.is_roce()) return;
         const std::uint32_t number = frame.bth().psn.get();
         left.push_back({frame.source(), frame.destination(), frame.bth().opcode, number,
                         now - arrivals[number], frame.ecn() == 3});
@@ -315,6 +353,108 @@ TEST_F(RateThreads, AWaitingFrameIsNotBilledToTheNextTenant) {
     EXPECT_EQ(metric_of("job-2"), 0U);
 }
 
+TEST_F(RateThreads, AWaitingFrameDoesNotReachATenantThatGetsTheSameIdentity) {
+    Tenancy base;
+    base.rate("server");
+    apply(Tenancy(base).lend({"alice"}, "job-1"));
+    fill_queue(kServer, kAlice);
+    const std::size_t before = left.size();
+    apply(base);
+    apply(Tenancy(base).lend({"alice"}, "job-2"));
+    wait(100ms);
+    EXPECT_EQ(left.size(), before);
+    EXPECT_EQ(gateway.count(Verdict::no_partition), 300 - before);
+    EXPECT_THAT(usage(), testing::Not(testing::Contains(testing::StartsWith("job-2"))));
+}
+
+TEST_F(RateThreads, ManyPeersGainASenderNoRoom) {
+    for (const bool is_at_own_limit : {true, false}) {
+        SCOPED_TRACE(is_at_own_limit);
+        Tenancy tenancy;
+        const auto peers =
+            tenancy.add_peers(12, is_at_own_limit ? std::nullopt : std::optional(kRate / 2));
+        apply(tenancy.rate("twin").rate("alice", is_at_own_limit ? kRate : 1e12));
+        for (const std::string& peer : peers) send(kAlice, peer.c_str(), 300);
+        send(kAliceTwin, kServer, 220 + 250);
+        wait(1s, 2ms);
+        EXPECT_EQ(count(kAliceTwin, kServer), 220 + 250);
+        left.clear();
+    }
+}
+
+TEST_F(RateThreads, ManySendersGainAReceiverNoRoom) {
+    Tenancy tenancy;
+    const auto peers = tenancy.add_peers(12);
+    apply(tenancy.rate("twin").rate("alice"));
+    for (const std::string& peer : peers) send(peer.c_str(), kAlice, 300);
+    send(kAliceTwin, kServer, 220 + 250);
+    wait(200ms);
+    EXPECT_EQ(count(kAliceTwin, kServer), 220 + 250);
+}
+
+TEST_F(RateThreads, ManyPeersGainATenantNoTurnsAtAPartitionsLimit) {
+    for (const bool is_reading_part : {false, true}) {
+        SCOPED_TRACE(is_reading_part);
+        Tenancy tenancy;
+        const auto peers = tenancy.add_peers(12);
+        tenancy.model.partitions[0].rate = kRate;
+        apply(is_reading_part ? tenancy.lend({"alice"}, "job") : tenancy);
+        const auto flood = [&] {
+            for (const std::string& peer : peers)
+                is_reading_part ? send(peer.c_str(), kAlice) : send(kAlice, peer.c_str());
+            send(kAliceTwin, kServer, 2);
+        };
+        each_millisecond(30ms, flood);
+        left.clear();
+        each_millisecond(100ms, flood);
+        EXPECT_NEAR(count(kAliceTwin, kServer), 100, 5);
+        wait(1s, 20ms);
+    }
+}
+
+TEST_F(RateThreads, FramesThatAReadersLimitDropsCostTheServerNothing) {
+    apply(Tenancy().rate("server").rate("alice", kLeastRate));
+    // Bob asks for more than the server's rate, so Alice's frames wait at both limits.
+    each_millisecond(600ms, [&] {
+        send(kServer, kBob, 3);
+        send(kServer, kAlice, 4);
+    });
+    EXPECT_NEAR(count(kServer, kBob) + count(kServer, kAlice), 1200 + 220, 25);
+    EXPECT_LT(count(kServer, kAlice), 25);
+}
+
+TEST_F(RateThreads, OnlyShortControlFramesAreFree) {
+    Tenancy tenancy;
+    const wire::Prefix both = wire::Prefix::parse("192.0.2.0/24").value();
+    tenancy.model.exceptions = {{"", {wire::ControlProtocol::bfd}, {both}, {both}}};
+    const auto roce = [](std::uint8_t opcode, const Bytes& extension) {
+        return build(path(kAlice, kServer),
+                     {.opcode = opcode, .qpn = Qpn{9}, .extension = extension});
+    };
+    for (const auto other : {policy::Other::members, policy::Other::forward}) {
+        tenancy.model.other = other;
+        apply(tenancy.rate("alice", kLeastRate));
+        for (const Bytes& frame :
+             {roce(IBV_OPCODE_RC_ACKNOWLEDGE, Bytes(4)), roce(wire::kOpcodeCnp, Bytes(16)),
+              solicitation(), udp_frame(kAlice, kServer, 3784), udp_frame(kAlice, kBob, 3784)}) {
+            SCOPED_TRACE(testing::PrintToString(frame));
+            EXPECT_TRUE(is_free(frame));
+            EXPECT_FALSE(is_free(frame + Bytes(100)));
+        }
+        EXPECT_FALSE(is_free(udp_frame(kAlice, kServer, 5001)));
+    }
+}
+
+TEST_F(RateThreads, APartitionsRateHoldsForItsMembersWhereAllIpPasses) {
+    Tenancy tenancy;
+    tenancy.model.other = policy::Other::forward;
+    tenancy.model.partitions[0].rate = kLeastRate;
+    apply(tenancy);
+    EXPECT_FALSE(is_free(udp_frame(kAlice, kServer, 5001)));
+    EXPECT_EQ(gateway.count(Verdict::forward), arrivals.size());
+    EXPECT_TRUE(is_free(udp_frame(kAlice, kBob, 5001)));
+}
+
 TEST_F(RateThreads, AWaitingFrameGoesWithItsPort) {
     apply(Tenancy().rate("alice"));
     fill_queue(kAlice, kServer);
@@ -367,6 +507,13 @@ TEST_F(UsageThreads, OnlyWhatHasLeftCounts) {
     EXPECT_EQ(gateway.ledger->of_partition(0x10).bytes, 73 * kFrameBytes);
 }
 
+TEST_F(UsageThreads, OnlyItsSenderPaysForLinkControl) {
+    Bytes frame = solicitation();
+    frame.resize(kFrameBytes);
+    EXPECT_TRUE(is_free(frame));
+    EXPECT_THAT(usage(), testing::ElementsAre("alice/alice/ 40 0"));
+}
+
 TEST_F(UsageThreads, EachJobKeepsItsOwnTotalsForADay) {
     unsigned frames = 0;
     for (const char* job : {"job-1", "", "job-2", "job-1"}) {
@@ -407,6 +554,49 @@ TEST_F(UsageThreads, TheMetricsLeaveOutTheIdlestTenants) {
     wait(1ms);
     EXPECT_EQ(gateway.ledger->by_tenant(now).left_out, 2U);
     EXPECT_EQ(metric_of("job"), 1U);
+}
+
+/// A ledger with room for the four endpoints, and for fewer accounts than their memberships want.
+class FullLedger : public testing::Test {
+protected:
+    FullLedger() {
+        for (std::uint16_t number = 0x11; number <= 0x12; ++number) {
+            policy::Partition partition = base.model.partitions[0];
+            partition.name = std::to_string(partition.number = number);
+            base.model.partitions.push_back(partition);
+        }
+    }
+
+    void apply(const Tenancy& tenancy) {
+        auto next = std::make_unique<datapath::Ruleset>(
+            std::make_shared<const policy::Policy>(tenancy.model), datapath::Site{},
+            rules ? &rules->identities() : nullptr);
+        ledger.open_accounts(*next, now);
+        rules = std::move(next);
+    }
+
+    Tenancy base;
+    datapath::Shared shared{1024};
+    Ledger ledger{shared, {}, {.accounts = 17, .endpoints = 4}};
+    std::unique_ptr<datapath::Ruleset> rules;
+    Time now{1h};
+};
+
+TEST_F(FullLedger, TakesReloadsThatNeedNoAccount) {
+    apply(base);
+    for (policy::EndpointId id = 0; id < 4; ++id) EXPECT_EQ(rules->accounts->find(id, 0), id + 1);
+    apply(Tenancy(base).lend({"alice"}, "job"));
+    EXPECT_NO_THROW(apply(Tenancy(base).lend({"alice"}, "job")));
+    EXPECT_NO_THROW(apply(Tenancy().lend({"alice"}, "job")));
+}
+
+TEST_F(FullLedger, CanAlwaysEndAJob) {
+    apply(base);
+    for (const char* job : {"job-1", "job-2", "job-3"}) apply(Tenancy(base).lend({"alice"}, job));
+    EXPECT_THROW(apply(Tenancy(base).lend({"alice"}, "job-4")), InputError);
+    EXPECT_NO_THROW(apply(base));
+    now += Ledger::kSettling;
+    EXPECT_NO_THROW(apply(Tenancy(base).lend({"alice"}, "job-4")));
 }
 
 TEST(PastUsage, IsBoundedAndLosesNothingOfATenantThatStays) {

@@ -3,37 +3,27 @@
 #include <rte_mbuf.h>
 
 #include "datapath/mbuf.hpp"
-#include "wire/cm_message.hpp"
-#include "wire/link_protocol.hpp"
+#include "datapath/rate/fare.hpp"
+#include "datapath/rules.hpp"
 
 namespace rocegate::datapath {
 
 namespace {
 
-enum class Fare : std::uint8_t {
-    full,
-    in_order,  // free, but it may not overtake frames of its QP
-    exempt,
-};
+[[gnu::noinline]] std::uint16_t partition_of_ends(const Ruleset& rules, const Packet& packet) {
+    if (packet.frame.kind == wire::Frame::Kind::not_ip ||
+        rules.policy().model().other != policy::Other::forward)
+        return 0;
+    const policy::Access access =
+        identify(rules, packet.frame, packet.network(), packet.ingress).shared;
+    return access ? access.key.partition() : 0;
+}
 
-/// Holding back acknowledgements or congestion notices would only bring more traffic. But an
-/// acknowledgement that overtakes READ responses tells the requester that they are lost.
-Fare fare_of(const Ruleset& rules, const Packet& packet) {
-    const wire::Frame& frame = packet.frame;
-    if (frame.kind == wire::Frame::Kind::not_ip) return Fare::exempt;
-    if (!frame.is_roce()) {
-        if (packet.result.key.partition() != 0) return Fare::full;
-        // Unless all IP passes, this is link control or a routing protocol.
-        const bool is_data = rules.policy().model().other == policy::Other::forward &&
-                             !is_link_control(frame, packet.size);
-        return is_data ? Fare::full : Fare::exempt;
-    }
-    if (frame.qpn() == wire::Qpn::cm) return wire::is_other_mad(frame) ? Fare::full : Fare::exempt;
-    if (packet.operation == wire::kCongestion) return Fare::exempt;
-    const std::uint8_t opcode = frame.bth().opcode;
-    return wire::is_acknowledge(opcode) || opcode == IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE
-               ? Fare::in_order
-               : Fare::full;
+/// The partition whose rate applies. Under other = "forward" the rules look for none for other IP
+/// than RoCE, so that only a policy with rates pays for the search.
+inline std::uint16_t partition_to_limit(const Ruleset& rules, const Packet& packet) {
+    const std::uint16_t number = packet.result.key.partition();
+    return number != 0 || packet.frame.is_roce() ? number : partition_of_ends(rules, packet);
 }
 
 }  // namespace
@@ -49,7 +39,7 @@ inline AccountHolder PoliceStage::holder_of(AccountId account) const {
 
 inline LimitChain PoliceStage::chain_of(const Burst& burst, std::size_t index) const {
     return {holder_of(burst.charges[index].sender), holder_of(burst.charges[index].receiver),
-            burst.slots[index].result.key.partition()};
+            partition_to_limit(*burst.rules, burst.slots[index])};
 }
 
 inline QpOfEndpoints PoliceStage::qp_of(const Burst& burst, std::size_t index) const {
@@ -65,11 +55,14 @@ inline FrameSet PoliceStage::find_limited(const Burst& burst) const {
     const auto is_limited = [&](AccountId account) {
         return account != kNoAccount && rates.limits_endpoint(holders_[account].endpoint);
     };
+    const auto is_in_limited_partition = [&](const Packet& packet) {
+        return rates.limits_any_partition() &&
+               rates.limits_partition(partition_to_limit(*burst.rules, packet));
+    };
     FrameSet limited;
     for (std::size_t i = 0; i < burst.size; ++i) {
-        const Result& result = burst.slots[i].result;
-        if (!result.is_permitted()) continue;
-        const bool has_rate = !rates.empty() && (rates.limits_partition(result.key.partition()) ||
+        if (!burst.slots[i].result.is_permitted()) continue;
+        const bool has_rate = !rates.empty() && (is_in_limited_partition(burst.slots[i]) ||
                                                  is_limited(burst.charges[i].sender) ||
                                                  is_limited(burst.charges[i].receiver));
         // Frames may still be waiting for a rate that a reload has removed.
@@ -81,12 +74,7 @@ inline FrameSet PoliceStage::find_limited(const Burst& burst) const {
 void PoliceStage::police(Burst& burst) {
     FrameSet delayed;
     for (const std::size_t i : find_limited(burst)) {
-        Packet& packet = burst.slots[i];
-        const Shaper::Outcome outcome = offer(burst, i);
-        if (outcome == Shaper::Outcome::dropped) refuse(burst, packet);
-        if (outcome != Shaper::Outcome::delayed) continue;
-        counters_.partitions[packet.result.key.partition()].delayed.add();
-        delayed.insert(i);
+        if (offer(burst, i) == Shaper::Outcome::delayed) delayed.insert(i);
     }
     if (delayed.empty()) return;
     std::size_t index = 0;
@@ -100,6 +88,7 @@ inline Shaper::Outcome PoliceStage::offer(Burst& burst, std::size_t index) {
         return Shaper::Outcome::passed;
     const Time now = clock_.now();
     ShapedFrame frame{.mbuf = burst.mbufs[index],
+                      .charge = burst.charges[index],
                       .chain = chain_of(burst, index),
                       .deadline = now + Shaper::kLongestDelay,
                       .cost = fare == Fare::full ? packet.size : 0,
@@ -109,12 +98,25 @@ inline Shaper::Outcome PoliceStage::offer(Burst& burst, std::size_t index) {
                       .rx_queue = burst.rx_queue};
     const Shaper::Outcome outcome = shaper_.offer(*burst.rules, frame, now);
     packet.wants_ecn_mark = frame.wants_mark;
+    if (outcome == Shaper::Outcome::dropped) refuse(burst, packet, frame);
+    if (outcome == Shaper::Outcome::delayed)
+        counters_.partitions[frame.chain.partition()].delayed.add();
     return outcome;
 }
 
-void PoliceStage::refuse(Burst& burst, Packet& packet) {
+void PoliceStage::refuse(Burst& burst, Packet& packet, const ShapedFrame& frame) {
     burst.refuse(packet, Verdict::over_rate);
-    counters_.partitions[packet.result.key.partition()].over_rate.add();
+    counters_.partitions[frame.chain.partition()].over_rate.add();
+}
+
+/// Whether a frame that has waited is still between the same tenants, in the same partition. Its
+/// accounts may differ all the same, since renaming a partition closes them.
+bool PoliceStage::has_same_ends(const Burst& burst, std::size_t index,
+                                const ShapedFrame& frame) const {
+    const Charge charge = burst.charges[index];
+    return holder_of(charge.sender) == holder_of(frame.charge.sender) &&
+           holder_of(charge.receiver) == holder_of(frame.charge.receiver) &&
+           partition_to_limit(*burst.rules, burst.slots[index]) == frame.chain.partition();
 }
 
 bool PoliceStage::resume(Burst& burst) {
@@ -142,9 +144,16 @@ void PoliceStage::settle(Burst& burst) {
         const ShapedFrame& frame = released_[settled_++];
         Packet& packet = burst.slots[i];
         packet.wants_ecn_mark = frame.wants_mark;
-        // Under another tenant it would be billed to that one, and may have been overtaken.
-        if (packet.result.is_permitted() && (frame.is_dropped || chain_of(burst, i) != frame.chain))
-            refuse(burst, packet);
+        if (!packet.result.is_permitted()) continue;
+        if (!has_same_ends(burst, i, frame)) {
+            // The membership that let it in has ended. The next tenant must not get it, nor pay
+            // for it if monitor mode lets it pass.
+            burst.refuse(packet, Verdict::no_partition);
+            packet.result.key = {};
+            burst.charges[i] = frame.charge;
+        } else if (frame.is_dropped) {
+            refuse(burst, packet, frame);
+        }
     }
     if (settled_ < released_.size()) return;
     released_.clear();

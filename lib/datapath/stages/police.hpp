@@ -36,7 +36,8 @@ private:
     AccountHolder holder_of(AccountId account) const;
     QpOfEndpoints qp_of(const Burst& burst, std::size_t index) const;
     LimitChain chain_of(const Burst& burst, std::size_t index) const;
-    void refuse(Burst& burst, Packet& packet);
+    bool has_same_ends(const Burst& burst, std::size_t index, const ShapedFrame& frame) const;
+    void refuse(Burst& burst, Packet& packet, const ShapedFrame& frame);
 
     const PagedArray<AccountHolder>& holders_;
     Shaper shaper_;
