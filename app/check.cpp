@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "admin/store.hpp"
 #include "app/commands.hpp"
 #include "base/json.hpp"
@@ -42,6 +44,18 @@ Words addresses_of(const policy::Endpoint& endpoint) {
     return addresses;
 }
 
+/// As a policy would say it.
+std::string rate_text(double bits) {
+    std::string_view prefixes = "kMGT";
+    for (bits /= 1000; bits >= 1000 && prefixes.size() > 1; bits /= 1000) prefixes.remove_prefix(1);
+    return fmt::format("{:.12g}{}bit", bits, prefixes.front());
+}
+
+Json with_rate(Json object, std::optional<double> bits) {
+    if (bits) object["rate"] = std::llround(*bits);
+    return object;
+}
+
 Json endpoint_json(const Policy& policy, EndpointId id) {
     const auto& endpoint = policy.endpoint(id);
     return with_network({{"name", endpoint.name},
@@ -65,10 +79,17 @@ void print_json(const Policy& policy, const Words& warnings, const policy::Diffe
     const policy::Model& model = policy.model();
     fmt::print(R"({{"endpoints":[)");
     for (EndpointId id = 0; id < model.endpoints.size(); ++id)
-        fmt::print("{}{}", id == 0 ? "" : ",", to_line(endpoint_json(policy, id)));
+        fmt::print("{}{}", id == 0 ? "" : ",",
+                   to_line(with_rate(endpoint_json(policy, id), model.endpoints[id].rate)));
     fmt::print(R"(],"partitions":[)");
     for (std::size_t i = 0; i < model.partitions.size(); ++i)
-        fmt::print("{}{}", i == 0 ? "" : ",", to_line(partition_json(policy, model.partitions[i])));
+        fmt::print("{}{}", i == 0 ? "" : ",",
+                   to_line(with_rate(partition_json(policy, model.partitions[i]),
+                                     model.partitions[i].rate)));
+    fmt::print(R"(],"parts":[)");
+    for (std::size_t i = 0; i < model.parts.size(); ++i)
+        fmt::print("{}{}", i == 0 ? "" : ",",
+                   to_line(with_rate({{"name", model.parts[i].name}}, model.parts[i].rate)));
     fmt::print(R"(],"warnings":{})", to_line(warnings));
     if (changes != nullptr) {
         fmt::print(R"(,"changes":{})",
@@ -109,6 +130,21 @@ public:
                 show("    on ports:          {}\n", fmt::join(*partition.services, ", "));
         }
         print_rest(partitions.size());
+    }
+
+    void print_rates() const {
+        std::size_t count = 0;
+        const auto print = [&](std::string_view kind, const auto& all, std::string_view scope) {
+            for (const auto& each : all) {
+                if (!each.rate || ++count > most_) continue;
+                if (count == 1) show("\nRates\n");
+                show("  {:<9} {:<20} {} {}\n", kind, each.name, rate_text(*each.rate), scope);
+            }
+        };
+        print("partition", policy_.model().partitions, "for all its traffic");
+        print("part", policy_.model().parts, "in each direction, for all its endpoints");
+        print("endpoint", policy_.model().endpoints, "in each direction");
+        print_rest(count);
     }
 
     void print_exceptions() const {
@@ -187,6 +223,7 @@ int check(const CheckOptions& options) {
     }
     printer.print_tables();
     printer.print_reach();
+    printer.print_rates();
     printer.print_exceptions();
     return kSuccess;
 }

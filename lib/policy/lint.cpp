@@ -71,7 +71,51 @@ bool is_bound(const Endpoint& endpoint) {
            endpoint.network != wire::NetworkId::standard;
 }
 
+/// Its own, or its part's.
+bool has_rate(const Model& model, const Endpoint& endpoint) {
+    return endpoint.rate || (endpoint.tenant() != kInBase && model.parts[endpoint.tenant()].rate);
+}
+
+bool sets_any_rate(const Model& model) {
+    return std::ranges::any_of(model.partitions,
+                               [](const Partition& each) { return each.rate.has_value(); }) ||
+           std::ranges::any_of(model.endpoints,
+                               [&](const Endpoint& each) { return has_rate(model, each); });
+}
+
+/// The gateway does not know which members have joined a group.
+void lint_multicast_rate(const Policy& policy, const Partition& partition, Warnings& warnings) {
+    if (partition.groups.empty() || partition.rate) return;
+    const auto [full, limited] = members_of(policy, partition);
+    const auto is_limited = [&](EndpointId id) {
+        return has_rate(policy.model(), policy.endpoint(id));
+    };
+    if (std::ranges::none_of(full, is_limited) && std::ranges::none_of(limited, is_limited)) return;
+    warnings.push_back(fmt::format(
+        "{}: partition {} has multicast groups, which its members' rates limit only as senders; "
+        "give the partition a rate to bound what they receive",
+        partition.place, quote(partition.name)));
+}
+
+void lint_rates(const Policy& policy, Warnings& warnings) {
+    const Model& model = policy.model();
+    if (!sets_any_rate(model)) return;
+    if (model.other == Other::forward) {
+        warnings.emplace_back(
+            R"(other is "forward", so a host escapes its own rate and its partition's by sending )"
+            R"(IP from an address that is not its endpoint's; set other = "members")");
+    }
+    for (const Partition& partition : model.partitions)
+        lint_multicast_rate(policy, partition, warnings);
+}
+
 void lint_tunnel_end(const Endpoint& endpoint, Warnings& warnings) {
+    if (endpoint.rate) {
+        warnings.push_back(fmt::format(
+            "{}: the rate of tunnel end {} does not limit the frames of listed VNIs; give one to "
+            "the endpoints, parts or partitions inside",
+            endpoint.place, quote(endpoint.name)));
+    }
     if (is_bound(endpoint)) return;
     warnings.push_back(fmt::format(
         "{}: tunnel end {} has no port, vlan or mac, so a tenant who uses its address can "
@@ -107,7 +151,8 @@ void lint_derived_guids(const Policy& policy, Warnings& warnings) {
 }
 
 void lint_exception(const Model& model, const Exception& exception, Warnings& warnings) {
-    if (model.other != Other::members) {
+    // Where all IP passes, an exception still frees its protocols from rates.
+    if (model.other == Other::drop || (model.other == Other::forward && !sets_any_rate(model))) {
         warnings.push_back(fmt::format(R"({}: an exception has no effect unless other = "members")",
                                        exception.place));
     }
@@ -165,6 +210,7 @@ std::vector<std::string> lint(const Policy& policy) {
             count, model.endpoints.size()));
     }
     lint_derived_guids(policy, warnings);
+    lint_rates(policy, warnings);
     return warnings;
 }
 

@@ -1,10 +1,11 @@
 """Rates of endpoints and parts, and what `usage` and the metrics bill."""
 
+import json
 import re
 
 from frames import read_pcap, roce, udp, write_pcap
 from process import Gateway, wait_until
-from support import CLIENT, RIVAL, SERVER, Wire, ask, rows_of
+from support import CLIENT, RIVAL, SERVER, Wire, ask, rocegate, rows_of
 from test_metrics import fetch
 
 BASE = f"""
@@ -79,6 +80,20 @@ def test_a_job_is_billed_for_what_left_even_after_its_end(tmp_path):
                  f'tenant_sent_bytes_total{{tenant="server",kind="endpoint"}} {read}',
                  f'partition_bytes_total{{partition="storage",pkey="0x0010"}} {read + sent}']:
         assert f"\nrocegate_{line}\n" in page
+
+
+def test_check_shows_the_rates(tmp_path):
+    (tmp_path / "base.toml").write_text(BASE.replace('port = "*"', 'port = "*"\nrate = 2.5e10')
+                                        .replace("0x10", '0x10\nrate = "1500 kbit/s"'))
+    write_part(tmp_path, "job", CLIENT)
+    text = rocegate("check", tmp_path).stdout
+    assert re.findall(r"(?m)^  (\w+) +(\w+) +(\S+bit) ", text) == [
+        ("partition", "storage", "1.5Mbit"), ("part", "job", "1Mbit"),
+        ("endpoint", "server", "25Gbit")]
+    report = json.loads(rocegate("check", "--json", tmp_path).stdout)
+    assert {row["name"]: row.get("rate") for kind in ("endpoints", "parts", "partitions")
+            for row in report[kind]} == {"server": 25e9, "job-node": None, "job": 1e6,
+                                         "storage": 1.5e6}
 
 
 def test_nobody_pays_for_a_forged_source_outside_partitions(policy, tmp_path):

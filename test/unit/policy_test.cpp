@@ -363,6 +363,26 @@ TEST(Lint, WarnsOfExceptionsThatCannotWork) {
     EXPECT_THAT(lint(*sound), ElementsAre(HasSubstr("no partitions")));
 }
 
+TEST(Lint, WarnsOfRatesThatSomeTrafficEscapes) {
+    const auto warnings = [](const std::string& rate) {
+        return lint(*parse(R"(
+            other = "forward"
+            exception = [{protocols = ["bfd"], addresses = ["192.0.2.1"]}]
+            network = [{name = "n", vnis = [5], vteps = ["a"]}]
+            partition = [{name = "p", pkey = 1, full = ["a"], groups = ["233.252.0.1"]}]
+            [[endpoint]]
+            name = "a"
+            addresses = ["192.0.2.1"]
+            )" + rate));
+    };
+    for (const char* text : {"escapes its own rate", "rate of tunnel end", "only as senders"}) {
+        EXPECT_THAT(warnings("rate = '1Gbit'"), Contains(HasSubstr(text)));
+        EXPECT_THAT(warnings(""), Not(Contains(HasSubstr(text))));
+    }
+    EXPECT_THAT(warnings("rate = '1Gbit'"), Not(Contains(HasSubstr("has no effect"))));
+    EXPECT_THAT(warnings(""), Contains(HasSubstr("has no effect")));
+}
+
 TEST(Policy, ReadsAFileAsEditorsSaveIt) {
     const auto policy = parse(
         "\xef\xbb\xbfother = "
