@@ -122,11 +122,11 @@ int list_connections(const RemoteOptions& options) {
 
 int list_usage(const RemoteOptions& options) {
     return list("usage", options, [is_first = true](const Json& row) mutable {
-        constexpr std::string_view kColumns = "{:<16} {:<24} {:<16} {:>16} {:>16}{}";
-        const std::string heading = fmt::format(kColumns, "TENANT", "ENDPOINT", "PARTITION",
+        constexpr std::string_view kLine = "{:<16} {:<24} {:<16} {:>16} {:>16}{}";
+        const std::string heading = fmt::format(kLine, "TENANT", "ENDPOINT", "PARTITION",
                                                 "BYTES SENT", "BYTES RECEIVED", "\n");
         return (std::exchange(is_first, false) ? heading : "") +
-               fmt::format(kColumns, field(row, "tenant"), field(row, "endpoint"),
+               fmt::format(kLine, field(row, "tenant"), field(row, "endpoint"),
                            field(row, "partition"), field(row, "sent_bytes"),
                            field(row, "received_bytes"), row.at("current") ? "" : "  ended");
     });
