@@ -97,6 +97,10 @@ struct ExplainOptions {
     std::optional<std::string> network;
     std::optional<std::string> pkey;
     std::optional<std::uint16_t> service;
+    std::optional<std::uint32_t> qpn;
+    std::optional<std::string> port;
+    std::optional<std::uint16_t> vlan;
+    std::optional<std::string> mac;
     bool json = false;
 };
 int explain(const ExplainOptions& options);
@@ -211,6 +215,7 @@ int drain(const RemoteOptions& options);
 int resume(const RemoteOptions& options);
 int follow_events(const RemoteOptions& options);
 int capture(const RemoteOptions& options);
+int trace(const RemoteOptions& options);
 int top(const RemoteOptions& options);
 
 /// Parses the command line and runs the command that it names.

@@ -5,7 +5,7 @@
 #include "app/rows.hpp"
 #include "base/printable.hpp"
 #include "mgmt/connection.hpp"
-#include "mgmt/explanation.hpp"
+#include "mgmt/diagnosis/explanation.hpp"
 #include "policy/toml_policy.hpp"
 
 namespace rocegate::app {
@@ -13,9 +13,18 @@ namespace rocegate::app {
 namespace {
 
 void print_way_out(const Json& way) {
-    fmt::print("  {:<12} {}{}\n", "way out", way.at("hops").empty() ? "none: " : "",
+    fmt::print("  {:<12} {}{}\n", "way out", !way.at("reason").is_null() ? "none: " : "",
                field(way, "why"));
     for (const Json& hop : way.at("hops")) fmt::print("  {:<12} {}\n", "", hop_line(hop));
+}
+
+/// The policy of a file has the first word, and the gateway's ports and tables the last.
+void add_way_out(const Json& way, Json& answer) {
+    answer["way_out"] = way;
+    if (answer.at("verdict") != "forward" || way.at("reason").is_null()) return;
+    answer.update({{"verdict", "drop"}, {"reason", way["reason"]}, {"pkey_index", Json()}});
+    answer["lines"][0] = fmt::format("drop: {}: the policy allows it, but there is no way out",
+                                     field(way, "reason"));
 }
 
 }  // namespace
@@ -26,20 +35,27 @@ int explain(const ExplainOptions& options) {
     if (options.network) request["network"] = *options.network;
     if (options.pkey) request["pkey"] = *options.pkey;
     if (options.service) request["service"] = *options.service;
+    if (options.qpn) request["qpn"] = *options.qpn;
+    if (options.port) request["port"] = *options.port;
+    if (options.vlan) request["vlan"] = *options.vlan;
+    if (options.mac) request["mac"] = *options.mac;
     Json answer;
     if (options.policy) {
-        mgmt::Explanation own =
-            mgmt::explain(admin::load_policy(*options.policy, options.etcd), request);
-        answer = std::move(own.answer);
+        const auto policy = admin::load_policy(*options.policy, options.etcd);
+        const mgmt::Question question(*policy, request);
+        answer = mgmt::explain(policy, question);
         // The gateway's policy may not know the names.
-        request["source"] = own.flow.source.to_string();
-        request["destination"] = own.flow.destination.to_string();
+        request["source"] = question.source.to_string();
+        request["destination"] = question.destination.to_string();
         if (answer.contains("network")) request["network"] = answer["network"];
     }
     if (options.control) {
         const Json live = mgmt::Connection::to(*options.control).call(request);
-        if (!options.policy) answer = live;
-        answer["way_out"] = live.at("way_out");
+        if (options.policy) {
+            add_way_out(live.at("way_out"), answer);
+        } else {
+            answer = live;
+        }
     }
 
     const Json lines = answer.at("lines");

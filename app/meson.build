@@ -26,6 +26,7 @@ sources = files(
     'rows.cpp',
     'run.cpp',
     'signal_watch.cpp',
+    'streams.cpp',
     'summary.cpp',
     'tenant.cpp',
     'top.cpp',

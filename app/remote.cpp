@@ -1,18 +1,14 @@
 // The commands that talk to a running gateway.
 
-#include <absl/strings/escaping.h>
 #include <fmt/core.h>
-#include <sys/socket.h>
 
 #include <filesystem>
-#include <thread>
 
 #include "app/commands.hpp"
+#include "app/remote.hpp"
 #include "app/rows.hpp"
 #include "app/summary.hpp"
 #include "base/printable.hpp"
-#include "base/signals.hpp"
-#include "drivers/capture/writer.hpp"
 #include "mgmt/connection.hpp"
 
 namespace rocegate::app {
@@ -20,14 +16,6 @@ namespace rocegate::app {
 using mgmt::Connection;
 
 namespace {
-
-Json request_for(std::string_view command, const RemoteOptions& options) {
-    Json request{{"command", command}};
-    for (const auto& [key, value] : options.fields) request[key] = value;
-    if (options.qpn) request["qpn"] = *options.qpn;
-    if (options.is_forced) request["force"] = true;
-    return request;
-}
 
 /// Sends a command and returns its result. With --json it also prints the result.
 Json ask(std::string_view command, const RemoteOptions& options) {
@@ -50,35 +38,6 @@ int list(std::string_view command, const RemoteOptions& options, Line line) {
     return kSuccess;
 }
 
-/// Passes on a stream's items until there have been enough, the time is up, a signal comes or the
-/// gateway stops. `take` returns whether an item counts.
-template <typename Take>
-std::uint64_t follow(Connection& gateway, std::string_view command, const RemoteOptions& options,
-                     Take take) {
-    const Signals signals{SIGINT, SIGTERM};
-    const std::jthread timer([&](const std::stop_token& stop) {
-        const Time end =
-            options.duration ? steady_now() + from_seconds(*options.duration) : Time::max();
-        while (!stop.stop_requested() && steady_now() < end &&
-               signals.wait(std::chrono::milliseconds(20)) < 0)
-            continue;
-        shutdown(gateway.descriptor(), SHUT_RDWR);
-    });
-    std::uint64_t count = 0;
-    try {
-        gateway.call({{"command", command}}, [&](const Json& item) {
-            if (item.at("event") == "subscribed") {
-                fmt::print(stderr, "listening\n");
-            } else if (take(item) && ++count == options.count) {
-                throw mgmt::Hangup();
-            }
-        });
-    } catch (const mgmt::Hangup&) {
-        // A hangup is the normal end of a stream.
-    }
-    return count;
-}
-
 int change_membership(std::string_view command, const RemoteOptions& options) {
     const Json group = ask(command, options);
     if (!options.json) print_group(group);
@@ -86,6 +45,14 @@ int change_membership(std::string_view command, const RemoteOptions& options) {
 }
 
 }  // namespace
+
+Json request_for(std::string_view command, const RemoteOptions& options) {
+    Json request{{"command", command}};
+    for (const auto& [key, value] : options.fields) request[key] = value;
+    if (options.qpn) request["qpn"] = *options.qpn;
+    if (options.is_forced) request["force"] = true;
+    return request;
+}
 
 int status(const RemoteOptions& options) {
     const Json result = ask("status", options);
@@ -223,36 +190,6 @@ int drain(const RemoteOptions& options) {
 
 int resume(const RemoteOptions& options) {
     return change_membership("resume", options);
-}
-
-int follow_events(const RemoteOptions& options) {
-    Connection gateway = Connection::to(options.control);
-    follow(gateway, "events", options, [&](const Json& event) {
-        fmt::print("{}\n", options.json ? to_line(event) : event_line(event));
-        static_cast<void>(std::fflush(stdout));
-        return true;
-    });
-    return kSuccess;
-}
-
-int capture(const RemoteOptions& options) {
-    Connection gateway = Connection::to(options.control);
-    drivers::CaptureWriter writer(options.file, drivers::CaptureWriter::Format::pcapng);
-    const std::uint64_t count = follow(gateway, "capture", options, [&](const Json& drop) {
-        std::string bytes;
-        if (!drop.contains("frame") || !absl::Base64Unescape(field(drop, "frame"), &bytes)) {
-            fmt::print(stderr, "{} frames were missed\n", field(drop, "count"));
-            return false;
-        }
-        writer.write({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()},
-                     drop.at("bytes"), Time(Duration(drop.at("nanoseconds").get<std::int64_t>())),
-                     fmt::format("{}: {} on port {}", field(drop, "reason"), field(drop, "event"),
-                                 field(drop, "port")));
-        writer.flush();
-        return true;
-    });
-    fmt::print(stderr, "{} frames written\n", count);
-    return kSuccess;
 }
 
 }  // namespace rocegate::app

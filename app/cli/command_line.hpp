@@ -34,6 +34,7 @@ private:
     CLI::App& add_remote(const std::string& name, const std::string& description,
                          int (*action)(const RemoteOptions&), CLI::App* parent = nullptr);
     void add_port_commands();
+    void add_stream_commands();
     /// Adds an option whose value becomes the control request's field of the same name.
     CLI::Option* add_field(CLI::App& command, const std::string& name,
                            const std::string& description);

@@ -107,7 +107,9 @@ void CommandLine::add_explain() {
         ->required();
     command.add_option("--policy", explain_.policy, "The policy (default: the gateway's)")
         ->type_name("FILE");
-    command.add_option("--control", explain_.control, "Ask this gateway for the way out as well")
+    command
+        .add_option("--control", explain_.control,
+                    "Go by this gateway's ports, QPs and forwarding as well")
         ->type_name("SOCKET");
     command
         .add_option("--network", explain_.network,
@@ -117,6 +119,15 @@ void CommandLine::add_explain() {
         ->type_name("KEY");
     command.add_option("--service", explain_.service, "The RDMA-CM port to connect to")
         ->type_name("PORT");
+    command.add_option("--qpn", explain_.qpn, "The destination QP")->type_name("NUMBER");
+    command
+        .add_option("--port", explain_.port, "The port that it comes by (default: the source's)")
+        ->type_name("NAME");
+    command
+        .add_option("--vlan", explain_.vlan, "Its VLAN tag, or 0 for none (default: the source's)")
+        ->type_name("VLAN");
+    command.add_option("--mac", explain_.mac, "Its source MAC (default: the source's)")
+        ->type_name("MAC");
     add_json_flag(command, explain_.json);
     add_etcd_options(command, explain_.etcd);
 }

@@ -89,13 +89,37 @@ void CommandLine::add_remote_commands() {
         add_field(*command, "destination", "The address of the QP's host")->required();
         command->add_option("qpn", remote_.qpn, "The QP number")->required();
     }
+    add_stream_commands();
+}
+
+void CommandLine::add_stream_commands() {
     CLI::App& capturing =
-        add_remote("capture", "Write dropped frames, with their reasons, as pcapng", capture);
+        add_remote("capture", "Write frames, with their verdicts, as pcapng", capture);
     capturing.add_option("file", remote_.file, "The file, or - for standard output")->required();
-    for (CLI::App* command :
-         {&capturing,
-          &add_remote("events", "Follow connections, drops and policy changes", follow_events)}) {
-        command->add_option("--count", remote_.count, "Stop after so many")
+    CLI::App& tracing =
+        add_remote("trace", "Show what each stage does with the next frames", trace);
+    CLI::App& following =
+        add_remote("events", "Follow connections, drops and policy changes", follow_events);
+    for (CLI::App* command : {&capturing, &tracing, &following}) {
+        add_field(*command, "--endpoint", "Only from or to this endpoint")->type_name("NAME");
+        add_field(*command, "--tenant", "Only from or to this tenant's endpoints")
+            ->type_name("NAME");
+        add_field(*command, "--partition", "Only in this partition")->type_name("NAME");
+        add_field(*command, "--network", "Only in this network")->type_name("NAME");
+        add_field(*command, "--address", "Only from or to this address or prefix")
+            ->type_name("PREFIX");
+        command->add_option("--qpn", remote_.qpn, "Only for this QP number")->type_name("NUMBER");
+        add_field(*command, "--port", "Only what comes or leaves by this port")->type_name("NAME");
+        add_field(
+            *command, "--verdict",
+            std::string("Only these, with commas: all, forward, drop, or reasons (default: ") +
+                (command == &capturing ? "drop)" : "all)"))
+            ->type_name("LIST");
+        command
+            ->add_option("--count", remote_.count,
+                         command == &tracing
+                             ? "Stop after so many (default: 10, unless --duration is given)"
+                             : "Stop after so many")
             ->check(between(1, 1e18));
         command->add_option("--duration", remote_.duration, "Stop after so many seconds")
             ->check(between(0, kLongestDuration));

@@ -8,12 +8,14 @@
 #include "base/port_index.hpp"
 #include "base/time.hpp"
 #include "flow/entry.hpp"
+#include "wire/verdict.hpp"
 
 namespace rocegate::datapath {
 
 class ForwardStage;
 class RoundClock;
 class Ruleset;
+struct Packet;
 
 /// A MAC as the network beyond a port sees it.
 struct Station {
@@ -22,13 +24,21 @@ struct Station {
     std::optional<wire::Mac> mac;
 };
 
-/// Where RoCE between two addresses would leave, for `explain`.
-struct WayOut {
+/// What a port does with a frame as it enters, for `explain`.
+struct Admission {
+    std::uint16_t vlan = 0;  // that the frame is in from then on
+    Verdict verdict = Verdict::forward;
+    std::string why;  // if it is refused
+};
+
+/// Where a frame would leave, for `explain`.
+struct Egress {
     struct Hop : Station {
         std::optional<wire::IpAddress> via;
     };
 
     std::string why;
+    Verdict verdict = Verdict::forward;
     std::vector<Hop> hops;
 };
 
@@ -61,6 +71,11 @@ public:
     /// The MACs that the gateway itself answers to. Any thread may ask.
     virtual std::vector<Station> own_stations() const { return {}; }
 
+    /// What the forward stage's admit() would do. Any thread may ask.
+    virtual Admission explain_admission(PortIndex /*port*/, std::uint16_t vlan) const {
+        return {vlan};
+    }
+
     /// For the thread that watches the links.
     virtual void note_link(PortIndex /*port*/, bool /*is_up*/) {}
 
@@ -76,8 +91,12 @@ public:
 
     // For the control core.
     virtual void maintain(const Ruleset& /*rules*/, Time /*now*/) {}
-    virtual WayOut way_out(const Ruleset& rules, const flow::Key& flow,
-                           std::uint16_t partition) const = 0;
+    /// What the forward stage would do with a RoCE packet from this port. It changes nothing. A
+    /// destination MAC of zero stands for one that is not known.
+    virtual Egress explain_egress(const Ruleset& /*rules*/, PortIndex /*port*/,
+                                  const Packet& /*packet*/) const {
+        return {"it is counted, and goes nowhere"};
+    }
 };
 
 }  // namespace rocegate::datapath

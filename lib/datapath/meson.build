@@ -33,7 +33,12 @@ sources = files(
     'stages/punt.cpp',
     'stages/receive.cpp',
     'stages/rewrite.cpp',
+    'stages/trace.cpp',
     'stages/transmit.cpp',
+    'trace/decoded_frame.cpp',
+    'trace/filter.cpp',
+    'trace/record.cpp',
+    'trace/trace.cpp',
     'tx_queue.cpp',
 )
 deps = [policy, flow]

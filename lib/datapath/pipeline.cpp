@@ -13,7 +13,7 @@ Pipeline::Pipeline(Shared& shared, unsigned worker, Counters& counters, std::fun
       punt_(shared, reader_, icrc_, classify_, std::move(wait)) {}
 
 // Each stage goes over the whole burst, and starts the memory accesses that a later one needs.
-void Pipeline::run(Burst& burst) {
+void Pipeline::classify(Burst& burst) {
     burst.rules = shared_.rules.load(std::memory_order_acquire);
     flow_cache_.look_up(burst);
     if (burst.uncached().empty()) {
@@ -27,7 +27,9 @@ void Pipeline::run(Burst& burst) {
         charge_.run(burst, burst.uncached());
         flow_cache_.draft(burst);
     }
-    if (!punt_.has_work(burst)) return;
+}
+
+void Pipeline::run_punt_stage(Burst& burst) {
     // The punt stage may classify any frame again.
     parse_.describe_cached_flows(burst);
     punt_.run(burst);

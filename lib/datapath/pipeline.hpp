@@ -19,7 +19,15 @@ public:
 
     /// Gives each frame its result. Frames that have to wait leave the burst, and come back by
     /// punt().resume().
-    void run(Burst& burst);
+    void run(Burst& burst) {
+        classify(burst);
+        consult_control_core(burst);
+    }
+    // The two halves of run(). The first leaves every frame in its place.
+    void classify(Burst& burst);
+    void consult_control_core(Burst& burst) {
+        if (punt_.has_work(burst)) run_punt_stage(burst);
+    }
 
     /// Gives frames that have waited for a rate the results that they would get now. Their ICRCs
     /// have been checked, and the control core has had what it needs of them.
@@ -35,6 +43,8 @@ public:
     flow::Rcu::Reader& reader() { return reader_; }
 
 private:
+    void run_punt_stage(Burst& burst);
+
     Shared& shared_;
     flow::Rcu::Reader reader_;
     EndpointCache endpoints_;

@@ -14,12 +14,12 @@ RawRing::RawRing(unsigned capacity, unsigned element_bytes, Producers producers)
         (producers == Producers::one ? RING_F_SP_ENQ : 0) | RING_F_SC_DEQ | RING_F_EXACT_SZ);
 }
 
-bool RawRing::push(const void* element) {
-    return rte_ring_enqueue_bulk_elem(ring_, element, element_bytes_, 1, nullptr) == 1;
+bool RawRing::push(const void* elements, unsigned count) {
+    return rte_ring_enqueue_bulk_elem(ring_, elements, element_bytes_, count, nullptr) == count;
 }
 
-bool RawRing::pop(void* element) {
-    return rte_ring_sc_dequeue_bulk_elem(ring_, element, element_bytes_, 1, nullptr) == 1;
+bool RawRing::pop(void* elements, unsigned count) {
+    return rte_ring_sc_dequeue_bulk_elem(ring_, elements, element_bytes_, count, nullptr) == count;
 }
 
 bool RawRing::empty() const {

@@ -17,8 +17,9 @@ class RawRing {
 public:
     RawRing(unsigned capacity, unsigned element_bytes, Producers producers);
 
-    bool push(const void* element);
-    bool pop(void* element);
+    /// Each moves all the elements or none.
+    bool push(const void* elements, unsigned count = 1);
+    bool pop(void* elements, unsigned count = 1);
     bool empty() const;
     unsigned size() const;
 

@@ -123,7 +123,7 @@ flow::Claim claim_of(const flow::Table& table, flow::Slot holder) {
         return refused(access, Verdict::qp_mismatch);
     }
     if (!allows_operation(access, frame)) return refused(access, Verdict::denied);
-    entry.mark_used();
+    if (!pair.is_probe) entry.mark_used();
     if (resolved && lacks_way_back(table, packet)) return result_of(access, PuntReason::way_back);
     return result_of(access, entry.has_yielded() ? PuntReason::reclaim : PuntReason::none);
 }

@@ -15,6 +15,7 @@ struct EndpointPair {
     policy::EndpointId sender = policy::kNoEndpoint;  // not set for a spoofed source
     policy::EndpointId receiver = policy::kNoEndpoint;
     bool is_to_group = false;
+    bool is_probe = false;  // for `explain`, whose frames keep no entry alive
 };
 
 /// Looks up the two ends of an IP or RoCE frame. The ingress is empty if another member of the

@@ -32,10 +32,10 @@ Ruleset::Ruleset(std::shared_ptr<const policy::Policy> policy, const Site& site,
       has_networks(policy->networks().divides_frames()),
       trunks(site.trunks),
       assumes_handshakes(site.assumes_handshakes),
+      port_names(site.port_names),
       partition_is_full(wire::PKey::kPartitionNumbers),
       policy_(std::move(policy)),
       identities_(std::make_shared<Identities>(policy_, previous)),
-      untagged_network_(site.untagged_network),
       ports_hash_(absl::Hash<std::vector<std::string>>()(site.port_names)) {
     is_full.resize(identities_->end());
     if (!site.is_mirror) rates = Rates(*policy_, *identities_);

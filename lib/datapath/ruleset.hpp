@@ -32,8 +32,6 @@ struct Site {
     bool is_mirror = false;
     /// Whether a QP that needs a handshake is taken to have had one that was not seen.
     bool assumes_handshakes = false;
-    /// For `explain`: the network of frames without a tag.
-    wire::NetworkId untagged_network{};
 };
 
 inline Ingress ingress_of(const flow::CachedVerdict& cached) {
@@ -57,7 +55,7 @@ public:
     }
 
     wire::NetworkId network_of_vlan(std::uint16_t vlan) const {
-        return vlan == 0 ? untagged_network_ : policy_->networks().of_vlan(vlan);
+        return vlan == 0 ? wire::NetworkId::standard : policy_->networks().of_vlan(vlan);
     }
 
     bool may_send_from(policy::EndpointId endpoint, Ingress ingress) const {
@@ -98,6 +96,12 @@ public:
                    : wire::kDefaultPKey;
     }
 
+    /// Whether the control core would refuse a new QP of this sender in this partition.
+    bool lacks_quota(policy::EndpointId sender, std::uint16_t partition) const {
+        return is_full[identities_->of(sender)].get() ||
+               is_full[identities_->tenant_of(sender)].get() || partition_is_full[partition].get();
+    }
+
     /// Counts rulesets from 1. The control core sets it before any worker sees the ruleset.
     std::uint32_t generation = 1;
     /// From the gateway's ledger, also before any worker sees it. Null in an audit.
@@ -108,6 +112,7 @@ public:
     Rates rates;
     PortMask trunks;
     bool assumes_handshakes;
+    std::vector<std::string> port_names;
 
     /// The control core's word that new QPs would be refused.
     std::vector<Relaxed<bool>> is_full;            // by the identity of an endpoint or a part
@@ -134,7 +139,6 @@ private:
 
     std::shared_ptr<const policy::Policy> policy_;
     std::shared_ptr<const Identities> identities_;
-    wire::NetworkId untagged_network_;
     std::size_t ports_hash_;
     std::vector<Binding> bindings_;
     std::vector<Choice> choices_;

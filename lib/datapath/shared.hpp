@@ -10,6 +10,7 @@
 #include "datapath/impairment.hpp"
 #include "datapath/rate/meter.hpp"
 #include "datapath/ruleset.hpp"
+#include "datapath/trace/trace.hpp"
 #include "flow/table.hpp"
 
 namespace rocegate::datapath {
@@ -22,6 +23,7 @@ struct Shared {
 
     flow::Rcu rcu;
     alignas(kCacheLine) std::atomic<const Ruleset*> rules{nullptr};
+    TraceList traces;
     flow::Table table;
     PagedArray<Meter> meters{kLimitPlaces, kSparse};
     /// By account. The ledger fills one in before any ruleset has that account.

@@ -12,6 +12,7 @@ sources = files(
     'bridge/fdb.cpp',
     'bridge/vlans.cpp',
     'route/error_output.cpp',
+    'route/explain.cpp',
     'route/fib.cpp',
     'route/follower.cpp',
     'route/hold.cpp',

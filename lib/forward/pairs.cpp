@@ -30,12 +30,11 @@ private:
 };
 
 /// The paired port has to be one of the receiver's, and must not be where the source MAC belongs.
-Verdict check(const Burst& burst, const Packet& packet) {
-    const datapath::Ruleset& rules = *burst.rules;
+Verdict check_peer(const datapath::Ruleset& rules, PortIndex port, PortIndex peer,
+                   const Packet& packet) {
     const datapath::EgressRules& egress = rules.egress();
     const wire::Frame& frame = packet.frame;
-    const PortIndex peer = burst.egress_of(packet);
-    if (egress.rightful_ports(frame.ethernet().source, frame.vlan(), burst.port)[peer])
+    if (egress.rightful_ports(frame.ethernet().source, frame.vlan(), port)[peer])
         return Verdict::spoofed_source;
     const std::uint16_t partition = packet.result.key.partition();
     const wire::NetworkId network = rules.network_of_vlan(frame.vlan());
@@ -50,13 +49,15 @@ Verdict check(const Burst& burst, const Packet& packet) {
 
 Verdict PairsStage::check_with_cache(const Burst& burst, const Packet& packet) {
     const std::uint16_t partition = packet.result.key.partition();
-    if (partition == 0) return check(burst, packet);
+    const auto check = [&] {
+        return check_peer(*burst.rules, burst.port, burst.egress_of(packet), packet);
+    };
+    if (partition == 0) return check();
     const wire::IpAddress destination = packet.frame.destination();
     const Cache::Key key{destination.high(), destination.low(),
                          datapath::Ingress::of(packet.frame, burst.port).link(),
                          std::uint64_t{partition} << 16U | burst.port};
-    return cache_.get(epoch_of(*burst.rules), key, cache_.place_of(key),
-                      [&] { return check(burst, packet); });
+    return cache_.get(epoch_of(*burst.rules), key, cache_.place_of(key), check);
 }
 
 void PairsStage::check_bindings(Burst& burst) {
@@ -78,20 +79,17 @@ std::unique_ptr<datapath::ForwardStage> Pairs::make_stage(datapath::RoundClock&)
     return std::make_unique<PairsStage>(*this);
 }
 
-datapath::WayOut Pairs::way_out(const datapath::Ruleset& rules, const flow::Key& flow,
-                                std::uint16_t) const {
-    const PortMask bound = rules.bound_ports(rules.policy().endpoint_at(flow.source, flow.network));
-    datapath::WayOut way{bound.any() ? "it is the pair of the source's port"
-                                     : "a frame leaves by the pair of the port that it came by"};
-    const PortMask wanted =
-        rules.bound_ports(rules.policy().endpoint_at(flow.destination, flow.network));
-    for (PortIndex port = 0; port < ports_; ++port) {
-        const PortIndex peer = peer_of(port).value_or(port);
-        if ((bound.none() || bound[port]) && (wanted.none() || wanted[peer]))
-            way.hops.push_back({{peer}});
-    }
-    if (way.hops.empty()) way.why = "no port of the destination is paired with one of the source's";
-    return way;
+datapath::Egress Pairs::explain_egress(const datapath::Ruleset& rules, PortIndex port,
+                                       const Packet& packet) const {
+    const PortIndex peer = peer_of(port).value_or(port);
+    const Verdict verdict = rules.has_egress_rules() && !rules.monitors
+                                ? check_peer(rules, port, peer, packet)
+                                : Verdict::forward;
+    if (verdict == Verdict::spoofed_source)
+        return {"the source's MAC is bound to the paired port", verdict};
+    if (verdict != Verdict::forward)
+        return {"the destination is not bound to the pair of the source's port", verdict};
+    return {"it is the pair of the source's port", verdict, {{{peer}}}};
 }
 
 }  // namespace rocegate::forward

@@ -14,8 +14,8 @@ public:
     std::optional<PortIndex> peer_of(PortIndex ingress) const override {
         return static_cast<PortIndex>(std::min<std::size_t>(ingress ^ 1U, ports_ - 1));
     }
-    datapath::WayOut way_out(const datapath::Ruleset& rules, const flow::Key& flow,
-                             std::uint16_t partition) const override;
+    datapath::Egress explain_egress(const datapath::Ruleset& rules, PortIndex port,
+                                    const datapath::Packet& packet) const override;
 
 private:
     std::size_t ports_;

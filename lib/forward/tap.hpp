@@ -13,8 +13,8 @@ public:
     std::unique_ptr<datapath::ForwardStage> make_stage(datapath::RoundClock& clock) const override;
     std::size_t port_count() const override { return kAbsentPort + 1; }
     bool ever_sends() const override { return false; }
-    datapath::WayOut way_out(const datapath::Ruleset&, const flow::Key&,
-                             std::uint16_t) const override {
+    datapath::Egress explain_egress(const datapath::Ruleset&, PortIndex,
+                                    const datapath::Packet&) const override {
         return {"a tap sends nothing"};
     }
 

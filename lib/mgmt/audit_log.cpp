@@ -15,7 +15,7 @@
 namespace rocegate::mgmt {
 
 AuditLog::AuditLog(std::string path, EventLog& event_log)
-    : path_(std::move(path)), feed_(event_log.subscribe(Feed::Kind::events)) {
+    : path_(std::move(path)), feed_(event_log.subscribe()) {
     try {
         // Opening a FIFO waits for its reader, so that is left to the thread.
         if (std::error_code absent; !std::filesystem::is_fifo(path_, absent)) open_if_moved();

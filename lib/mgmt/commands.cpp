@@ -8,7 +8,8 @@
 #include "base/text.hpp"
 #include "control/table_commands.hpp"
 #include "mgmt/describe.hpp"
-#include "mgmt/explanation.hpp"
+#include "mgmt/diagnosis/explanation.hpp"
+#include "mgmt/diagnosis/streams.hpp"
 #include "mgmt/filter.hpp"
 #include "mgmt/flow_analysis.hpp"
 #include "mgmt/forwarding_tables.hpp"
@@ -90,11 +91,7 @@ Json Commands::operator()(const Json& request, Connection& client) {
     if (command == "fdb") return list_fdb(gateway_, client);
     if (command == "routes") return list_routes(gateway_, client);
     if (command == "neighbours") return list_neighbours(gateway_, client);
-    if (command == "explain") {
-        Explanation explanation = explain(gateway_.policy(), request);
-        explanation.answer["way_out"] = way_out(gateway_, explanation.flow, explanation.partition);
-        return explanation.answer;
-    }
+    if (command == "explain") return explain(gateway_, event_log_, request);
     if (command == "add-qp") return add_qp(request);
     if (command == "remove-qp") return remove_qp(request);
     if (command == "port-add") return add_port(request);
@@ -105,8 +102,9 @@ Json Commands::operator()(const Json& request, Connection& client) {
     if (command == "flows") return list_flows(gateway_, client);
     if (command == "suggest") return suggest(gateway_);
     if (command == "drops") return event_log_.recent_drops();
-    if (command == "events") return follow(Feed::Kind::events, client);
-    if (command == "capture") return follow(Feed::Kind::frames, client);
+    if (command == "events") stream_events(gateway_, event_log_, request, client);
+    if (command == "capture") return stream_capture(gateway_, request, client);
+    if (command == "trace") return stream_trace(gateway_, request, client);
     throw InputError("unknown command {}", quote(command));
 }
 
@@ -224,11 +222,9 @@ Json Commands::remove_qp(const Json& request) {
 }
 
 Json Commands::add_port(const Json& request) {
-    const auto text_if_any = [&](const char* key) {
-        return request.contains(key) ? std::optional(text_in(request, key)) : std::nullopt;
-    };
-    runtime::AddedPort port{text_if_any("name").value_or(""), text_in(request, "device"),
-                            text_if_any("access"), text_if_any("vlans")};
+    runtime::AddedPort port{optional_text_in(request, "name").value_or(""),
+                            text_in(request, "device"), optional_text_in(request, "access"),
+                            optional_text_in(request, "vlans")};
     std::unique_lock lock(ports_mutex_);
     port.name = gateway_.port_changes().add(port);
     if (appliance_.saved_ports) appliance_.saved_ports->forget(port.name);
@@ -306,18 +302,6 @@ Json Commands::busiest() {
         }
         return rows;
     });
-}
-
-Json Commands::follow(Feed::Kind kind, Connection& client) {
-    const auto feed = event_log_.subscribe(kind);
-    for (auto& worker : gateway_.workers()) {
-        if (kind == Feed::Kind::frames) worker.drops().set_capturing(true);
-    }
-    client.write({{"item", {{"event", "subscribed"}}}});
-    while (!client.is_closed()) {
-        for (const Json& event : feed->take()) client.write({{"item", event}});
-    }
-    throw Hangup();
 }
 
 }  // namespace rocegate::mgmt

@@ -37,7 +37,6 @@ private:
     Json set_drained(bool is_drained);
 
     Json busiest();
-    Json follow(Feed::Kind kind, Connection& client);
 
     Appliance& appliance_;
     runtime::Gateway& gateway_;

@@ -1,17 +1,12 @@
 #include "mgmt/describe.hpp"
 
 #include "conntrack/guards.hpp"
+#include "datapath/trace/decoded_frame.hpp"
 #include "wire/link_protocol.hpp"
-#include "wire/vxlan.hpp"
 
 namespace rocegate::mgmt {
 
 namespace {
-
-Json partition_name(const policy::Policy& policy, std::uint16_t number) {
-    const policy::Partition* partition = policy.partition(number);
-    return partition != nullptr ? Json(partition->name) : Json();
-}
 
 Json ends(const policy::Policy& policy, const wire::IpAddress& source,
           const wire::IpAddress& destination, wire::NetworkId network) {
@@ -27,6 +22,11 @@ Json ends(const policy::Policy& policy, const wire::IpAddress& source,
 }
 
 }  // namespace
+
+Json partition_name(const policy::Policy& policy, std::uint16_t number) {
+    const policy::Partition* partition = policy.partition(number);
+    return partition != nullptr ? Json(partition->name) : Json();
+}
 
 Json with_network(Json json, const policy::Policy& policy, wire::NetworkId network) {
     if (policy.networks().empty()) return json;
@@ -58,34 +58,29 @@ Json describe(const cm::Connection& connection, const policy::Policy& policy) {
     return json;
 }
 
-Json describe(const datapath::DropSample& drop, const policy::Policy& policy,
-              const std::string& port) {
-    Json json{{"reason", name_of(drop.result.verdict)},
+Json describe(const datapath::Drop& drop, std::span<const std::uint8_t> bytes, std::uint32_t size,
+              const policy::Policy& policy, const std::string& port) {
+    Json json{{"reason", drop.result.is_permitted() ? Json() : Json(name_of(drop.result.verdict))},
               {"forwarded", drop.was_forwarded},
               {"port", port},
-              {"bytes", drop.size},
+              {"bytes", size},
               {"partition", partition_name(policy, drop.result.key.partition())}};
-    wire::Frame frame;
-    const auto bytes = drop.kept();
-    auto inside = bytes;
-    Verdict parsed = wire::parse(bytes, frame);
-    wire::NetworkId network = policy.networks().of_vlan(frame.vlan());
-    if (const auto inner = wire::find_inner_frame(bytes); inner && policy.networks().has_vnis()) {
-        json["vni"] = wire::vni_before(&bytes[inner.begin]);
-        json["tunnel_source"] = frame.source().to_string();
-        network = policy.networks().of(0, json["vni"]);
-        inside = bytes.first(inner.end).subspan(inner.begin);
-        parsed = wire::parse(inside, frame);
-    }
+    const datapath::DecodedFrame decoded(policy, bytes);
+    const wire::Frame& frame = decoded.frame;
+    const wire::NetworkId network = decoded.network;
+    if (decoded.vni)
+        json.update({{"vni", *decoded.vni}, {"tunnel_source", decoded.tunnel_source.to_string()}});
     if (frame.kind != wire::Frame::Kind::not_ip)
         json.update(ends(policy, frame.source(), frame.destination(), network));
+    if (const auto tag = wire::outer_tag(bytes); tag && tag->vlan() != 0)
+        json["vlan"] = tag->vlan();
     if (bytes.size() >= sizeof(wire::Ethernet))
         json["source_mac"] = wire::view<wire::Ethernet>(bytes.data()).source.to_string();
     if (!frame.is_roce()) {
-        const auto claim =
-            parsed == Verdict::forward ? claim_of(frame, inside.size()) : std::nullopt;
-        if (claim) json["claimed"] = claim->subject.to_string();
-        return json;
+        const auto claim = decoded.is_well_formed ? claim_of(frame, decoded.size) : std::nullopt;
+        if (!claim) return json;
+        json["claimed"] = claim->subject.to_string();
+        return with_network(json, policy, network);
     }
     json["qpn"] = number(frame.qpn());
     const auto message = frame.qpn() == wire::Qpn::cm ? parse_cm(frame) : std::nullopt;

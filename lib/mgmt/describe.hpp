@@ -23,12 +23,15 @@ struct QpRow {
     flow::Claim claim;
 };
 
+/// Null if the policy has no such partition.
+Json partition_name(const policy::Policy& policy, std::uint16_t number);
 /// Adds "network" if the policy has networks. It is null for one that the policy lacks.
 Json with_network(Json json, const policy::Policy& policy, wire::NetworkId network);
 
 Json describe(const QpRow& row, const policy::Policy& policy);
 Json describe(const cm::Connection& connection, const policy::Policy& policy);
-Json describe(const datapath::DropSample& drop, const policy::Policy& policy,
-              const std::string& port);
+/// `bytes` are the first of the frame's `size`.
+Json describe(const datapath::Drop& drop, std::span<const std::uint8_t> bytes, std::uint32_t size,
+              const policy::Policy& policy, const std::string& port);
 
 }  // namespace rocegate::mgmt

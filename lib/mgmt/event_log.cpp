@@ -1,7 +1,5 @@
 #include "mgmt/event_log.hpp"
 
-#include <absl/strings/escaping.h>
-
 #include "base/wall_time.hpp"
 #include "mgmt/describe.hpp"
 
@@ -12,17 +10,6 @@ using namespace std::chrono_literals;
 namespace {
 
 constexpr std::size_t kLongestFeed = 4096;
-
-std::chrono::system_clock::time_point wall_time(Time time) {
-    return std::chrono::system_clock::now() - (steady_now() - time);
-}
-
-Json event(std::string_view name, const Json& details, Time time = steady_now()) {
-    Json json{{"time", to_text(std::chrono::floor<WallTime::duration>(wall_time(time)))},
-              {"event", name}};
-    json.update(details);
-    return json;
-}
 
 /// Null for a change that is not worth an event.
 const char* event_name_of(const conntrack::Change& change) {
@@ -40,6 +27,30 @@ const char* event_name_of(const conntrack::Change& change) {
 
 }  // namespace
 
+std::chrono::system_clock::time_point wall_time_of(Time time) {
+    return std::chrono::system_clock::now() - (steady_now() - time);
+}
+
+Json make_event(std::string_view name, const Json& details, Time time) {
+    Json json{{"time", to_text(std::chrono::floor<WallTime::duration>(wall_time_of(time)))},
+              {"event", name}};
+    json.update(details);
+    return json;
+}
+
+Json frame_event(const datapath::Drop& outcome, std::span<const std::uint8_t> bytes,
+                 std::uint32_t size, const policy::Policy& policy, const std::string& port) {
+    const Json details = describe(outcome, bytes, size, policy, port);
+    const Verdict verdict = outcome.result.verdict;
+    const std::string message = details.value("cm", "");
+    return make_event(verdict == Verdict::forward                 ? "forwarded"
+                      : outcome.was_forwarded                     ? "would_drop"
+                      : !is_drop(verdict)                         ? "consumed"
+                      : message == "REQ" || message == "SIDR_REQ" ? "refused"
+                                                                  : "dropped",
+                      details, outcome.time);
+}
+
 void Feed::push(const Json& event) {
     const std::lock_guard lock(mutex_);
     if (events_.size() < kLongestFeed) {
@@ -54,7 +65,8 @@ void Feed::push(const Json& event) {
 std::deque<Json> Feed::take() {
     std::unique_lock lock(mutex_);
     has_events_.wait_for(lock, 100ms, [&] { return !events_.empty(); });
-    if (lost_ > 0) events_.push_back(event("suppressed", {{"count", std::exchange(lost_, 0)}}));
+    if (lost_ > 0)
+        events_.push_back(make_event("suppressed", {{"count", std::exchange(lost_, 0)}}));
     return std::exchange(events_, {});
 }
 
@@ -89,7 +101,7 @@ std::jthread EventLog::follow(runtime::Gateway& gateway) {
 
 void EventLog::gather(runtime::Gateway& gateway) {
     const auto policy = gateway.policy();
-    is_wanted_.set(has_readers(Feed::Kind::events));
+    is_wanted_.set(has_readers());
     Note next;
     for (std::size_t taken = 0; taken < kLongestFeed && notes_.pop(next); ++taken) {
         Json details = describe(next.connection, *policy);
@@ -105,31 +117,17 @@ void EventLog::gather(runtime::Gateway& gateway) {
 }
 
 void EventLog::gather_drops(runtime::Gateway& gateway, const policy::Policy& policy) {
-    const bool captures = has_readers(Feed::Kind::frames);
     datapath::DropSample drop;
     for (runtime::Worker& worker : gateway.workers()) {
-        worker.drops().set_capturing(captures);
-        for (std::size_t taken = 0; taken < kLongestFeed && worker.drops().pop(drop); ++taken) {
-            Json details = describe(drop, policy, gateway.ports().name_of(drop.port));
-            const bool is_request =
-                details.contains("cm") && (details["cm"] == "REQ" || details["cm"] == "SIDR_REQ");
-            details = event(drop.was_forwarded ? "would_drop"
-                            : is_request       ? "refused"
-                                               : "dropped",
-                            details, drop.time);
-            if (drop.is_for_log) log_drop(details);
-            if (!captures) continue;
-            details["nanoseconds"] = wall_time(drop.time).time_since_epoch() / 1ns;
-            details["frame"] = absl::Base64Escape(
-                {reinterpret_cast<const char*>(drop.bytes.data()), drop.kept().size()});
-            push(Feed::Kind::frames, details);
-        }
+        for (std::size_t taken = 0; taken < kLongestFeed && worker.drops().pop(drop); ++taken)
+            log_drop(frame_event(drop, drop.kept(), drop.size, policy,
+                                 gateway.ports().name_of(drop.port)));
     }
 }
 
 void EventLog::log_drop(const Json& event) {
     constexpr std::size_t kMostKept = 50;
-    push(Feed::Kind::events, event);
+    push(event);
     const std::lock_guard lock(drops_mutex_);
     recent_drops_.push_front(event);
     if (recent_drops_.size() > kMostKept) recent_drops_.pop_back();
@@ -141,31 +139,28 @@ Json EventLog::recent_drops() {
 }
 
 void EventLog::publish(std::string_view name, const Json& details) {
-    push(Feed::Kind::events, event(name, details));
+    push(make_event(name, details));
 }
 
-std::shared_ptr<Feed> EventLog::subscribe(Feed::Kind kind) {
-    auto feed = std::make_shared<Feed>(kind);
+std::shared_ptr<Feed> EventLog::subscribe() {
+    auto feed = std::make_shared<Feed>();
     const std::lock_guard lock(feeds_mutex_);
     feeds_.push_back(feed);
-    if (kind == Feed::Kind::events) is_wanted_.set(true);
+    is_wanted_.set(true);
     return feed;
 }
 
-void EventLog::push(Feed::Kind kind, const Json& event) {
+void EventLog::push(const Json& event) {
     const std::lock_guard lock(feeds_mutex_);
     for (const auto& each : feeds_) {
-        if (const auto feed = each.lock(); feed && feed->kind() == kind) feed->push(event);
+        if (const auto feed = each.lock()) feed->push(event);
     }
 }
 
-bool EventLog::has_readers(Feed::Kind kind) {
+bool EventLog::has_readers() {
     const std::lock_guard lock(feeds_mutex_);
     feeds_.remove_if([](const auto& each) { return each.expired(); });
-    return std::any_of(feeds_.begin(), feeds_.end(), [&](const auto& each) {
-        const auto feed = each.lock();
-        return feed && feed->kind() == kind;
-    });
+    return !feeds_.empty();
 }
 
 }  // namespace rocegate::mgmt

@@ -12,21 +12,21 @@
 
 namespace rocegate::mgmt {
 
+std::chrono::system_clock::time_point wall_time_of(Time time);
+Json make_event(std::string_view name, const Json& details, Time time = steady_now());
+/// The event of a frame that has been dropped, consumed or forwarded. `size` is its whole length.
+Json frame_event(const datapath::Drop& outcome, std::span<const std::uint8_t> bytes,
+                 std::uint32_t size, const policy::Policy& policy, const std::string& port);
+
 /// Events on their way to one reader. When it falls behind, it loses events and is told how many.
 class Feed {
 public:
-    enum class Kind : std::uint8_t { events, frames };
-
-    explicit Feed(Kind kind) : kind_(kind) {}
-
-    Kind kind() const { return kind_; }
     void push(const Json& event);
     /// Waits a little if there is nothing.
     std::deque<Json> take();
     std::uint64_t lost_in_all() const { return lost_in_all_.get(); }
 
 private:
-    Kind kind_;
     std::mutex mutex_;
     std::condition_variable has_events_;
     std::deque<Json> events_;
@@ -53,7 +53,7 @@ public:
     Json recent_drops();
 
     /// The subscription ends when the caller releases the feed.
-    std::shared_ptr<Feed> subscribe(Feed::Kind kind);
+    std::shared_ptr<Feed> subscribe();
 
 private:
     struct Note {
@@ -67,8 +67,8 @@ private:
     void gather(runtime::Gateway& gateway);
     void gather_drops(runtime::Gateway& gateway, const policy::Policy& policy);
     void log_drop(const Json& event);
-    void push(Feed::Kind kind, const Json& event);
-    bool has_readers(Feed::Kind kind);
+    void push(const Json& event);
+    bool has_readers();
 
     // The control core's side.
     Relaxed<bool> is_wanted_;

@@ -94,16 +94,15 @@ Json list_neighbours(runtime::Gateway& gateway, Connection& client) {
     return {{"count", neighbours.size()}};
 }
 
-Json way_out(runtime::Gateway& gateway, const flow::Key& flow, std::uint16_t partition) {
-    const datapath::WayOut way = gateway.control().call([&](const control::Controller& controller) {
-        return gateway.forwarder().way_out(controller.rules(), flow, partition);
-    });
+Json describe(const runtime::Gateway& gateway, const datapath::Egress& egress) {
     Json hops = Json::array();
-    for (const datapath::WayOut::Hop& hop : way.hops) {
+    for (const datapath::Egress::Hop& hop : egress.hops) {
         hops.push_back(place_of(gateway, hop.port, hop.vlan));
         hops.back().update({{"via", optional_text(hop.via)}, {"mac", optional_text(hop.mac)}});
     }
-    return {{"why", way.why}, {"hops", hops}};
+    return {{"why", egress.why},
+            {"reason", egress.verdict == Verdict::forward ? Json() : Json(name_of(egress.verdict))},
+            {"hops", hops}};
 }
 
 }  // namespace rocegate::mgmt

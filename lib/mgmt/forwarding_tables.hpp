@@ -11,7 +11,6 @@ Json list_fdb(runtime::Gateway& gateway, Connection& client);
 Json list_routes(runtime::Gateway& gateway, Connection& client);
 Json list_neighbours(runtime::Gateway& gateway, Connection& client);
 
-/// Where the gateway would send RoCE between two addresses, if its policy permitted that.
-Json way_out(runtime::Gateway& gateway, const flow::Key& flow, std::uint16_t partition);
+Json describe(const runtime::Gateway& gateway, const datapath::Egress& egress);
 
 }  // namespace rocegate::mgmt

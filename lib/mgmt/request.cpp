@@ -15,6 +15,19 @@ std::string text_in(const Json& request, const char* key) {
     return request[key].get<std::string>();
 }
 
+std::optional<std::string> optional_text_in(const Json& request, const char* key) {
+    return request.contains(key) ? std::optional(text_in(request, key)) : std::nullopt;
+}
+
+std::optional<std::uint64_t> optional_number_in(const Json& request, const char* key,
+                                                std::uint64_t least, std::uint64_t most) {
+    if (!request.contains(key)) return std::nullopt;
+    const Json& value = request[key];
+    if (!value.is_number_integer() || value < least || value > most)
+        throw InputError("{} must be a number from {} to {}", quote(key), least, most);
+    return value.get<std::uint64_t>();
+}
+
 wire::IpAddress address_in(const Json& request, const char* key) {
     const auto address = wire::IpAddress::parse(text_in(request, key));
     if (!address)

@@ -12,6 +12,9 @@
 namespace rocegate::mgmt {
 
 std::string text_in(const Json& request, const char* key);
+std::optional<std::string> optional_text_in(const Json& request, const char* key);
+std::optional<std::uint64_t> optional_number_in(const Json& request, const char* key,
+                                                std::uint64_t least, std::uint64_t most);
 wire::IpAddress address_in(const Json& request, const char* key);
 /// Its network is the one that the request names, or else its partition's.
 flow::Key key_in(const Json& request, const policy::Policy& policy);

@@ -64,6 +64,14 @@ public:
     ha::Attachment attachment();
     const PortTable& ports() const { return *ports_; }
     PortChanges& port_changes() { return *port_changes_; }
+    /// The workers feed the trace while the result exists. Throws InputError.
+    datapath::TraceList::Membership start_trace(datapath::Trace& trace) {
+        return {shared_.traces, shared_.rcu, trace};
+    }
+    datapath::Site site() {
+        const std::lock_guard lock(rules_mutex_);
+        return site_;
+    }
     /// To be read only on the control core.
     const flow::Table& table() const { return shared_.table; }
 

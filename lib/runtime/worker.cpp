@@ -44,6 +44,7 @@ Worker::Worker(const Context& context, unsigned index)
       impair_(context.shared.impairments),
       drop_(counters_, clock_),
       forward_(context.forwarder.make_stage(clock_)),
+      trace_(context.shared, ports_, *forward_, clock_),
       flood_(context.shared_pool, counters_),
       rewrite_(counters_),
       transmit_(context.ports, context.own_pool, counters_),
@@ -138,6 +139,7 @@ void Worker::run() {
 
 bool Worker::run_round(std::optional<Time> now) {
     clock_.begin_round(now);
+    trace_.begin_round();
     const bool is_master = !agent_ || check_lease();
     const bool is_sweep = rounds_to_sweep_ == 0;
     bool has_worked = resume_held_frames();
@@ -157,11 +159,14 @@ bool Worker::poll(Queue& queue) {
     if (!receive_.run(queue.rx, burst_)) return false;
     burst_.rx_queue = queue.index;
     if (!has_pairs_ && forward_->admit(burst_)) {
+        trace_.after_admission(burst_);
         drop_.run(burst_);
         receive_.reattach(burst_);
     }
-    pipeline_.run(burst_);  // flow cache, parse, ICRC, flow lookup, classify, charge and punt
-    forward_burst();
+    pipeline_.classify(burst_);  // flow cache, parse, ICRC, flow lookup, classify and charge
+    trace_.after_classification(burst_);
+    pipeline_.consult_control_core(burst_);
+    forward_burst(std::nullopt);
     pipeline_.remember(burst_);
     send_burst();
     return true;
@@ -172,7 +177,7 @@ bool Worker::resume_held_frames() {
     for (; pipeline_.punt().resume(burst_); has_resumed = true) {
         receive_.reattach(burst_);
         pipeline_.charge(burst_);
-        forward_burst();
+        forward_burst(datapath::TracePath::after_control_core);
         send_burst();
     }
     if (has_pairs_) return has_resumed;
@@ -192,7 +197,7 @@ bool Worker::resume_delayed_frames() {
         police_.settle(burst_);
         if (agent_ && !agent_->may_forward(steady_now()))
             ha::WorkerAgent::refuse_as_standby(burst_);
-        choose_egress();
+        choose_egress(datapath::TracePath::after_rate);
         send_burst();
     }
     return has_resumed;
@@ -223,19 +228,20 @@ bool Worker::forward_own_frames(PortIndex port) {
 }
 
 /// Runs the stages from each frame's verdict to the choice of its way out.
-void Worker::forward_burst() {
+void Worker::forward_burst(std::optional<datapath::TracePath> waited) {
     // The process may have stood still since the round began, and lost its lease meanwhile.
     if (agent_ && !agent_->may_forward(steady_now())) ha::WorkerAgent::refuse_as_standby(burst_);
     count_.run(burst_);
     observe_.run(burst_);
     police_.run(burst_);
-    choose_egress();
+    choose_egress(waited);
 }
 
-inline void Worker::choose_egress() {
+inline void Worker::choose_egress(std::optional<datapath::TracePath> waited) {
     impair_.run(burst_);
     datapath::ParseStage::leave_tunnels(burst_);
     if (agent_) agent_->observe(burst_, clock_.now());
+    trace_.before_forward(burst_, waited);
     forward_->run(burst_);
 }
 
@@ -246,6 +252,7 @@ void Worker::send_burst() {
         rewrite_.run(burst);
         transmit_.run(burst, has_pairs_ ? paired_queues_[burst.rx_queue] : nullptr);
     };
+    trace_.after_forward(burst_);
     drop_.run(burst_);
     if (burst_.flood_count > 0) return flood_.run(burst_, leave);
     leave(burst_);
@@ -278,6 +285,7 @@ bool Worker::poll_as_standby(Queue& queue) {
     if (queue.rx.is_replay || !receive_.run(queue.rx, burst_)) return false;  // a file can wait
     ha::WorkerAgent::refuse_as_standby(burst_);
     agent_->observe(burst_, clock_.now());
+    trace_.after_admission(burst_);
     drop_.run(burst_);
     return true;
 }

@@ -15,6 +15,7 @@
 #include "datapath/stages/police.hpp"
 #include "datapath/stages/receive.hpp"
 #include "datapath/stages/rewrite.hpp"
+#include "datapath/stages/trace.hpp"
 #include "datapath/stages/transmit.hpp"
 #include "ha/worker_agent.hpp"
 
@@ -87,8 +88,8 @@ private:
     bool resume_held_frames();
     bool resume_delayed_frames();
     bool forward_own_frames(PortIndex port);
-    void forward_burst();
-    void choose_egress();
+    void forward_burst(std::optional<datapath::TracePath> waited);
+    void choose_egress(std::optional<datapath::TracePath> waited);
     void send_burst();
     bool check_lease();
     bool poll_as_standby(Queue& queue);
@@ -111,6 +112,7 @@ private:
     datapath::ImpairStage impair_;
     datapath::DropStage drop_;
     std::unique_ptr<datapath::ForwardStage> forward_;
+    datapath::TraceStage trace_;
     datapath::FloodStage flood_;
     datapath::RewriteStage rewrite_;
     datapath::TransmitStage transmit_;

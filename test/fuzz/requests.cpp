@@ -31,7 +31,7 @@ struct Served {
 /// What a client writes to a real gateway's socket.
 void fuzz_requests(Input input) {
     // These take no fields, and only wait.
-    for (const char* slow : {"busiest", "events", "capture"}) {
+    for (const char* slow : {"busiest", "events", "capture", "trace"}) {
         if (as_text(input).find(slow) != std::string_view::npos) return;
     }
     static Served served;

@@ -85,10 +85,6 @@ public:
         return std::make_unique<forward::RouteStage>(self, clock, KeyedHash(std::mt19937(kPorts)));
     }
     std::size_t port_count() const override { return kPorts; }
-    datapath::WayOut way_out(const datapath::Ruleset&, const flow::Key&,
-                             std::uint16_t) const override {
-        return {};
-    }
 
 private:
     const forward::RouteTables& tables() const override { return *tables_; }

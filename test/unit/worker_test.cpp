@@ -108,10 +108,6 @@ public:
         return std::make_unique<Stage>();
     }
     std::size_t port_count() const override { return 3; }
-    datapath::WayOut way_out(const datapath::Ruleset&, const flow::Key&,
-                             std::uint16_t) const override {
-        return {};
-    }
 
 private:
     struct Stage final : datapath::ForwardStage {

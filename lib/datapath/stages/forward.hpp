@@ -20,6 +20,8 @@ public:
 
     /// Comes after flooding, for what a port does to frames as they leave.
     virtual void finish(Burst& /*burst*/) {}
+    /// Whether finish() takes this VLAN's tag off the frames that leave by the port.
+    virtual bool removes_tag(PortIndex /*port*/, std::uint16_t /*vlan*/) const { return false; }
 
     /// Fills the burst with frames whose wait is over, and returns whether there were any. They
     /// have their egress, or are refused. `burst.rules` is set by the caller.

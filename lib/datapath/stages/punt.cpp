@@ -17,13 +17,6 @@ bool depends_on_handshake(const Result& result) {
            result.verdict == Verdict::qp_mismatch;
 }
 
-bool lacks_quota(const Ruleset& rules, const Result& result) {
-    const Identities& identities = rules.identities();
-    return rules.is_full[identities.of(result.sender)].get() ||
-           rules.is_full[identities.tenant_of(result.sender)].get() ||
-           rules.partition_is_full[result.key.partition()].get();
-}
-
 /// Drops a frame for which the punt queue has no room. A refused one keeps its reason.
 void drop_for_lack_of_room(Result& result) {
     if (result.is_permitted()) result.verdict = Verdict::quota;
@@ -93,7 +86,8 @@ bool PuntStage::hold(Packet& packet, rte_mbuf* mbuf, const Burst& burst) {
 /// Decides now. If an entry must be added or a refusal sent, the control core does that later.
 void PuntStage::punt_asynchronously(const Ruleset& rules, Packet& packet) {
     Result& result = packet.result;
-    if (result.punt == PuntReason::learn && lacks_quota(rules, result)) {
+    if (result.punt == PuntReason::learn &&
+        rules.lacks_quota(result.sender, result.key.partition())) {
         result.verdict = Verdict::quota;
     } else if (result.punt != PuntReason::none) {
         queue_.push(PuntKind::asynchronous, rules, packet);

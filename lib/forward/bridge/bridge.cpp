@@ -1,6 +1,10 @@
 #include "forward/bridge/bridge.hpp"
 
+#include <fmt/core.h>
+
 #include "forward/bridge/stage.hpp"
+#include "wire/control_protocol.hpp"
+#include "wire/link_protocol.hpp"
 
 namespace rocegate::forward {
 
@@ -26,6 +30,31 @@ Bridge::Bridge(std::size_t ports, VlanMap vlans, const BridgeOptions& options, f
 
 std::unique_ptr<datapath::ForwardStage> Bridge::make_stage(datapath::RoundClock& clock) const {
     return std::make_unique<BridgeStage>(*this, *fdb_, clock);
+}
+
+Bridge::Query Bridge::query_for(const VlanMap& vlans, PortIndex port,
+                                const datapath::Packet& packet, bool is_own) {
+    const wire::Frame& frame = packet.frame;
+    const std::uint16_t vlan = frame.vlan();
+    Query query{.candidates = vlans.members(vlan),
+                .vlan = vlan,
+                .mac = frame.ethernet().destination,
+                .partition = packet.result.key.partition()};
+    if (frame.kind == wire::Frame::Kind::not_ip) {
+        query.receiver = arp_receiver_of(frame, packet.size);
+    } else {
+        query.receiver = frame.destination();
+        query.is_among_members = frame.carries_roce() || query.partition != 0;
+        query.is_discovery = !query.is_among_members && is_link_control(frame, packet.size);
+    }
+    // A DREQ has to reach its host even if both hosts are behind one port.
+    if (!is_own || !frame.carries_roce()) query.candidates.reset(port);
+    // Without its outer tag the frame would be in its inner tag's VLAN.
+    for (PortIndex each = 0; frame.has_inner_tag() && each < kAbsentPort; ++each) {
+        if (vlans.is_untagged_on(each, vlan)) query.candidates.reset(each);
+    }
+    if (wire::stays_on_its_link(frame)) query.candidates.reset();
+    return query;
 }
 
 PortMask Bridge::ports_for(const datapath::Ruleset& rules, const Query& query) const {
@@ -100,40 +129,43 @@ void Bridge::maintain(const datapath::Ruleset& rules, Time now) {
     });
 }
 
-datapath::WayOut Bridge::way_out(const datapath::Ruleset& rules, const flow::Key& flow,
-                                 std::uint16_t partition) const {
+datapath::Admission Bridge::explain_admission(PortIndex port, std::uint16_t vlan) const {
     const std::lock_guard lock(vlans_mutex_);
-    const policy::Policy& policy = rules.policy();
-    const wire::IpAddress& destination = flow.destination;
-    const policy::Network* network = policy.networks().find(flow.network);
-    if (network != nullptr && network->vlans.empty()) return {"it goes where its tunnel goes"};
-    const policy::EndpointId sender = policy.endpoint_at(flow.source, flow.network);
-    const policy::EndpointId receiver = policy.endpoint_at(destination, flow.network);
-    // The policy is all that tells which port, VLAN and MAC the frame would have.
-    Query query{.receiver = destination, .is_among_members = true, .partition = partition};
-    const PortMask from = rules.bound_ports(sender);
-    const bool has_one_port = from.count() == 1;
-    if (has_one_port) query.vlan = vlans_->access_vlan(next_port(from));
-    if (network != nullptr && rules.network_of_vlan(query.vlan) != flow.network)
-        query.vlan = network->vlans.front();
-    if (sender != policy::kNoEndpoint && !policy.endpoint(sender).vlans.empty())
-        query.vlan = policy.endpoint(sender).vlans.front();
-    if (receiver != policy::kNoEndpoint && policy.endpoint(receiver).macs.size() == 1)
-        query.mac = policy.endpoint(receiver).macs.front();
-    query.candidates = vlans_->members(query.vlan) & ~(has_one_port ? from : PortMask());
+    const std::uint16_t inside = vlans_->vlan_on_arrival(port, vlan);
+    if (vlans_->members(inside)[port]) return {inside};
+    return {inside, Verdict::wrong_vlan,
+            inside == 0 ? "the port carries no untagged frames"
+                        : fmt::format("the port does not carry VLAN {}", inside)};
+}
 
-    const bool is_known = query.mac && fdb_->find(*query.mac, query.vlan);
-    datapath::WayOut way{destination.is_multicast()          ? "the partition's members are there"
-                         : rules.bound_ports(receiver).any() ? "the destination is bound to it"
-                         : is_known ? "the destination's MAC was learned there"
-                                    : "RoCE is flooded there until its MAC is learned"};
-    const PortMask ports = ports_for(rules, query);
-    if (ports.none()) way.why = "no other port of the source's VLAN leads to the destination";
-    for (PortIndex port = next_port(ports); port < kMaxPorts; port = next_port(ports, ++port)) {
-        const bool is_tagged = vlans_->access_vlan(port) != query.vlan;
-        way.hops.push_back({{port, is_tagged ? query.vlan : std::uint16_t{0}, query.mac}});
+datapath::Egress Bridge::explain_egress(const datapath::Ruleset& rules, PortIndex port,
+                                        const datapath::Packet& packet) const {
+    const std::lock_guard lock(vlans_mutex_);
+    Query query = query_for(*vlans_, port, packet, false);
+    if (query.mac == wire::Mac{}) query.mac.reset();
+    const wire::IpAddress destination = packet.frame.destination();
+    const bool is_bound =
+        rules.bound_ports(rules.policy().endpoint_at(destination, packet.network())).any();
+    const bool is_learned = query.mac && fdb_->find(*query.mac, query.vlan);
+    const PortMask wanted = ports_for(rules, query);
+    const PortMask ports = wanted & ~rightful_ports(rules, packet.frame, port);
+    if (ports.none() && wanted.any())
+        return {"the source's MAC is bound to the destination's port", Verdict::spoofed_source};
+    if (ports.none() && !query.mac && !is_bound && !destination.is_multicast() &&
+        query.candidates.any())
+        return {
+            "it leaves by the port where the destination's MAC is learned, and by none until then"};
+    if (ports.none())
+        return {"no other port of the source's VLAN leads to the destination", Verdict::no_route};
+    datapath::Egress egress{destination.is_multicast() ? "the partition's members are there"
+                            : is_bound                 ? "the destination is bound to it"
+                            : is_learned               ? "the destination's MAC was learned there"
+                                         : "RoCE is flooded there until its MAC is learned"};
+    for (PortIndex each = next_port(ports); each < kMaxPorts; each = next_port(ports, ++each)) {
+        const bool is_untagged = vlans_->is_untagged_on(each, query.vlan);
+        egress.hops.push_back({{each, is_untagged ? std::uint16_t{0} : query.vlan, query.mac}});
     }
-    return way;
+    return egress;
 }
 
 }  // namespace rocegate::forward

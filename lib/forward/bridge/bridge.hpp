@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "datapath/forwarder.hpp"
-#include "datapath/ruleset.hpp"
+#include "datapath/packet.hpp"
 #include "forward/bridge/fdb.hpp"
 #include "forward/bridge/vlans.hpp"
 
@@ -26,6 +26,17 @@ public:
     /// `ports` is their number at the start. It needs the EAL. Throws InputError.
     Bridge(std::size_t ports, VlanMap vlans, const BridgeOptions& options, flow::Rcu& rcu);
 
+    /// `is_own` is for a frame that the gateway has made.
+    static Query query_for(const VlanMap& vlans, PortIndex port, const datapath::Packet& packet,
+                           bool is_own);
+    /// The other ports to which the policy binds the frame's source MAC, unless it binds it to this
+    /// one.
+    static PortMask rightful_ports(const datapath::Ruleset& rules, const wire::Frame& frame,
+                                   PortIndex port) {
+        return rules.monitors
+                   ? PortMask()
+                   : rules.egress().rightful_ports(frame.ethernet().source, frame.vlan(), port);
+    }
     PortMask ports_for(const datapath::Ruleset& rules, const Query& query) const;
     /// For workers. It lasts until their next quiescent state.
     const VlanMap& vlans() const { return *published_vlans_.load(std::memory_order_acquire); }
@@ -38,8 +49,9 @@ public:
     void remove_port(PortIndex port) override;
     void note_link(PortIndex port, bool is_up) override;
     void maintain(const datapath::Ruleset& rules, Time now) override;
-    datapath::WayOut way_out(const datapath::Ruleset& rules, const flow::Key& flow,
-                             std::uint16_t partition) const override;
+    datapath::Admission explain_admission(PortIndex port, std::uint16_t vlan) const override;
+    datapath::Egress explain_egress(const datapath::Ruleset& rules, PortIndex port,
+                                    const datapath::Packet& packet) const override;
 
 private:
     void publish(VlanMap vlans);

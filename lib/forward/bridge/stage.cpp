@@ -12,23 +12,6 @@ using datapath::Adjacency;
 using datapath::Burst;
 using datapath::Packet;
 
-namespace {
-
-/// Fills in what the policy's bindings go by.
-void name_receiver(const Packet& packet, Bridge::Query& query) {
-    const wire::Frame& frame = packet.frame;
-    query.partition = packet.result.key.partition();
-    if (frame.kind == wire::Frame::Kind::not_ip) {
-        query.receiver = arp_receiver_of(frame, packet.size);
-        return;
-    }
-    query.receiver = frame.destination();
-    query.is_among_members = frame.carries_roce() || query.partition != 0;
-    query.is_discovery = !query.is_among_members && is_link_control(frame, packet.size);
-}
-
-}  // namespace
-
 bool BridgeStage::admit(Burst& burst) {
     const VlanMap& vlans = bridge_.vlans();
     if (vlans.carries_all(burst.port)) return false;
@@ -46,7 +29,7 @@ bool BridgeStage::admit(Burst& burst) {
             refuse_early(burst, packet, Verdict::malformed);
             continue;
         }
-        const std::uint16_t vlan = tag->vlan() == 0 ? access : tag->vlan();
+        const std::uint16_t vlan = vlans.vlan_on_arrival(burst.port, tag->vlan());
         const auto control = static_cast<std::uint16_t>(tag->control | vlan);
         if (!vlans.members(vlan)[burst.port]) {
             refuse_early(burst, packet, Verdict::wrong_vlan);
@@ -120,22 +103,12 @@ void BridgeStage::run(Burst& burst) {
         return false;
     }
     const bool is_own = burst.origin != datapath::Origin::wire;
-    const PortMask rightful = is_own || rules.monitors
-                                  ? PortMask()
-                                  : rules.egress().rightful_ports(header.source, vlan, burst.port);
+    const PortMask rightful =
+        is_own ? PortMask() : Bridge::rightful_ports(rules, frame, burst.port);
     const bool learns = !is_own && !header.source.is_multicast() && rightful.none();
     const bool has_learned = !learns || fdb_.learn(header.source, vlan, burst.port, clock_.now());
 
-    const VlanMap& vlans = bridge_.vlans();
-    Bridge::Query query{vlans.members(vlan), vlan, header.destination};
-    name_receiver(packet, query);
-    // A DREQ has to reach its host even if both hosts are behind one port.
-    if (!is_own || !frame.carries_roce()) query.candidates.reset(burst.port);
-    // Without its outer tag the frame would be in its inner tag's VLAN.
-    for (PortIndex port = 0; frame.has_inner_tag() && port < kAbsentPort; ++port) {
-        if (vlan != 0 && vlans.access_vlan(port) == vlan) query.candidates.reset(port);
-    }
-    if (stays_on_its_link(frame)) query.candidates.reset();
+    const Bridge::Query query = Bridge::query_for(bridge_.vlans(), burst.port, packet, is_own);
     const PortMask wanted = bridge_.ports_for(rules, query);
     const PortMask ports = wanted & ~rightful;
     const std::size_t count = ports.count();
@@ -152,10 +125,11 @@ void BridgeStage::finish(Burst& burst) {
     if (!vlans.has_access_ports()) return;
     for (std::size_t i = 0; i < burst.size; ++i) {
         Packet& packet = burst.slots[i];
-        const std::uint16_t access = vlans.access_vlan(burst.egress_of(packet));
-        if (access == 0) continue;
+        const PortIndex egress = burst.egress_of(packet);
+        if (vlans.access_vlan(egress) == 0) continue;
         packet.frame.data = datapath::head_of(burst.mbufs[i]);
-        if (packet.frame.vlan() == access) datapath::retag(packet, burst.mbufs[i], 1, std::nullopt);
+        if (vlans.is_untagged_on(egress, packet.frame.vlan()))
+            datapath::retag(packet, burst.mbufs[i], 1, std::nullopt);
     }
 }
 

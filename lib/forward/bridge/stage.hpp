@@ -16,6 +16,9 @@ public:
     bool admit(datapath::Burst& burst) override;
     void run(datapath::Burst& burst) override;
     void finish(datapath::Burst& burst) override;
+    bool removes_tag(PortIndex port, std::uint16_t vlan) const override {
+        return bridge_.vlans().is_untagged_on(port, vlan);
+    }
 
 private:
     /// An adjacency says that the source has been learned, and names the one port to leave by.

@@ -24,6 +24,13 @@ public:
     const PortMask& members(std::uint16_t vlan) const { return members_[vlan]; }
     /// The VLAN of a port's untagged frames.
     std::uint16_t access_vlan(PortIndex port) const { return access_[port]; }
+    /// The VLAN of a frame that comes with this tag, which is 0 for none.
+    std::uint16_t vlan_on_arrival(PortIndex port, std::uint16_t tag) const {
+        return tag == 0 ? access_[port] : tag;
+    }
+    bool is_untagged_on(PortIndex port, std::uint16_t vlan) const {
+        return vlan != 0 && access_[port] == vlan;
+    }
     bool has_access_ports() const { return access_ports_.any(); }
     /// Whether the port takes every frame as it is.
     bool carries_all(PortIndex port) const { return !restricted_[port]; }

@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "forward/route/lookup.hpp"
+#include "forward/route/explain.hpp"
 #include "forward/route/stage.hpp"
 
 namespace rocegate::forward {
@@ -101,39 +101,17 @@ std::vector<datapath::Station> Router::own_stations() const {
     return stations;
 }
 
-datapath::WayOut Router::way_out(const datapath::Ruleset& rules, const flow::Key& flow,
-                                 std::uint16_t) const {
-    const auto tables = follower_->shared_tables();
-    const wire::IpAddress& destination = flow.destination;
-    // The source's interface is not known, so this takes the network's first.
-    const Interface* from = nullptr;
-    for (const auto& [index, each] : tables->interfaces()) {
-        if (rules.network_of_vlan(each.vlan) == flow.network &&
-            (from == nullptr || each.number < from->number))
-            from = &each;
-    }
-    if (from == nullptr && flow.network != wire::NetworkId::standard)
-        return {"no interface is on a VLAN of its network; in VXLAN it goes where its tunnel goes"};
-    const RouteQuery query{destination, !destination.is_v4(), flow.network,
-                           from != nullptr ? from->table : drivers::netlink::kMainTable};
-    const RouteLookup lookup(*tables, rules, query);
-    if (lookup.outcome() == RouteLookup::Outcome::local)
-        return {"RoCE is not routed to multicast, link-local or the gateway's own addresses"};
-    if (lookup.outcome() == RouteLookup::Outcome::martian)
-        return {"no router forwards to such an address"};
-    if (lookup.route() == nullptr) return {"there is no route"};
-    datapath::WayOut way{fmt::format("the route is {}", lookup.route()->prefix.to_string())};
-    if (lookup.outcome() == RouteLookup::Outcome::no_path) {
-        way.why += ", but it leads to no port that is up and that the destination is bound to";
-    } else if (lookup.outcome() != RouteLookup::Outcome::transit) {
-        way.why += ", which leads nowhere";
-    }
-    lookup.visit_paths([&](const RouteLookup::Path& path) {
-        way.hops.push_back({{path.interface.port, path.interface.vlan}, path.hop.gateway});
-        const auto neighbour = tables->neighbours.find(path.neighbour);
-        if (neighbour != tables->neighbours.end()) way.hops.back().mac = neighbour->second.mac;
-    });
-    return way;
+datapath::Admission Router::explain_admission(PortIndex port, std::uint16_t vlan) const {
+    if (follower_->shared_tables()->interface_at(port, vlan) != nullptr) return {vlan};
+    return {vlan, Verdict::wrong_vlan,
+            vlan == 0
+                ? "the port's twin is down"
+                : fmt::format("the port's twin has no subinterface for VLAN {} that is up", vlan)};
+}
+
+datapath::Egress Router::explain_egress(const datapath::Ruleset& rules, PortIndex port,
+                                        const datapath::Packet& packet) const {
+    return explain_route(*follower_->shared_tables(), rules, port, packet.frame);
 }
 
 }  // namespace rocegate::forward

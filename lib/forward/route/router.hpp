@@ -25,8 +25,9 @@ public:
     void remove_port(PortIndex port) override;
     void note_mtu(PortIndex port, std::uint32_t mtu) override;
     void repair() override;
-    datapath::WayOut way_out(const datapath::Ruleset& rules, const flow::Key& flow,
-                             std::uint16_t partition) const override;
+    datapath::Admission explain_admission(PortIndex port, std::uint16_t vlan) const override;
+    datapath::Egress explain_egress(const datapath::Ruleset& rules, PortIndex port,
+                                    const datapath::Packet& packet) const override;
 
 private:
     struct PortState {

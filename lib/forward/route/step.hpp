@@ -22,19 +22,8 @@ struct RouteStep {
                    : nullptr;
     }
 
-    /// Null if it is unknown. So is one that Linux has learned before its address was bound to
-    /// another MAC, since anybody may claim an address that is nobody's.
     const NeighbourEntry* find_neighbour(const NeighbourKey& key) const {
-        const auto found = tables.neighbours.find(key);
-        if (found == tables.neighbours.end()) return nullptr;
-        const datapath::Ruleset& rules = *burst.rules;
-        const policy::EndpointId owner = rules.policy().owner_on_link(
-            key.address, rules.network_of_vlan(tables.interface(key.interface)->vlan));
-        if (owner == policy::kNoEndpoint || found->second.is_static || rules.monitors)
-            return &found->second;
-        const std::vector<wire::Mac>& macs = rules.policy().endpoint(owner).macs;
-        return macs.empty() || std::ranges::count(macs, found->second.mac) > 0 ? &found->second
-                                                                               : nullptr;
+        return tables.find_neighbour(key, *burst.rules);
     }
 
     /// The gateway's own frames are charged to their receiver, which has caused them.

@@ -59,6 +59,19 @@ const Interface* RouteTables::interface_at(PortIndex port, std::uint16_t vlan) c
     return found == by_place_.end() ? nullptr : found->second;
 }
 
+const NeighbourEntry* RouteTables::find_neighbour(const NeighbourKey& key,
+                                                  const datapath::Ruleset& rules) const {
+    const auto found = neighbours.find(key);
+    if (found == neighbours.end()) return nullptr;
+    const policy::EndpointId owner = rules.policy().owner_on_link(
+        key.address, rules.network_of_vlan(interface(key.interface)->vlan));
+    if (owner == policy::kNoEndpoint || found->second.is_static || rules.monitors)
+        return &found->second;
+    const std::vector<wire::Mac>& macs = rules.policy().endpoint(owner).macs;
+    return macs.empty() || std::ranges::count(macs, found->second.mac) > 0 ? &found->second
+                                                                           : nullptr;
+}
+
 bool RouteTables::is_local(const wire::IpAddress& address, std::uint32_t table) const {
     if (address.is_multicast() || address.is_ipv6_link_local() || is_limited_broadcast(address))
         return true;

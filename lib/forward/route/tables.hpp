@@ -70,6 +70,11 @@ public:
     }
     const absl::node_hash_map<std::int64_t, Interface>& interfaces() const { return interfaces_; }
 
+    /// Null if it is unknown. So is one that Linux has learned before its address was bound to
+    /// another MAC, since anybody may claim an address that is nobody's.
+    const NeighbourEntry* find_neighbour(const NeighbourKey& key,
+                                         const datapath::Ruleset& rules) const;
+
     /// Whether Linux would take packets for this address as its own, so that they never transit.
     bool is_local(const wire::IpAddress& address, std::uint32_t table) const;
     /// Whether any interface has the address, even one that is not the gateway's.

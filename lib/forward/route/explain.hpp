@@ -1,0 +1,12 @@
+#pragma once
+
+#include "datapath/forwarder.hpp"
+#include "forward/route/tables.hpp"
+
+namespace rocegate::forward {
+
+/// Puts the workers' route lookup for a RoCE frame into words.
+datapath::Egress explain_route(const RouteTables& tables, const datapath::Ruleset& rules,
+                               PortIndex port, const wire::Frame& frame);
+
+}  // namespace rocegate::forward
