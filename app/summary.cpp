@@ -130,6 +130,10 @@ void print_status(const Json& status) {
         fmt::print("Log lines lost: {}.\n", lost);
     if (const auto lost = count(status, "lost_audit_events"))
         fmt::print("Events missing from the audit log: {}.\n", lost);
+    const Json& cache = status.at("flow_cache");
+    fmt::print("Flow cache ({}): {} hits, {} misses, {} frames bypassed it.\n",
+               field(cache, "mode"), count(cache, "hits"), count(cache, "misses"),
+               count(cache, "bypassed"));
     print_forwarding(status);
     if (status.contains("flows")) {
         const Json& flows = status["flows"];

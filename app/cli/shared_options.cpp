@@ -37,6 +37,10 @@ void apply_settings(CLI::App& command, const std::vector<Setting>& settings) {
             throw InputError("{}: unknown key {}{}", setting.place, quote(setting.option),
                              suggestion(setting.option, known));
         }
+        if (setting.values.empty() && option->get_items_expected_max() <= 1 &&
+            option->get_multi_option_policy() != CLI::MultiOptionPolicy::TakeAll)
+            throw InputError("{}: {} takes one value, not a list", setting.place,
+                             quote(setting.option));
         if (std::ranges::count(given, option) > 0 || setting.values.empty()) continue;
         try {
             for (const std::string& value : setting.values) {
