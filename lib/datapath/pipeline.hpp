@@ -38,6 +38,7 @@ public:
     /// Fills the flow cache, once the forward stage has had the burst that run() was given.
     void remember(Burst& burst) { flow_cache_.fill(burst); }
 
+    const FlowCache& flow_cache() const { return flow_cache_; }
     PuntStage& punt() { return punt_; }
     /// It must be online while frames are being decided on.
     flow::Rcu::Reader& reader() { return reader_; }

@@ -164,7 +164,7 @@ bool Worker::poll(Queue& queue) {
         receive_.reattach(burst_);
     }
     pipeline_.classify(burst_);  // flow cache, parse, ICRC, flow lookup, classify and charge
-    trace_.after_classification(burst_);
+    trace_.after_classification(burst_, pipeline_.flow_cache());
     pipeline_.consult_control_core(burst_);
     forward_burst(std::nullopt);
     pipeline_.remember(burst_);

@@ -39,23 +39,23 @@ def pairs(path, namespace, *options):
 
 def test_a_trace_follows_a_connection_from_its_handshake_into_the_cache(policy, namespace, wires):
     with pairs(policy(keys=CM + 'rate = "2.5Gbit"'), namespace) as gateway:
-        with following(gateway, "trace", 6, "qpn", 9) as traced:
+        with following(gateway, "trace", 202, "qpn", 9) as traced:
             connect(wires, 8)
             connect(wires, 9)
-            for psn in range(4):
-                wires[0].send([roce(CLIENT, SERVER, 9, psn=psn)])
-                wires[1].receive(1)
+            wires[0].send(roce(CLIENT, SERVER, 9, psn=psn) for psn in range(200))
+            wires[1].receive(200)
         hits = gateway.status()["flow_cache"]["hits"]
     handshake = [frame for frame in traced if "cm" in frame]
     assert [(frame["cm"], frame["egress_ports"]) for frame in handshake] \
         == [("REQ", ["right"]), ("REP", ["left"])]
     data = [frame for frame in traced if "cm" not in frame]
-    assert [frame["psn"] for frame in data] == [0, 1, 2, 3]
-    assert [frame["flow_cache"] for frame in data] == ["miss"] * (4 - hits) + ["hit"] * hits
-    assert 0 < hits < 4
-    assert stages_of(data[-1]) == {
+    assert [frame["psn"] for frame in data] == list(range(200))
+    cached = [frame for frame in data if frame["flow_cache"] == "hit"]
+    assert data[0]["flow_cache"] == "miss" and len(cached) == hits
+    assert stages_of(cached[0]) == {
         "receive": "62 bytes by port left, MAC 02:00:00:00:00:01", "flow cache": "hit",
-        "parse": "RoCEv2 opcode 0x04, QP 0x9, PSN 3, P_Key 0xffff", "ICRC": "good",
+        "parse": f"RoCEv2 opcode 0x04, QP 0x9, PSN {cached[0]['psn']}, P_Key 0xffff",
+        "ICRC": "good",
         "endpoints": f"{CLIENT} is client; {SERVER} is server",
         "partition": "star (0x0010), with a limited key", "entry": "connection, in star",
         "rate": "2.5 Gbit/s for partition star (both ways together)",

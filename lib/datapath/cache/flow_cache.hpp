@@ -33,6 +33,9 @@ public:
         if (draft_count_ != 0 || burst.found_count != 0) store(burst);
     }
 
+    /// Whether the latest burst was looked up, and did not bypass it.
+    bool is_in_use() const { return is_in_use_; }
+
 private:
     static constexpr std::size_t kLines = 16384;
     /// Refused flows have the last lines to themselves, so a flood cannot displace flows that pass.

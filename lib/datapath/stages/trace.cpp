@@ -67,7 +67,8 @@ void TraceStage::report_refused(const Burst& burst) {
     }
 }
 
-void TraceStage::note_cache_hits(const Burst& burst) {
+void TraceStage::note_cache_hits(const Burst& burst, const FlowCache& cache) {
+    uncached_ = cache.is_in_use() ? TracePath::cache_miss : TracePath::cache_bypassed;
     cache_hits_.fill(nullptr);
     for (const std::size_t i : burst.cached) cache_hits_[i] = burst.mbufs[i];
 }
@@ -76,12 +77,10 @@ void TraceStage::save(const Burst& burst, std::optional<TracePath> waited) {
     if (saved_.size() + burst.size > kMostSaved)
         saved_.erase(saved_.begin(), saved_.begin() + kBurst);
     first_fresh_ = saved_.size();
-    const TracePath uncached =
-        shared_.flow_cache == FlowCacheMode::off ? TracePath::cache_off : TracePath::cache_miss;
     for (std::size_t i = 0; i < burst.size; ++i) {
         const bool is_hit = std::ranges::count(cache_hits_, burst.mbufs[i]) > 0;
         saved_.push_back(
-            save_one(burst, i, waited.value_or(is_hit ? TracePath::cache_hit : uncached)));
+            save_one(burst, i, waited.value_or(is_hit ? TracePath::cache_hit : uncached_)));
     }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/token_bucket.hpp"
+#include "datapath/cache/flow_cache.hpp"
 #include "datapath/port.hpp"
 #include "datapath/shared.hpp"
 #include "datapath/stages/forward.hpp"
@@ -31,9 +32,9 @@ public:
         }
     }
     /// Comes before any frame has left the burst to wait.
-    void after_classification(const Burst& burst) {
+    void after_classification(const Burst& burst, const FlowCache& cache) {
         if (is_on_) [[unlikely]] {
-            note_cache_hits(burst);
+            note_cache_hits(burst, cache);
         }
     }
     /// `waited` is empty for frames that have just been received.
@@ -65,7 +66,7 @@ private:
 
     void toggle();
     void report_refused(const Burst& burst);
-    void note_cache_hits(const Burst& burst);
+    void note_cache_hits(const Burst& burst, const FlowCache& cache);
     void save(const Burst& burst, std::optional<TracePath> waited);
     void report(const Burst& burst);
 
@@ -82,6 +83,7 @@ private:
     const ForwardStage& forward_;
     RoundClock& clock_;
     std::array<const rte_mbuf*, kBurst> cache_hits_{};
+    TracePath uncached_ = TracePath::cache_miss;
     /// Those that wait for a neighbour, and from `first_fresh_` on those of the current burst.
     std::vector<Saved> saved_;
     std::size_t first_fresh_ = 0;

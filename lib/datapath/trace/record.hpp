@@ -23,7 +23,7 @@ enum class TracePath : std::uint8_t {
     refused_on_arrival,
     cache_hit,
     cache_miss,
-    cache_off,
+    cache_bypassed,
     after_control_core,
     after_rate,
     unknown,  // it began to wait for a neighbour before the trace began

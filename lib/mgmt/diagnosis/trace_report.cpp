@@ -97,10 +97,10 @@ private:
     }
 
     std::string cached() {
-        const char* state = record_.path == TracePath::cache_hit    ? "hit"
-                            : record_.path == TracePath::cache_miss ? "miss"
-                            : record_.path == TracePath::cache_off  ? "off"
-                                                                    : nullptr;
+        const char* state = record_.path == TracePath::cache_hit        ? "hit"
+                            : record_.path == TracePath::cache_miss     ? "miss"
+                            : record_.path == TracePath::cache_bypassed ? "bypassed"
+                                                                        : nullptr;
         if (state == nullptr) return "not used, since the frame has waited";
         event_["flow_cache"] = state;
         return state;
