@@ -40,8 +40,8 @@ std::string hop_line(const Json& hop) {
 std::string event_line(const Json& event) {
     std::string line = fmt::format("{} {:<15}", field(event, "time"), field(event, "event"));
     if (event.contains("source")) line += " " + ends_of(event);
-    for (const char* key : {"cm", "reason", "partition", "service", "port", "claimed", "source_mac",
-                            "count", "policy_generation", "error", "message"}) {
+    for (const char* key : {"cm", "reason", "partition", "service", "service_id", "port", "claimed",
+                            "source_mac", "count", "policy_generation", "error", "message"}) {
         if (field(event, key) != "-") line += fmt::format(" {}={}", key, field(event, key));
     }
     return line;

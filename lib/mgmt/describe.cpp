@@ -85,6 +85,11 @@ Json describe(const datapath::Drop& drop, std::span<const std::uint8_t> bytes, s
     json["qpn"] = number(frame.qpn());
     const auto message = frame.qpn() == wire::Qpn::cm ? parse_cm(frame) : std::nullopt;
     if (message) json["cm"] = name_of(message->kind);
+    if (message && message->is_request()) {
+        const auto service = wire::port_of_service(message->service);
+        json["service"] = service ? Json(*service) : Json();
+        if (!service) json["service_id"] = fmt::format("{:#018x}", message->service);
+    }
     if (drop.result.verdict != Verdict::cm_invalid) return json;
     const std::string detail =
         message ? conntrack::why_guid_is_refused(policy, frame, network) : why_not_cm(frame);

@@ -14,7 +14,7 @@ import time
 
 import pytest
 
-from frames import DREQ, arp, cm_kind, corrupt, mac_of, read_pcap, roce
+from frames import DREQ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
 from paths import ROCEGATE
 from process import Gateway, Process, wait_until
 from support import (CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, gateway_on_memif, gen, json_lines,
@@ -101,6 +101,16 @@ def test_events_and_dropped_frames_can_be_followed(gateway, wires, tmp_path):
     assert tshark(tmp_path / "drops", "frame.cap_len", "frame.comment") == \
         [["62", "limited_pair: dropped on port left"]] * 50 + \
         [["4154", "bad_icrc: dropped on port left"]]
+
+
+@pytest.mark.parametrize("service, shown", [(4420, "service=4420"),
+                                            (1 << 40, "service_id=0x0000010001060000")])
+def test_a_refusal_names_the_service(service, shown, gateway, wires):
+    with Process([ROCEGATE, "events", "--control", gateway.control, "--count", 1]) as events:
+        events.wait_for("listening")
+        wires[0].send([cm_frame(REQ, CLIENT, RIVAL, 5, qpn=5, service=service)])
+        events.wait()
+        assert "refused" in events.output and shown in events.output
 
 
 def test_the_event_for_a_forged_arp_names_the_claim(gateway, wires, policy):
