@@ -60,24 +60,52 @@ std::string draw_matrix(const FlowReport::Matrix& matrix) {
     return text + "\n</table></div>\n";
 }
 
-/// Plots the counts that are ever above 0, as rates.
-std::string draw_timeline(const Json& summary, std::string_view title, double factor,
-                          const std::vector<std::pair<const char*, const char*>>& counts) {
+/// How much a count has grown in each step of the timeline.
+html::Series series_of(const Json& summary, const char* key, const char* name) {
     const Json& points = summary.at("timeline");
     const double step = summary.at("step_seconds");
+    html::Series series{name};
+    for (std::size_t i = 1; i < points.size(); ++i) {
+        series.points.emplace_back(
+            step * static_cast<double>(i),
+            points[i].at(key).get<double>() - points[i - 1].at(key).get<double>());
+    }
+    return series;
+}
+
+std::string draw_traffic(const Json& summary) {
+    html::Series series = series_of(summary, "bytes", "RoCE frames");
+    // The last step is incomplete, and would show as a fall.
+    if (series.points.size() > 1) series.points.pop_back();
+    for (auto& point : series.points) point.second *= 8 / summary.at("step_seconds").get<double>();
+    return html::plot("All traffic", html::kSeconds, {series}, html::kBitRate);
+}
+
+/// Plots the counts that are ever above 0. As a rate, one frame in a short step would look like a
+/// storm.
+std::string draw_counts(const Json& summary, std::string_view title,
+                        const std::vector<std::pair<const char*, const char*>>& counts) {
     std::vector<html::Series> all;
     for (const auto& [key, name] : counts) {
-        if (points.back().at(key) == 0) continue;
-        html::Series& series = all.emplace_back(html::Series{name});
-        for (std::size_t i = 1; i < points.size(); ++i) {
-            const double grown =
-                points[i].at(key).get<double>() - points[i - 1].at(key).get<double>();
-            // The last step is incomplete, and would show as a fall. Its events must not be lost.
-            if (i > 1 && i + 1 == points.size() && std::string_view(key) == "bytes") break;
-            series.points.emplace_back(step * static_cast<double>(i), factor * grown / step);
-        }
+        if (summary.at(key) != 0) all.push_back(series_of(summary, key, name));
     }
-    return html::plot(title, "seconds", all);
+    return html::plot(
+        fmt::format("{}, in each {}", title, html::duration(summary.at("step_seconds"))),
+        html::kSeconds, all, html::kFrames);
+}
+
+/// Gaps and repeated PSNs are left out, since a capture that misses or doubles frames has them too.
+std::string draw_loss(const Json& summary) {
+    const bool has_loss = summary.at("lost_before") != 0 || summary.at("lost_after") != 0;
+    const bool has_naks = summary.at("naks") != 0 || summary.at("rnr_naks") != 0;
+    return draw_counts(summary,
+                       !has_loss  ? "NAKs"
+                       : has_naks ? "Loss and NAKs"
+                                  : "Loss",
+                       {{"lost_before", "sent again for a loss before this point"},
+                        {"lost_after", "sent again for a loss after this point"},
+                        {"naks", "NAKs"},
+                        {"rnr_naks", "RNR NAKs"}});
 }
 
 }  // namespace
@@ -90,14 +118,8 @@ std::string to_html(const FlowReport& report) {
     body += "\n<h2>Conclusions</h2>\n<ul id=conclusions>\n";
     for (const std::string& line : report.conclusions()) body += "<li>" + html::escape(line) + "\n";
     body += "</ul>\n" + draw_matrix(report.matrix());
-    body += draw_timeline(summary, "All traffic", 8e-6, {{"bytes", "Mbit/s"}});
-    body += draw_timeline(summary, "Loss, in events a second", 1,
-                          {{"retransmitted", "retransmitted"},
-                           {"gaps", "gaps"},
-                           {"naks", "NAKs"},
-                           {"rnr_naks", "RNR NAKs"}});
-    body += draw_timeline(summary, "Congestion, in frames a second", 1,
-                          {{"ecn_marked", "ECN marks"}, {"cnps", "CNPs"}});
+    body += draw_traffic(summary) + draw_loss(summary);
+    body += draw_counts(summary, "Congestion", {{"ecn_marked", "ECN marks"}, {"cnps", "CNPs"}});
     return html::page("rocegate flows",
                       body + "<h2>The largest flows</h2>\n" + html::table(report.table()));
 }

@@ -16,13 +16,87 @@ namespace rocegate::html {
 
 namespace {
 
-/// The next value of which a fifth is a round number.
-double round_up(double value) {
-    const double power = std::pow(10, std::floor(std::log10(std::max(value, 1e-6))));
-    for (const double factor : {1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.5}) {
-        if (factor * power >= value) return factor * power;
+struct TimeUnit {
+    const char* name;
+    double seconds;
+};
+
+/// The largest that fits, but 90 seconds are easier to read than 1.5 minutes.
+TimeUnit time_unit_for(double seconds) {
+    constexpr std::array<TimeUnit, 5> kUnits{
+        {{"days", 86400}, {"hours", 3600}, {"minutes", 60}, {"seconds", 1}, {"ms", 1e-3}}};
+    for (const TimeUnit& unit : kUnits) {
+        if (seconds >= (unit.seconds > 1 ? 2 : 1) * unit.seconds) return unit;
     }
-    return 10 * power;
+    return {"µs", 1e-6};
+}
+
+/// An axis from 0, with round ticks in a unit that keeps them short.
+class Axis {
+public:
+    Axis(std::string_view unit, double most) : label_(unit) {
+        constexpr double kMostTicks = 6;
+        if (most <= 0) most = 1;
+        choose_unit(most);
+        const double least_step =
+            std::max(most / size_ / kMostTicks, unit == kFrames ? 1 / size_ : 0);
+        step_ = std::pow(10, std::floor(std::log10(least_step)));
+        for (const double factor : {2.0, 2.5, 2.0}) {
+            if (step_ < least_step) step_ *= factor;
+        }
+        ticks_ = std::max(1, static_cast<int>(std::ceil(most / size_ / step_ - 1e-9)));
+    }
+
+    const std::string& label() const { return label_; }
+    int ticks() const { return ticks_; }
+    std::string text_of(int tick) const { return fmt::format("{:.7g}", tick * step_); }
+    /// From 0 to 1.
+    double place_of(double value) const { return value / size_ / step_ / ticks_; }
+
+private:
+    void choose_unit(double most) {
+        if (label_ == kSeconds) {
+            const TimeUnit unit = time_unit_for(most);
+            label_ = unit.name;
+            size_ = unit.seconds;
+            return;
+        }
+        if (label_ != kBitRate && label_ != kFrames) return;
+        constexpr std::array kPrefixes{"", "k", "M", "G", "T"};
+        constexpr std::array kWords{"", "thousand ", "million ", "billion ", "trillion "};
+        std::size_t power = 0;
+        for (; most / size_ >= 2000 && power + 1 < kPrefixes.size(); ++power) size_ *= 1000;
+        label_.insert(0, (label_ == kFrames ? kWords : kPrefixes).at(power));
+    }
+
+    std::string label_;
+    double size_ = 1;  // of the unit that is shown
+    double step_;
+    int ticks_;
+};
+
+constexpr double kPlotLeft = 80, kPlotWidth = 580, kPlotBottom = 230, kPlotHeight = 200;
+
+std::string draw_axes(const Axis& x, const Axis& y) {
+    std::string svg;
+    for (int tick = 0; tick <= y.ticks(); ++tick) {
+        const double top = kPlotBottom - kPlotHeight * tick / y.ticks();
+        svg +=
+            fmt::format(R"(<path d="M{} {:.1f}h{}" stroke="#ddd"/>)", kPlotLeft, top, kPlotWidth);
+        svg += fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{}</text>)", kPlotLeft - 8,
+                           top + 4, y.text_of(tick));
+    }
+    for (int tick = 0; tick <= x.ticks(); ++tick) {
+        svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>)",
+                           kPlotLeft + kPlotWidth * tick / x.ticks(), kPlotBottom + 18,
+                           x.text_of(tick));
+    }
+    svg += fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)",
+                       kPlotLeft + kPlotWidth / 2, kPlotBottom + 40, escape(x.label()));
+    return svg +
+           fmt::format(
+               R"svg(<text transform="translate(24 {}) rotate(-90)" text-anchor="middle">{}</text>)svg",
+               kPlotBottom - kPlotHeight / 2, escape(y.label()));
 }
 
 }  // namespace
@@ -36,9 +110,13 @@ std::string escape(std::string_view text) {
     return safe;
 }
 
-std::string plot(std::string_view title, std::string_view x_label, const std::vector<Series>& all) {
-    constexpr double kLeft = 80, kWidth = 580, kBottom = 230, kHeight = 200;
-    constexpr int kGridLines = 5;
+std::string duration(double seconds) {
+    const TimeUnit unit = time_unit_for(seconds);
+    return fmt::format("{:.4g} {}", seconds / unit.seconds, unit.name);
+}
+
+std::string plot(std::string_view title, std::string_view x_unit, const std::vector<Series>& all,
+                 std::string_view y_unit) {
     constexpr std::array kColours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                                   "#e69f00", "#56b4e9", "#000",    "#888"};
     double most_x = 0;
@@ -50,29 +128,19 @@ std::string plot(std::string_view title, std::string_view x_label, const std::ve
         }
     }
     if (most_x <= 0) return {};
-    most_x = round_up(most_x);
-    most_y = round_up(most_y);
+    const Axis x_axis(x_unit, most_x);
+    const Axis y_axis(y_unit, most_y);
 
     std::string legend;
     std::string svg = fmt::format(
         R"(<h2>{0}</h2><svg viewBox="0 0 700 280" role="img" aria-label="{0}">)", escape(title));
-    for (int line = 0; line <= kGridLines; ++line) {
-        const double share = static_cast<double>(line) / kGridLines;
-        svg += fmt::format(R"(<path d="M{} {}h{}" stroke="#ddd"/>)", kLeft,
-                           kBottom - share * kHeight, kWidth);
-        svg += fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{:.7g}</text>)", kLeft - 8,
-                           kBottom - share * kHeight + 4, share * most_y);
-        svg += fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{:.7g}</text>)",
-                           kLeft + share * kWidth, kBottom + 18, share * most_x);
-    }
-    svg += fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", kLeft + kWidth / 2,
-                       kBottom + 40, escape(x_label));
+    svg += draw_axes(x_axis, y_axis);
     for (std::size_t i = 0; i < all.size(); ++i) {
         const char* colour = kColours.at(i % kColours.size());
         std::string points;
         for (const auto& [x, y] : all[i].points) {
-            const double left = kLeft + x / most_x * kWidth;
-            const double top = kBottom - y / most_y * kHeight;
+            const double left = kPlotLeft + x_axis.place_of(x) * kPlotWidth;
+            const double top = kPlotBottom - y_axis.place_of(y) * kPlotHeight;
             points += fmt::format("{:.1f},{:.1f} ", left, top);
             svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"/>)", left, top,
                                colour);
