@@ -59,31 +59,23 @@ int audit(const AuditOptions& options) {
         if (change.kind == conntrack::Change::Kind::moved)
             report.add(change.connection, change.before);
     });
-    const auto conclude = [&] {
-        input.finish();
-        if (const auto hint = report.why_qps_are_unknown()) input.warn(*hint);
-        if (!options.json) report.print(gateway, input.notes());
-        if (dropped) dropped->flush();
-    };
 
     int status = kSuccess;
-    try {
-        while (const auto item = input.next()) {
-            Finding finding = decide_on(*item, input, gateway);
-            if (options.capture.files.size() > 1) finding.file = input.path();
-            report.add(finding);
-            if (options.json) fmt::print("{}\n", to_line(finding.to_json()));
-            if (finding.verdict == Verdict::forward) continue;
-            status = kNegative;
-            const auto& record = item->record;
-            if (dropped)
-                dropped->write(record.bytes, record.wire_size, record.time, finding.comment());
-        }
-    } catch (const InputError&) {
-        conclude();  // still report the frames before the damage
-        throw;
+    while (const auto item = input.next()) {
+        Finding finding = decide_on(*item, input, gateway);
+        if (options.capture.files.size() > 1) finding.file = input.path();
+        report.add(finding);
+        if (options.json) fmt::print("{}\n", to_line(finding.to_json()));
+        if (finding.verdict == Verdict::forward) continue;
+        status = kNegative;
+        const auto& record = item->record;
+        if (dropped) dropped->write(record.bytes, record.wire_size, record.time, finding.comment());
     }
-    conclude();
+    input.finish();
+    if (const auto hint = report.why_qps_are_unknown()) input.warn(*hint);
+    if (!options.json) report.print(gateway, input.notes());
+    if (dropped) dropped->flush();
+    input.throw_if_damaged();
     return status;
 }
 

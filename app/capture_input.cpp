@@ -6,10 +6,23 @@
 
 #include "base/error.hpp"
 #include "base/printable.hpp"
+#include "wire/link_protocol.hpp"
+#include "wire/other_transport.hpp"
 #include "wire/parser.hpp"
+#include "wire/time_stamp.hpp"
 #include "wire/tunnel.hpp"
 
 namespace rocegate::app {
+
+namespace {
+
+void count_cause(std::map<std::string, std::uint64_t>& counts, std::string cause) {
+    constexpr std::size_t kMostCauses = 24;
+    if (counts.size() >= kMostCauses && !counts.contains(cause)) cause = "of other causes";
+    ++counts[cause];
+}
+
+}  // namespace
 
 CaptureInput::CaptureInput(const CaptureOptions& options, bool takes_any_cut)
     : captures_(options.files),
@@ -26,13 +39,27 @@ std::optional<CaptureInput::Item> CaptureInput::next() {
     item.has_link_header = record->link_header == drivers::LinkHeader::ethernet;
     wire::Frame frame;
     if (record->link_header == drivers::LinkHeader::unknown) {
-        note_unread(item, "their link type is " + drivers::name_of_link_type(record->link_type));
+        note_unread(item,
+                    drivers::is_infiniband(record->link_type, record->bytes)
+                        ? "they are native InfiniBand"
+                        : "their link type is " + drivers::name_of_link_type(record->link_type));
     } else if (wire::parse(item.bytes, frame) != Verdict::forward || !frame.is_roce()) {
+        strip_time_stamps(item);
         unwrap(item);
         // A switch may keep only the first bytes of what it mirrors.
         if (record->snap_length != 0 || item.is_mirrored || takes_any_cut_) restore(item);
+        if (!item.is_unread) note_transport(item);
     }
     return item;
+}
+
+/// It works on a copy, since `audit --dropped` writes the record as it was.
+bool CaptureInput::strip_time_stamps(Item& item) {
+    if (!wire::has_time_stamp(item.bytes)) return false;
+    copy_ = std::vector(item.bytes.begin(), item.bytes.end());
+    item.bytes = std::span(copy_).subspan(wire::strip_time_stamps(copy_));
+    if (std::exchange(last_stamped_, number_) != number_) ++stamped_;
+    return true;
 }
 
 void CaptureInput::unwrap(Item& item) {
@@ -41,12 +68,13 @@ void CaptureInput::unwrap(Item& item) {
         note_unread(
             item, fmt::format("they are wrapped as the unknown type {:#06x}", inner.unknown_type));
     if (inner.offset == 0) return;
-    copy_.assign(item.bytes.begin(), item.bytes.end());
+    copy_ = std::vector(item.bytes.begin(), item.bytes.end());
     item.bytes = std::span(copy_).subspan(put_ethernet(copy_, inner));
-    item.is_mirrored = inner.is_mirrored;
+    mirrored_ += inner.is_mirrored && !item.is_mirrored ? 1 : 0;
+    item.is_mirrored |= inner.is_mirrored;
     item.has_link_header = inner.bare_type == 0;
     item.vni = inner.vni;
-    mirrored_ += inner.is_mirrored ? 1 : 0;
+    if (strip_time_stamps(item)) unwrap(item);  // the stamp may have hidden a tunnel
 }
 
 void CaptureInput::restore(Item& item) {
@@ -75,10 +103,20 @@ void CaptureInput::restore(Item& item) {
 }
 
 void CaptureInput::note_unread(Item& item, std::string cause) {
-    constexpr std::size_t kMostCauses = 16;
     item.is_unread = true;
-    if (unread_.size() >= kMostCauses && !unread_.contains(cause)) cause = "of other causes";
-    ++unread_[cause];
+    count_cause(unread_, std::move(cause));
+}
+
+void CaptureInput::note_transport(const Item& item) {
+    const wire::OtherTransport transport = wire::other_transport_of(item.bytes);
+    if (transport == wire::OtherTransport::none) return;
+    std::string cause(why_not_analysed(transport));
+    if (transport == wire::OtherTransport::unknown_ethertype) {
+        wire::Frame frame;
+        wire::parse(item.bytes, frame);
+        cause += fmt::format(", {:#06x}", ethertype_of(frame));
+    }
+    count_cause(other_transports_, std::move(cause));
 }
 
 void CaptureInput::note_tunnel() {
@@ -99,6 +137,9 @@ void CaptureInput::finish() {
     if (tunnelled_ > 1) show(stderr, "{} frames in all had RoCE inside a tunnel\n", tunnelled_);
     for (const auto& [cause, count] : unread_)
         warn(fmt::format("{} frames were passed unread, because {}", count, cause));
+    for (const auto& [cause, count] : other_transports_)
+        warn(fmt::format("{} frames were not read as RoCEv2, because {}", count, cause));
+    for (const std::string& each : captures_.empty_files()) warn(each);
     if (cut_handshakes_ > 0)
         warn(fmt::format(
             "{} CM messages are cut too short to follow; a snap length of 160 is enough",
@@ -106,7 +147,8 @@ void CaptureInput::finish() {
 }
 
 std::uint64_t CaptureInput::unread() const {
-    std::uint64_t count = tunnelled_;
+    std::uint64_t count = tunnelled_ + captures_.damage().size();
+    for (const auto& entry : other_transports_) count += entry.second;
     for (const auto& entry : unread_) count += entry.second;
     return count;
 }
@@ -115,6 +157,8 @@ std::vector<std::string> CaptureInput::notes() const {
     std::vector<std::string> notes;
     if (mirrored_ > 0)
         notes.push_back(fmt::format("Frames taken out of a mirror's wrapper: {}", mirrored_));
+    if (stamped_ > 0)
+        notes.push_back(fmt::format("Frames with a switch's time stamp header: {}", stamped_));
     if (cut_ > 0) {
         notes.push_back(
             fmt::format("Frames cut to a snap length of {}, whose ICRCs are not checked: {}",
@@ -125,6 +169,10 @@ std::vector<std::string> CaptureInput::notes() const {
                                     tunnelled_));
     for (const auto& [cause, count] : unread_)
         notes.push_back(fmt::format("Frames passed unread, because {}: {}", cause, count));
+    for (const auto& [cause, count] : other_transports_)
+        notes.push_back(wire::note_on_unanalysed(cause, count));
+    for (const std::string& each : captures_.damage())
+        notes.push_back("A file is damaged: " + each);
     return notes;
 }
 

@@ -11,6 +11,7 @@ netlink = declare_dependency(
 
 sources = files(
     'allow_list.cpp',
+    'capture/gunzip.cpp',
     'capture/link_types.cpp',
     'capture/merge.cpp',
     'capture/pcap.cpp',
@@ -57,7 +58,7 @@ sources = files(
     'vhost_port.cpp',
 )
 deps = [declare_dependency(include_directories: '..'), wire, absl, dpdk, json, mnl, pcap, spdlog, threads]
-deps += [archive, datapath, netlink]
+deps += [archive, datapath, netlink, zlib]
 # DPDK's pkg-config file leaves out the buses and the drivers.
 foreach name : ['rte_bus_vdev', 'rte_net_vhost']
     deps += cpp.find_library(name, dirs: dpdk.get_variable('libdir'))

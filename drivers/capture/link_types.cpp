@@ -14,6 +14,7 @@ namespace {
 using Captured = std::span<const std::uint8_t>;
 
 constexpr int kLinkTypeRaw = 101;  // in files, where libpcap says DLT_RAW
+constexpr std::size_t kErfTypeAt = 8;
 
 /// Where a frame's content begins, and what it is.
 struct Content {
@@ -31,12 +32,12 @@ std::size_t little_16(Captured bytes, std::size_t offset) {
 
 /// Endace's records, which ibdump writes too.
 std::optional<Content> inside_erf(Captured bytes) {
-    constexpr std::size_t kTypeAt = 8;
     std::size_t offset = 16;
     if (bytes.size() < offset) return Content{offset};
-    for (std::size_t flag = kTypeAt; flag < bytes.size() && (bytes[flag] & 0x80U) != 0; offset += 8)
+    for (std::size_t flag = kErfTypeAt; flag < bytes.size() && (bytes[flag] & 0x80U) != 0;
+         offset += 8)
         flag = offset;
-    switch (bytes[kTypeAt] & 0x7fU) {
+    switch (bytes[kErfTypeAt] & 0x7fU) {
     case 2:
     case 11:
     case 16:
@@ -106,6 +107,14 @@ LinkHeader to_ethernet(int link_type, Captured bytes, std::vector<std::uint8_t>&
     }
     if (!content) return LinkHeader::unknown;
     return found.kind == Content::Kind::ethernet ? LinkHeader::ethernet : LinkHeader::made_up;
+}
+
+bool is_infiniband(int link_type, Captured bytes) {
+    constexpr unsigned kErfPacket = 21;
+    constexpr unsigned kErfLinkPacket = 25;
+    if (link_type != DLT_ERF || bytes.size() <= kErfTypeAt) return link_type == DLT_INFINIBAND;
+    const unsigned type = bytes[kErfTypeAt] & 0x7fU;
+    return type == kErfPacket || type == kErfLinkPacket;
 }
 
 std::string name_of_link_type(int link_type) {

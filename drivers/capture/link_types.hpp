@@ -13,6 +13,9 @@ enum class LinkHeader : std::uint8_t { ethernet, made_up, unknown };
 LinkHeader to_ethernet(int link_type, std::span<const std::uint8_t> bytes,
                        std::vector<std::uint8_t>& frame);
 
+/// Whether a record is of an InfiniBand link, which has neither Ethernet nor IP.
+bool is_infiniband(int link_type, std::span<const std::uint8_t> bytes);
+
 std::string name_of_link_type(int link_type);
 
 }  // namespace rocegate::drivers

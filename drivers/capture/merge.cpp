@@ -1,30 +1,57 @@
 #include "drivers/capture/merge.hpp"
 
+#include <fmt/format.h>
+
 #include <filesystem>
 
 namespace rocegate::drivers {
 
 MergedCaptures::MergedCaptures(const std::vector<std::string>& paths) {
     for (const std::string& path : paths) {
-        Source source{path, std::make_unique<CaptureReader>(path)};
+        Source source{path};
+        try {
+            source.reader = std::make_unique<CaptureReader>(path);
+        } catch (const UnopenedFile&) {
+            throw;  // a mistyped name is better mended before a long read
+        } catch (const EmptyFile& error) {
+            empty_files_.emplace_back(error.what());
+        } catch (const InputError& error) {
+            damage_.emplace_back(error.what());
+        }
+        if (source.reader) add(std::move(source));
+    }
+    if (!waiting_.empty()) return;
+    if (opened_ == 0) damage_.insert(damage_.end(), empty_files_.begin(), empty_files_.end());
+    throw_if_damaged();
+}
+
+void MergedCaptures::add(Source source) {
+    std::error_code is_no_file;
+    const std::uint64_t size = std::filesystem::file_size(source.path, is_no_file);
+    const bool can_reopen = !is_no_file && source.path != "-";
+    total_bytes_ = can_reopen && total_bytes_ ? std::optional(*total_bytes_ + size) : std::nullopt;
+    ++opened_;
+    if (!advance(source)) return;
+    if (can_reopen) source.reader.reset();
+    const std::pair key(source.record->time, opened_);
+    waiting_.emplace(key, std::move(source));
+}
+
+bool MergedCaptures::advance(Source& source) {
+    try {
+        if (!source.reader) source.reader = std::make_unique<CaptureReader>(source.path);
         source.record = source.reader->next();
-        std::error_code is_no_file;
-        const std::uint64_t size = std::filesystem::file_size(path, is_no_file);
-        const bool can_reopen = !is_no_file && path != "-";
-        total_bytes_ =
-            can_reopen && total_bytes_ ? std::optional(*total_bytes_ + size) : std::nullopt;
-        if (!source.record) continue;
-        if (can_reopen) source.reader.reset();
-        const std::pair key(source.record->time, waiting_.size());
-        waiting_.emplace(key, std::move(source));
+        return source.record.has_value();
+    } catch (const InputError& error) {
+        damage_.emplace_back(error.what());
+        return false;
     }
 }
 
 std::optional<CaptureReader::Record> MergedCaptures::next() {
     if (current_) {
         Source& source = current_.mapped();
-        source.record = source.reader->next();
-        if (source.record) {
+        if (advance(source)) {
             current_.key().first = source.record->time;
             if (waiting_.empty() || current_.key() < waiting_.begin()->first) return source.record;
             waiting_.insert(std::move(current_));
@@ -36,13 +63,13 @@ std::optional<CaptureReader::Record> MergedCaptures::next() {
     while (!waiting_.empty()) {
         current_ = waiting_.extract(waiting_.begin());
         Source& source = current_.mapped();
-        if (!source.reader) {
-            source.reader = std::make_unique<CaptureReader>(source.path);
-            source.record = source.reader->next();
-        }
-        if (source.record) return source.record;
+        if (source.reader || advance(source)) return source.record;
     }
     return std::nullopt;
+}
+
+void MergedCaptures::throw_if_damaged() const {
+    if (!damage_.empty()) throw InputError("{}", fmt::join(damage_, "; "));
 }
 
 std::optional<double> MergedCaptures::progress() const {

@@ -11,15 +11,22 @@ namespace rocegate::drivers {
 CaptureReader::CaptureReader(std::string path) : path_(std::move(path)), stream_(path_) {
     constexpr int kFirstOfPcapng = 0x0a;
     std::FILE* file = stream_.open();
-    const bool is_pcapng = std::ungetc(std::getc(file), file) == kFirstOfPcapng;
+    const int first = std::ungetc(std::getc(file), file);
+    const bool is_pcapng = first == kFirstOfPcapng;
     try {
         format_ = is_pcapng ? open_pcapng(file) : open_pcap(file);
     } catch (const InputError& error) {
-        throw InputError("{}: not a readable pcap or pcapng file: {}", path_,
-                         stream_.error().value_or(error.what()));
+        if (const auto damage = stream_.find_damage()) throw InputError("{}: {}", path_, *damage);
+        if (first == EOF) throw EmptyFile("{}: the file is empty", path_);
+        const bool is_cut = std::string_view(error.what()).starts_with("truncated");
+        throw InputError("{}: not a readable pcap or pcapng file: {}{}", path_, error.what(),
+                         is_cut ? ""
+                                : "; if Wireshark reads it, convert it with "
+                                  "\"editcap -F pcapng FILE NEW.pcapng\"");
     }
     // A pcapng file may have other interfaces later.
-    if (!is_pcapng && to_ethernet(format_->link_type(), {}, frame_) == LinkHeader::unknown) {
+    if (!is_pcapng && to_ethernet(format_->link_type(), {}, frame_) == LinkHeader::unknown &&
+        !is_infiniband(format_->link_type(), {})) {
         throw InputError("{}: the link type is {}, which carries no RoCEv2 that can be read", path_,
                          name_of_link_type(format_->link_type()));
     }
@@ -35,7 +42,7 @@ std::optional<CaptureReader::Record> CaptureReader::next() {
         record = format_->next();
     } catch (const InputError& error) {
         throw InputError("{}: frame {}: {}", path_, frames_ + 1,
-                         stream_.error().value_or(error.what()));
+                         stream_.find_damage().value_or(error.what()));
     }
     if (!record) return std::nullopt;
     ++frames_;

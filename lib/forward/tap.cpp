@@ -5,6 +5,7 @@
 #include "datapath/mbuf.hpp"
 #include "wire/cut_frame.hpp"
 #include "wire/parser.hpp"
+#include "wire/time_stamp.hpp"
 #include "wire/tunnel.hpp"
 
 namespace rocegate::forward {
@@ -22,7 +23,10 @@ public:
             datapath::Packet& packet = burst.slots[i];
             if (packet.size > wire::kMaxFrameBytes) continue;
             wire::parse(packet.bytes(), frame);
-            has_changed |= !frame.is_roce() && strip(packet, burst.mbufs[i]);
+            if (frame.is_roce() || !strip(burst.mbufs[i])) continue;
+            packet.frame.data = datapath::head_of(burst.mbufs[i]);
+            packet.size = burst.mbufs[i]->pkt_len;
+            has_changed = true;
         }
         return has_changed;
     }
@@ -33,20 +37,31 @@ public:
     }
 
 private:
-    bool strip(datapath::Packet& packet, rte_mbuf* mbuf) const {
-        const wire::Unwrapped inner = wire::unwrap(packet.bytes(), strips_tunnels_);
-        if (inner.offset == 0 || inner.offset >= mbuf->data_len) return false;
-        const std::size_t start = put_ethernet({datapath::head_of(mbuf), mbuf->data_len}, inner);
+    /// All the headers are in there.
+    static std::span<std::uint8_t> first_segment(rte_mbuf* mbuf) {
+        return {datapath::head_of(mbuf), mbuf->data_len};
+    }
+
+    static bool strip_time_stamps(rte_mbuf* mbuf) {
+        const std::size_t start = wire::strip_time_stamps(first_segment(mbuf));
         rte_pktmbuf_adj(mbuf, static_cast<std::uint16_t>(start));
+        return start != 0;
+    }
+
+    /// Returns whether the frame has changed.
+    bool strip(rte_mbuf* mbuf) const {
+        const bool had_stamp = strip_time_stamps(mbuf);
+        const wire::Unwrapped inner = wire::unwrap(first_segment(mbuf), strips_tunnels_);
+        if (inner.offset == 0 || inner.offset >= mbuf->data_len) return had_stamp;
+        rte_pktmbuf_adj(mbuf, static_cast<std::uint16_t>(put_ethernet(first_segment(mbuf), inner)));
+        if (strip_time_stamps(mbuf)) strip(mbuf);  // the stamp may have hidden a tunnel
         // A switch may keep only the first bytes of what it mirrors.
         const std::size_t kept = mbuf->data_len;
-        const std::size_t size = wire::declared_size({datapath::head_of(mbuf), kept});
+        const std::size_t size = wire::declared_size(first_segment(mbuf));
         if (inner.is_mirrored && mbuf->next == nullptr && size > kept &&
             size <= wire::kMaxFrameBytes &&
             rte_pktmbuf_append(mbuf, static_cast<std::uint16_t>(size - kept)) != nullptr)
-            wire::restore({datapath::head_of(mbuf), size}, kept);
-        packet.frame.data = datapath::head_of(mbuf);
-        packet.size = mbuf->pkt_len;
+            wire::restore(first_segment(mbuf), kept);
         return true;
     }
 

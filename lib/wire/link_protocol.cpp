@@ -13,10 +13,6 @@ namespace {
 
 using Bytes = std::span<const std::uint8_t>;
 
-std::uint16_t ethertype_of(const Frame& frame) {
-    return view<Be16>(frame.ip() - sizeof(Be16)).get();
-}
-
 /// Spanning tree, IS-IS and vendors' discovery use LLC, but it can also carry IP or any Ethertype.
 bool is_llc_of_switches(const Frame& frame, Bytes llc) {
     constexpr std::uint8_t kSapOfIp = 0x06;

@@ -9,6 +9,11 @@
 
 namespace rocegate::wire {
 
+/// The one behind any VLAN tags.
+inline std::uint16_t ethertype_of(const Frame& frame) {
+    return view<Be16>(frame.ip() - sizeof(Be16)).get();
+}
+
 /// Whether a frame that is not IP is one that hosts and switches need in order to run a link, such
 /// as ARP, LLDP, LACP or spanning tree.
 bool is_link_protocol(const Frame& frame, std::size_t size);

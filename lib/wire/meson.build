@@ -6,8 +6,11 @@ sources = files(
     'cut_frame.cpp',
     'discovery.cpp',
     'link_protocol.cpp',
+    'other_flow.cpp',
+    'other_transport.cpp',
     'parser.cpp',
     'rewrite.cpp',
+    'time_stamp.cpp',
     'tunnel.cpp',
     'upper_layer.cpp',
 )
