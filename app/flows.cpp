@@ -11,7 +11,6 @@
 #include "base/html.hpp"
 #include "mgmt/connection.hpp"
 #include "policy/toml_policy.hpp"
-#include "wire/control_protocol.hpp"
 #include "wire/icrc.hpp"
 #include "wire/tunnel.hpp"
 
@@ -34,36 +33,22 @@ bool find_roce(std::span<const std::uint8_t> bytes, const policy::Policy* policy
     return frame.is_roce();
 }
 
-/// Notes a frame that is not RoCE, if a partition could let it pass.
-void note_other(std::span<const std::uint8_t> bytes, std::uint32_t vni,
-                analysis::OtherTalks& others) {
-    wire::Frame frame;
-    if (wire::parse(bytes, frame) != Verdict::forward || frame.kind != wire::Frame::Kind::ip ||
-        frame.ethernet().destination.is_multicast() || is_link_control(frame, bytes.size()) ||
-        others.size() == kMostDirectionsInCapture)
-        return;
-    for (const wire::IpAddress& each : {frame.source(), frame.destination()}) {
-        if (each.is_multicast() || (each.is_v4() ? each.v4() == 0 : each.is_unspecified())) return;
-    }
-    auto& macs = others[{frame.source(), frame.destination(),
-                         vni != 0 ? wire::Digest::kVni | vni : frame.vlan()}];
-    const wire::Mac& mac = frame.ethernet().source;
-    if (macs.size() <= analysis::Talk::kMostMacs && std::ranges::count(macs, mac) == 0)
-        macs.push_back(mac);
+void note_other(const CaptureInput::Item& item, analysis::OtherTraffic& others) {
+    auto flow = wire::other_flow_of(item.bytes);
+    if (!flow) return;
+    if (item.vni != 0) flow->scope = wire::Digest::kVni | item.vni;
+    others.add(*flow);
 }
 
 void analyse(CaptureInput& input, const policy::Policy* policy, analysis::Analyser& analyser,
-             analysis::OtherTalks* others = nullptr) {
+             analysis::OtherTraffic* others = nullptr) {
     using wire::Digest;
     while (const auto item = input.next()) {
         wire::Frame frame;
         if (item->is_unread) continue;
         if (!find_roce(item->bytes, policy, frame)) {
-            if (wire::is_tunnelled_roce(item->bytes)) {
-                input.note_tunnel();
-            } else if (others != nullptr) {
-                note_other(item->bytes, item->vni, *others);
-            }
+            if (wire::is_tunnelled_roce(item->bytes)) input.note_tunnel();
+            if (others != nullptr) note_other(*item, *others);
             continue;
         }
         Digest digest;
@@ -73,6 +58,7 @@ void analyse(CaptureInput& input, const policy::Policy* policy, analysis::Analys
             digest.flags |= Digest::kHasBadIcrc;
         if (item->kept == wire::Kept::bth) digest.flags |= Digest::kLacksExtension;
         if (!item->has_link_header) digest.flags |= Digest::kLacksLink;
+        if (input.take_break()) digest.flags |= Digest::kFollowsMiss;
         const auto message = frame.qpn() == wire::Qpn::cm ? parse_cm(frame) : std::nullopt;
         analyser.add(digest, message ? &*message : nullptr);
     }
@@ -105,12 +91,7 @@ int flows(const FlowsOptions& options) {
         options.policy ? admin::load_policy(*options.policy, options.etcd) : nullptr;
     CaptureInput input(options.capture, true);
     analysis::Analyser analyser(kMostDirectionsInCapture);
-    std::exception_ptr damage;
-    try {
-        analyse(input, policy.get(), analyser);
-    } catch (const InputError&) {
-        damage = std::current_exception();  // the frames before it are still reported
-    }
+    analyse(input, policy.get(), analyser);
     input.finish();
     analysis::Snapshot snapshot(analyser);
     snapshot.visit_rows(policy.get(), [&](const Json& row) { report.add(row); });
@@ -118,7 +99,7 @@ int flows(const FlowsOptions& options) {
     summary["notes"] = input.notes();
     summary["unread"] = input.unread();
     conclude(report, summary, options);
-    if (damage) std::rethrow_exception(damage);
+    input.throw_if_damaged();
     return kSuccess;
 }
 
@@ -130,11 +111,14 @@ int suggest(const FlowsOptions& options) {
     }
     CaptureInput input(options.capture, true);
     analysis::Analyser analyser(kMostDirectionsInCapture);
-    analysis::OtherTalks others;
+    analysis::OtherTraffic others;
     analyse(input, nullptr, analyser, &others);
     input.finish();
-    fmt::print("{}",
-               analysis::suggest_policy(analyser.talks(), analyser.has_link_headers(), others));
+    const analysis::Coverage coverage{analyser.has_link_headers(),
+                                      input.unread() + analyser.untracked()};
+    if (!analyser.talks().empty() || !input.is_damaged())
+        fmt::print("{}", analysis::suggest_policy(analyser.talks(), others, coverage));
+    input.throw_if_damaged();
     return kSuccess;
 }
 

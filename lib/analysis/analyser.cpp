@@ -35,6 +35,7 @@ void Analyser::add(const Digest& digest, const wire::CmMessage* message) {
         note_talk(direction, digest);
     }
     if (message == nullptr) return;
+    note_older_connection(direction.hosts, digest.pkey, *message);
     if (message->is_request()) return follow_request(direction, digest, *message);
     follow_answer(direction.hosts, digest.pkey, *message);
 }
@@ -117,6 +118,22 @@ void Analyser::note_talk(Direction& direction, const Digest& digest) {
     talk->operations |= digest.operation();
     talk->needs_learning |=
         wire::is_datagram(digest.opcode) ? !talk->has_datagram_service : !direction.has_handshake;
+}
+
+/// A connection whose REQ was not seen may show by no more than its RTU or its teardown.
+void Analyser::note_older_connection(const Hosts& hosts, wire::PKey pkey,
+                                     const wire::CmMessage& message) {
+    if (message.kind == CmKind::req || message.kind == CmKind::rep) return;
+    const Talk* back = message.kind == CmKind::drep ? talk_of(hosts.reversed(), pkey) : nullptr;
+    const bool answers_dreq = back != nullptr && back->has_sent_dreq;
+    Talk* talk = talk_of(hosts, pkey);
+    if (talk == nullptr) return;
+    if (message.kind == CmKind::rtu) talk->needs_learning |= talk->services.empty();
+    if (message.kind == CmKind::drep) talk->needs_learning |= !answers_dreq;
+    if (message.kind != CmKind::dreq) return;
+    talk->has_sent_dreq = true;
+    const auto ended = directions_.find(Key{hosts, message.qpn});
+    talk->needs_learning |= ended == directions_.end() || !ended->second.has_handshake;
 }
 
 void Analyser::follow_request(Direction& direction, const Digest& digest,

@@ -16,6 +16,7 @@ struct Talk {
     wire::OperationSet operations = 0;
     bool needs_learning = false;  // a QP was used without a handshake
     bool has_datagram_service = false;
+    bool has_sent_dreq = false;
     std::set<std::uint64_t> services;  // that the source has asked for
     std::vector<wire::Mac> macs;       // the source's; one more than can be listed, at most
     std::optional<wire::Guid> guid;
@@ -64,6 +65,7 @@ private:
     void offer_as_partner(const Direction& requesting);
     Talk* talk_of(const Hosts& hosts, wire::PKey pkey);
     void note_talk(Direction& direction, const wire::Digest& digest);
+    void note_older_connection(const Hosts& hosts, wire::PKey pkey, const wire::CmMessage& message);
     void follow_request(Direction& direction, const wire::Digest& digest,
                         const wire::CmMessage& request);
     void follow_answer(const Hosts& hosts, wire::PKey pkey, const wire::CmMessage& message);

@@ -1,7 +1,9 @@
 sources = files(
     'analyser.cpp',
     'direction.cpp',
+    'draft.cpp',
     'findings.cpp',
+    'other_traffic.cpp',
     'rows.cpp',
     'sequence.cpp',
     'suggest.cpp',

@@ -1,10 +1,10 @@
 #include "analysis/suggest.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <map>
 
+#include "analysis/draft.hpp"
 #include "base/error.hpp"
 
 namespace rocegate::analysis {
@@ -13,15 +13,16 @@ using wire::IpAddress;
 
 namespace {
 
-using HostSet = std::set<IpAddress>;
-
-struct Host {
-    std::set<std::uint32_t> vlans;
-    std::set<std::string> macs;
-    std::optional<wire::Guid> guid;
-    bool sends_requests = false;
-    bool is_tunnelled = false;
-};
+constexpr const char* kIntroduction =
+    "# Suggested by rocegate from the traffic that it saw. Hosts that were silent then are\n"
+    "# missing, and anyone who was talking is let in, so review it before you enforce it.\n"
+    "#\n"
+    "# What the traffic cannot tell is left open. So no endpoint is bound to a port, VLAN or MAC,\n"
+    "# and any host can use another's address until you bind it. The comments have what was seen,\n"
+    "# but a mirror may change tags, and the MAC may be that of a router or of one side of a "
+    "bond.\n";
+constexpr const char* kNoHandshakeSeen =
+    "a connection older than the capture does not show its own";
 
 /// What two hosts do with each other under the default key, either way.
 struct Tie {
@@ -30,40 +31,20 @@ struct Tie {
     bool has_handshake = false;
 };
 
-struct Draft {
-    std::string name;
-    std::string comment;
-    HostSet full;
-    HostSet limited;
-    wire::OperationSet operations = 0;
-    bool learns = true;
-    std::optional<std::set<std::uint16_t>> services = std::set<std::uint16_t>{};
-    HostSet groups;
-    std::uint16_t number = 0;  // if the hosts have chosen it
-};
-
-std::string name_of(const IpAddress& address) {
-    return fmt::format("\"host-{}\"", address.to_string());
-}
-
-/// One value by itself, or a list that is broken into lines.
-template <typename List, typename Show>
-std::string list_of(const List& list, Show show, bool may_be_bare = false) {
-    constexpr std::size_t kOnOneLine = 4;
-    if (may_be_bare && list.size() == 1) return show(*list.begin());
-    std::string text;
-    std::size_t count = 0;
-    const bool is_long = list.size() > kOnOneLine;
-    for (const auto& each : list) {
-        text += is_long && count % kOnOneLine == 0 ? "\n    " : count > 0 ? " " : "";
-        text += show(each) + (++count < list.size() || is_long ? "," : "");
-    }
-    return "[" + text + (is_long ? "\n]" : "]");
+/// Empty if a client that has asked for this service will not ask for another in its place.
+std::string why_service_may_change(std::uint64_t service) {
+    constexpr std::uint16_t kNvmeDiscovery = 8009;
+    constexpr std::uint16_t kFirstEphemeral = 32768;  // in Linux's ip_local_port_range
+    const std::uint16_t port = wire::port_of_service(service).value_or(0);
+    if (port == 0) return fmt::format("the service ID {:#x} has no port", service);
+    if (port == kNvmeDiscovery) return "NVMe's discovery sends its clients on to other ports";
+    if (port < kFirstEphemeral) return {};
+    return fmt::format("port {} may have been chosen at random", port);
 }
 
 class Drafter {
 public:
-    Drafter(const Analyser::Talks& talks, const OtherTalks& others) {
+    Drafter(const Analyser::Talks& talks, const OtherTraffic::Talks& others) {
         for (const auto& [key, talk] : talks) add(key.first, wire::PKey(key.second), talk);
         for (auto& [server, draft] : served_) {
             for (const IpAddress& client : draft.limited)
@@ -72,45 +53,39 @@ public:
         }
         add_learning_partitions();
         for (auto& entry : groups_) drafts_.push_back(std::move(entry.second));
-        for (auto& entry : chosen_) drafts_.push_back(entry.second);
+        add_chosen_partitions();
         add_partitions_without_rdma(others);
     }
 
+    /// The endpoints and the partitions.
     std::string text(bool has_link_headers) const {
-        std::string text =
-            "# Suggested by rocegate from the traffic that it saw. Hosts that were silent then "
-            "are\n"
-            "# missing, and anyone who was talking is let in, so review it before you enforce "
-            "it.\n";
+        std::string text;
         if (std::ranges::any_of(hosts_, [](const auto& each) { return each.second.is_tunnelled; }))
             text +=
                 "# Some hosts were inside VXLAN. In line, they need a [[network]] with its VNI.\n";
-        text += "\nother = \"members\"  # frames that are not RoCE\n";
         std::map<wire::Guid, unsigned> addresses_of;
         for (const auto& [address, host] : hosts_) {
             if (host.guid) ++addresses_of[*host.guid];
         }
         for (const auto& [address, host] : hosts_) {
-            text += fmt::format("\n[[endpoint]]\nname = {}\naddresses = [\"{}\"]\n",
-                                name_of(address), address.to_string());
-            if (has_link_headers) text += bindings_of(host);
-            if (host.guid && addresses_of[*host.guid] > 1)
-                text += fmt::format("host = \"{}\"  # one adapter has several addresses\n",
-                                    host.guid->to_string());
+            const bool has_aliases = host.guid && addresses_of[*host.guid] > 1;
+            text += to_toml(address, host,
+                            has_aliases ? std::optional(host.guid->to_string()) : std::nullopt,
+                            has_link_headers);
         }
         std::uint16_t free_number = 0;
-        for (const Draft& draft : drafts_) {
+        for (const DraftPartition& draft : drafts_) {
             while (draft.number == 0 && chosen_.contains(++free_number)) continue;
             if (free_number >= wire::PKey::kDefaultPartition)
                 throw InputError("this traffic needs more partitions than there are P_Keys");
-            text += partition_of(draft, draft.number != 0 ? draft.number : free_number);
+            text += to_toml(draft, draft.number != 0 ? draft.number : free_number);
         }
         return text;
     }
 
 private:
-    Host& add_sender(const Hosts& hosts, const std::vector<wire::Mac>& macs) {
-        Host& host = hosts_[hosts.source];
+    DraftEndpoint& add_sender(const Hosts& hosts, const std::vector<wire::Mac>& macs) {
+        DraftEndpoint& host = hosts_[hosts.source];
         host.is_tunnelled |= (hosts.scope & wire::Digest::kVni) != 0;
         host.vlans.insert(hosts.scope);
         for (const wire::Mac& mac : macs) host.macs.insert(mac.to_string());
@@ -120,16 +95,18 @@ private:
     void add(const Hosts& hosts, wire::PKey key, const Talk& talk) {
         const auto& [source, destination, scope] = hosts;
         if (talk.macs.empty() || source.is_multicast()) return;  // it has had no sound frame
-        Host& host = add_sender(hosts, talk.macs);
+        DraftEndpoint& host = add_sender(hosts, talk.macs);
         if (talk.guid) host.guid = talk.guid;
         host.sends_requests |= (talk.operations & kRequestOperations) != 0;
         if (!destination.is_multicast()) hosts_[destination];
 
         if (key.is_chosen()) return add_chosen(hosts, key, talk);
         if (destination.is_multicast()) {
-            Draft& draft = groups_[destination];
+            DraftPartition& draft = groups_[destination];
             draft.name = "group-" + destination.to_string();
-            draft.comment = "These hosts sent to a multicast group.";
+            draft.comment =
+                "These hosts sent to a multicast group. Add those that only listen to it.";
+            draft.why_services_are_open = "its members are not all known";
             draft.groups = {destination};
             draft.full.insert(source);
             draft.operations |= talk.operations;
@@ -141,31 +118,43 @@ private:
             tie->has_handshake |= !talk.services.empty();
         }
         if (talk.services.empty()) return;
-        Draft& draft = served_[destination];
+        DraftPartition& draft = served_[destination];
         draft.name = "server-" + destination.to_string();
         draft.comment = "A server, and the clients that connected to it by handshake.";
         draft.full = {destination};
         draft.learns = false;
         draft.limited.insert(source);
         for (const std::uint64_t service : talk.services) {
-            const auto port = wire::port_of_service(service);
-            if (port.value_or(0) == 0) draft.services.reset();
-            if (draft.services) draft.services->insert(*port);
+            draft.services.insert(wire::port_of_service(service).value_or(0));
+            // The greatest is kept, so that the text does not depend on the order of the talks.
+            draft.why_services_are_open =
+                std::max(draft.why_services_are_open, why_service_may_change(service));
         }
     }
 
     void add_chosen(const Hosts& hosts, wire::PKey key, const Talk& talk) {
-        Draft& draft = chosen_[key.partition()];
+        DraftPartition& draft = chosen_[key.partition()];
         draft.name = fmt::format("key-{:#06x}", key.partition());
-        draft.comment = "These hosts chose this key themselves.";
+        draft.comment =
+            "These hosts chose this key. Those that only received are left as full members.";
         draft.number = key.partition();
-        draft.services.reset();
+        draft.why_services_are_open = kNoHandshakeSeen;
         draft.operations |= talk.operations;
         (key.is_full() ? draft.full : draft.limited).insert(hosts.source);
         if (hosts.destination.is_multicast()) {
             draft.groups.insert(hosts.destination);
         } else {
-            (key.is_full() ? draft.limited : draft.full).insert(hosts.destination);
+            (key.is_full() ? receivers_[key.partition()] : draft.full).insert(hosts.destination);
+        }
+    }
+
+    /// A host that was not seen to send may hold either key, and a full member may send both.
+    void add_chosen_partitions() {
+        for (auto& [number, draft] : chosen_) {
+            for (const IpAddress& host : receivers_[number]) {
+                if (!draft.limited.contains(host)) draft.full.insert(host);
+            }
+            drafts_.push_back(draft);
         }
     }
 
@@ -180,10 +169,15 @@ private:
     }
 
     /// Other IP passes only inside a partition. One with no services lets no RDMA pass with it.
-    void add_partitions_without_rdma(const OtherTalks& others) {
+    void add_partitions_without_rdma(const OtherTraffic::Talks& others) {
         std::map<IpAddress, HostSet> peers;
+        std::map<IpAddress, HostSet> senders_to;
         for (const auto& [hosts, macs] : others) {
             add_sender(hosts, macs);
+            if (hosts.destination.is_multicast()) {
+                senders_to[hosts.destination].insert(hosts.source);
+                continue;
+            }
             hosts_[hosts.destination];
             if (ties_[hosts.source].contains(hosts.destination)) continue;
             peers[hosts.source].insert(hosts.destination);
@@ -198,6 +192,14 @@ private:
                                .limited = own,
                                .learns = false});
             for (const IpAddress& peer : own) peers[peer].erase(host);
+        }
+        for (const auto& [group, senders] : senders_to) {
+            drafts_.push_back({.name = "ip-" + group.to_string(),
+                               .comment = "These hosts sent other IP to a multicast group. Add "
+                                          "those that only listen to it.",
+                               .full = senders,
+                               .learns = false,
+                               .groups = {group}});
         }
     }
 
@@ -220,11 +222,12 @@ private:
                            return one == other || peers[one].contains(other);
                        });
             });
-            Draft draft{(are_equals ? "peers-" : "around-") + host.to_string(),
-                        are_equals
-                            ? "These hosts all talked to each other, with no handshake seen."
-                            : "One host, and those that talked to it with no handshake seen.",
-                        are_equals ? members : HostSet{host}, are_equals ? HostSet{} : peers[host]};
+            DraftPartition draft{
+                (are_equals ? "peers-" : "around-") + host.to_string(),
+                are_equals ? "These hosts all talked to each other, with no handshake seen."
+                           : "One host, and those that talked to it with no handshake seen.",
+                are_equals ? members : HostSet{host}, are_equals ? HostSet{} : peers[host]};
+            draft.why_services_are_open = kNoHandshakeSeen;
             for (const IpAddress& one : draft.full) {
                 for (const IpAddress& other : members) {
                     if (peers[one].erase(other) > 0)
@@ -236,74 +239,31 @@ private:
         }
     }
 
-    static std::string bindings_of(const Host& host) {
-        constexpr std::size_t kMostVlans = 8;
-        std::string text;
-        if (host.is_tunnelled) return text;
-        if (!host.vlans.empty() && host.vlans.size() <= kMostVlans) {
-            text += fmt::format(
-                "vlan = {}{}\n",
-                list_of(
-                    host.vlans, [](unsigned each) { return std::to_string(each); }, true),
-                host.vlans.contains(0) ? "  # 0 is untagged" : "");
-        }
-        if (!host.macs.empty() && host.macs.size() <= Talk::kMostMacs) {
-            text += fmt::format(
-                "mac = {}  # as seen here, so it may be a router's\n",
-                list_of(
-                    host.macs, [](const std::string& each) { return '"' + each + '"'; }, true));
-        }
-        return text;
-    }
-
-    static std::string partition_of(Draft draft, std::uint16_t number) {
-        constexpr std::array<std::pair<wire::Operation, const char*>, 6> kNames{
-            {{wire::kSend, "\"send\""},
-             {wire::kWrite, "\"write\""},
-             {wire::kRead, "\"read\""},
-             {wire::kAtomic, "\"atomic\""},
-             {wire::kFlush, "\"flush\""},
-             {wire::kVendor, "\"vendor\""}}};
-        std::erase_if(draft.limited,
-                      [&](const IpAddress& each) { return draft.full.contains(each); });
-        std::string text =
-            fmt::format("\n# {}\n[[partition]]\nname = \"{}\"\npkey = {:#06x}\nfull = {}\n",
-                        draft.comment, draft.name, number, list_of(draft.full, name_of));
-        if (!draft.limited.empty())
-            text += fmt::format("limited = {}\n", list_of(draft.limited, name_of));
-        text += fmt::format("qps = \"{}\"\n", draft.learns ? "learn" : "cm");
-        if (draft.services) {
-            text += fmt::format(
-                "services = {}{}\n",
-                list_of(*draft.services, [](unsigned each) { return std::to_string(each); }),
-                draft.services->empty() ? "  # add the ports that they connect to, if any" : "");
-        }
-        std::vector<const char*> allowed;
-        for (const auto& [operation, name] : kNames) {
-            if ((draft.operations & operation) != 0) allowed.push_back(name);
-        }
-        if (!allowed.empty()) text += fmt::format("allow = [{}]\n", fmt::join(allowed, ", "));
-        const auto in_quotes = [](const IpAddress& each) { return '"' + each.to_string() + '"'; };
-        if (!draft.groups.empty())
-            text += fmt::format("groups = {}\n", list_of(draft.groups, in_quotes));
-        return text;
-    }
-
-    std::map<IpAddress, Host> hosts_;
+    std::map<IpAddress, DraftEndpoint> hosts_;
     std::map<IpAddress, std::map<IpAddress, Tie>> ties_;
-    std::map<IpAddress, Draft> served_;
-    std::map<IpAddress, Draft> groups_;
-    std::map<std::uint16_t, Draft> chosen_;
-    std::vector<Draft> drafts_;
+    std::map<IpAddress, DraftPartition> served_;
+    std::map<IpAddress, DraftPartition> groups_;
+    std::map<std::uint16_t, DraftPartition> chosen_;
+    std::map<std::uint16_t, HostSet> receivers_;  // of each chosen partition's full key
+    std::vector<DraftPartition> drafts_;
 };
 
 }  // namespace
 
-std::string suggest_policy(const Analyser::Talks& talks, bool has_link_headers,
-                           const OtherTalks& others) {
+std::string suggest_policy(const Analyser::Talks& talks, const OtherTraffic& others,
+                           const Coverage& coverage) {
     if (std::ranges::all_of(talks, [](const auto& each) { return each.second.macs.empty(); }))
         throw InputError("there was no sound RoCEv2 frame to make a policy from");
-    return Drafter(talks, others).text(has_link_headers);
+    std::string text = kIntroduction;
+    if (coverage.unread_frames > 0) {
+        text += fmt::format(
+            "#\n# Frames that could not be read as RoCEv2: {}. Hosts in them may be missing, and "
+            "no\n"
+            "# policy passes RoCEv1.\n",
+            coverage.unread_frames);
+    }
+    return text + "\n" + others.top_keys() +
+           Drafter(talks, others.talks()).text(coverage.has_link_headers) + others.exceptions();
 }
 
 }  // namespace rocegate::analysis

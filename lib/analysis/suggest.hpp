@@ -3,15 +3,20 @@
 #include <string>
 
 #include "analysis/analyser.hpp"
+#include "analysis/other_traffic.hpp"
 
 namespace rocegate::analysis {
 
-/// The source MACs of the unicast IP that is not RoCE.
-using OtherTalks = absl::flat_hash_map<Hosts, std::vector<wire::Mac>>;
+/// How well the traffic was seen.
+struct Coverage {
+    bool has_link_headers = true;
+    std::uint64_t unread_frames = 0;
+};
 
-/// A policy, as commented TOML, under which these talks pass and little else does. Throws
-/// InputError if there is no RoCE, or more than a policy can tell apart.
-std::string suggest_policy(const Analyser::Talks& talks, bool has_link_headers,
-                           const OtherTalks& others = {});
+/// A policy, as commented TOML, under which this traffic passes, now and when its hosts connect
+/// again. What the traffic cannot tell is left open. Throws InputError if there is no RoCE, or more
+/// than a policy can tell apart.
+std::string suggest_policy(const Analyser::Talks& talks, const OtherTraffic& others,
+                           const Coverage& coverage);
 
 }  // namespace rocegate::analysis

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/relaxed.hpp"
+#include "datapath/other_frames.hpp"
 #include "datapath/ring.hpp"
 #include "wire/cm_message.hpp"
 #include "wire/digest.hpp"
@@ -38,6 +39,7 @@ public:
     Ring<wire::CmMessage> messages{4096};
     /// Frames for which there was no room.
     Counter missed;
+    OtherFrames others;
 
 private:
     PagedArray<wire::Digest> slots_{kSlots};

@@ -10,6 +10,7 @@ sources = files(
     'impairment.cpp',
     'mbuf.cpp',
     'non_roce.cpp',
+    'other_frames.cpp',
     'pipeline.cpp',
     'punt_queue.cpp',
     'rate/delay_queues.cpp',

@@ -14,6 +14,12 @@ runtime::FlowWatch& watch_of(runtime::Gateway& gateway) {
     return *gateway.flow_watch();
 }
 
+std::uint64_t unread_by(const runtime::FlowWatch& watch) {
+    std::uint64_t frames = 0;
+    for (const auto& entry : watch.other_transports()) frames += entry.second;
+    return frames;
+}
+
 }  // namespace
 
 Json list_flows(runtime::Gateway& gateway, Connection& client) {
@@ -24,13 +30,17 @@ Json list_flows(runtime::Gateway& gateway, Connection& client) {
     });
     Json summary = snapshot.summary();
     summary["missed"] = watch.status().missed;
+    summary["unread"] = unread_by(watch);
+    for (const auto& [transport, frames] : watch.other_transports())
+        summary["notes"].push_back(wire::note_on_unanalysed(why_not_analysed(transport), frames));
     return summary;
 }
 
 Json suggest(runtime::Gateway& gateway) {
-    const auto talks =
-        watch_of(gateway).read([](const auto& analyser) { return analyser.talks(); });
-    return {{"policy", analysis::suggest_policy(talks, true)}};
+    runtime::FlowWatch& watch = watch_of(gateway);
+    const auto talks = watch.read([](const auto& analyser) { return analyser.talks(); });
+    const analysis::Coverage coverage{.unread_frames = watch.status().missed + unread_by(watch)};
+    return {{"policy", analysis::suggest_policy(talks, watch.other_traffic(), coverage)}};
 }
 
 }  // namespace rocegate::mgmt

@@ -28,6 +28,7 @@ std::size_t FlowWatch::take_some() {
     std::span<const wire::Digest> digests;
     Time limit = Time::max();
     for (datapath::DigestQueue* queue : queues_) {
+        take_other_flows(*queue);
         auto waiting = queue->peek();
         if (waiting.empty()) continue;
         if (digests.empty() || waiting.front().time < digests.front().time) {
@@ -48,11 +49,35 @@ std::size_t FlowWatch::take_some() {
     return count;
 }
 
+void FlowWatch::take_other_flows(datapath::DigestQueue& queue) {
+    wire::OtherFlow flow;
+    for (unsigned left = queue.others.flows.size(); left > 0 && queue.others.flows.pop(flow);
+         --left)
+        others_.add(flow);
+}
+
+analysis::OtherTraffic FlowWatch::other_traffic() {
+    return read([this](const analysis::Analyser&) { return others_; });
+}
+
+std::map<wire::OtherTransport, std::uint64_t> FlowWatch::other_transports() const {
+    std::map<wire::OtherTransport, std::uint64_t> counts;
+    for (const datapath::DigestQueue* queue : queues_) {
+        for (std::size_t i = 0; i < wire::kOtherTransports; ++i) {
+            if (const std::uint64_t count = queue->others.by_transport.at(i).get(); count > 0)
+                counts[static_cast<wire::OtherTransport>(i)] += count;
+        }
+    }
+    counts.erase(wire::OtherTransport::none);
+    return counts;
+}
+
 FlowStatus FlowWatch::status() {
     FlowStatus status = read([](const analysis::Analyser& analyser) {
         return FlowStatus{analyser.totals(), analyser.directions().size(), analyser.untracked()};
     });
-    for (const datapath::DigestQueue* queue : queues_) status.missed += queue->missed.get();
+    for (const datapath::DigestQueue* queue : queues_)
+        status.missed += queue->missed.get() + queue->others.missed.get();
     return status;
 }
 

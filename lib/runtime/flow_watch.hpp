@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "analysis/analyser.hpp"
+#include "analysis/other_traffic.hpp"
 #include "datapath/digest_queue.hpp"
 #include "runtime/flow_status.hpp"
 
@@ -26,15 +27,20 @@ public:
         return read(std::as_const(analyser_));
     }
     FlowStatus status();
+    analysis::OtherTraffic other_traffic();
+    /// The frames that were not read as RoCEv2 and may have carried RDMA.
+    std::map<wire::OtherTransport, std::uint64_t> other_transports() const;
 
 private:
     void follow(const std::stop_token& stop);
     std::size_t take_some();
+    void take_other_flows(datapath::DigestQueue& queue);
 
     std::vector<datapath::DigestQueue*> queues_;
     std::mutex mutex_;
     std::atomic<unsigned> readers_{0};  // that wait for the mutex, which is not fair
     analysis::Analyser analyser_;
+    analysis::OtherTraffic others_;
     std::jthread thread_;
 };
 

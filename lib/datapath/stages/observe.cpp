@@ -13,7 +13,11 @@ void ObserveStage::observe(const Burst& burst) {
     }
     const Time now = clock_.now();
     for (const Packet& packet : burst.packets()) {
-        if (!packet.frame.is_roce() || !(burst.passes(packet) || is_mirror_)) continue;
+        if (!burst.passes(packet) && !is_mirror_) continue;
+        if (!packet.frame.is_roce()) [[unlikely]] {
+            queue.others.take(packet);
+            continue;
+        }
         Digest& digest = queue.add();
         digest.take(packet.frame, packet.size, now);
         if (digest.qpn != wire::Qpn::cm && !has_missed_ && packet.result.is_permitted())
