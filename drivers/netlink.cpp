@@ -44,19 +44,6 @@ void put_address(nlmsghdr* request, std::uint16_t type, const wire::IpAddress& a
     mnl_attr_put(request, type, own.size(), own.data());
 }
 
-/// Passes on the messages of one datagram. Returns 0 or an errno if the last of an answer is there.
-/// mnl_cb_run() would stop at a dump that a change has interrupted, which the caller can bear.
-std::optional<int> pass_on(const char* data, ssize_t size, Socket::Take take) {
-    int left = static_cast<int>(size);
-    for (const auto* header = reinterpret_cast<const nlmsghdr*>(data); mnl_nlmsg_ok(header, left);
-         header = mnl_nlmsg_next(header, &left)) {
-        if (header->nlmsg_type == NLMSG_DONE || header->nlmsg_type == NLMSG_ERROR)
-            return -wire::load_raw<int>(mnl_nlmsg_get_payload(header));
-        take(parse(*header));
-    }
-    return std::nullopt;
-}
-
 }  // namespace
 
 Socket::Socket()
@@ -87,7 +74,7 @@ bool Socket::read_news(Take take) {
     for (unsigned turn = 0; turn < kMostAtOnce; ++turn) {
         const ssize_t size = recv(descriptor(), buffer_.data(), buffer_.size(), MSG_DONTWAIT);
         if (size >= 0) {
-            pass_on(buffer_.data(), size, take);
+            parse_datagram(std::span(buffer_).first(size), take);
         } else if (errno == ENOBUFS) {
             is_complete = false;
         } else if (errno == EAGAIN) {
@@ -114,7 +101,8 @@ int Socket::call(const nlmsghdr* request, Take take) {
         const ssize_t size = mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size());
         if (size < 0 && errno == EINTR) continue;
         if (size < 0) return errno;
-        if (const auto result = pass_on(buffer_.data(), size, take)) return *result;
+        if (const auto result = parse_datagram(std::span(buffer_).first(size), take))
+            return *result;
     }
 }
 

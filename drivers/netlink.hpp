@@ -8,6 +8,7 @@
 #include "drivers/netlink_messages.hpp"
 
 struct mnl_socket;
+struct nlmsghdr;
 
 namespace rocegate::drivers::netlink {
 

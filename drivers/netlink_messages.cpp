@@ -7,6 +7,8 @@
 
 #include <array>
 #include <bit>
+#include <cerrno>
+#include <climits>
 #include <cstring>
 #include <span>
 
@@ -59,6 +61,14 @@ std::optional<wire::IpAddress> address_in(Bytes bytes) {
     return address.is_v4() ? std::nullopt : std::optional(address);
 }
 
+/// `length` is as Linux counts it, which for IPv4 is from the start of the 32 bits.
+std::optional<wire::Prefix> prefix_of(const std::optional<wire::IpAddress>& address,
+                                      unsigned length) {
+    if (!address) return std::nullopt;
+    const wire::Prefix prefix{*address, length + (address->is_v4() ? kMappedBits : 0)};
+    return prefix.length <= 128 ? std::optional(prefix) : std::nullopt;
+}
+
 void read_body(const ifinfomsg& head, const Attributes& attributes, Message& message) {
     if (head.ifi_family != AF_UNSPEC) return;
     Link link{head.ifi_index,
@@ -86,11 +96,11 @@ void read_body(const ifaddrmsg& head, const Attributes& attributes, Message& mes
     // On a point-to-point link, IFA_ADDRESS is the peer's.
     const auto address =
         address_in(attributes[attributes.has(IFA_LOCAL) ? IFA_LOCAL : IFA_ADDRESS]);
-    if (!address) return;
+    const auto prefix = prefix_of(address, head.ifa_prefixlen);
+    if (!prefix) return;
     const auto flags = attributes.get<std::uint32_t>(IFA_FLAGS, head.ifa_flags);
     message.subject =
-        Address{static_cast<int>(head.ifa_index),
-                {*address, head.ifa_prefixlen + (address->is_v4() ? kMappedBits : 0)},
+        Address{static_cast<int>(head.ifa_index), *prefix,
                 (flags & (IFA_F_PERMANENT | IFA_F_STABLE_PRIVACY)) == IFA_F_PERMANENT &&
                     address_in(attributes[IFA_ADDRESS]) == address};
 }
@@ -133,14 +143,13 @@ void read_body(const rtmsg& head, const Attributes& attributes, Message& message
     const auto table = attributes.get<std::uint32_t>(RTA_TABLE, head.rtm_table);
     const auto address = address_in(attributes.has(RTA_DST) ? attributes[RTA_DST]
                                                             : Bytes(kZeros).first(ipv4 ? 4 : 16));
+    const auto prefix = prefix_of(address, head.rtm_dst_len);
     if ((!ipv4 && head.rtm_family != AF_INET6) || head.rtm_src_len != 0 || head.rtm_tos != 0 ||
-        (head.rtm_flags & RTM_F_CLONED) != 0 || !address || address->is_ipv6_link_local() ||
+        (head.rtm_flags & RTM_F_CLONED) != 0 || !prefix || address->is_ipv6_link_local() ||
         address->is_multicast()) {
         return;
     }
-    Route route{{*address, head.rtm_dst_len + (ipv4 ? kMappedBits : 0)},
-                type_of(head.rtm_type),
-                table == RT_TABLE_LOCAL,
+    Route route{*prefix, type_of(head.rtm_type), table == RT_TABLE_LOCAL,
                 attributes.get<std::uint32_t>(RTA_PRIORITY),
                 Attributes(attributes[RTA_METRICS]).get<std::uint32_t>(RTAX_MTU)};
     if (table != RT_TABLE_MAIN && table != RT_TABLE_LOCAL) route.table = table;
@@ -198,6 +207,30 @@ Message read_message(const nlmsghdr& header, bool is_deletion) {
     return message;
 }
 
+/// The last message of an answer has 0, or an errno with a minus sign.
+int errno_in(const nlmsghdr& header) {
+    if (mnl_nlmsg_get_payload_len(&header) < sizeof(int)) return EBADMSG;
+    const auto code = wire::load_raw<int>(mnl_nlmsg_get_payload(&header));
+    return code > 0 || code == INT_MIN ? EBADMSG : -code;
+}
+
+Message parse_message(const nlmsghdr& header) {
+    switch (const unsigned type = header.nlmsg_type) {
+    case RTM_NEWLINK:
+    case RTM_DELLINK: return read_message<ifinfomsg>(header, type == RTM_DELLINK);
+    case RTM_NEWROUTE:
+    case RTM_DELROUTE: return read_message<rtmsg>(header, type == RTM_DELROUTE);
+    case RTM_NEWNEIGH:
+    case RTM_DELNEIGH: return read_message<ndmsg>(header, type == RTM_DELNEIGH);
+    case RTM_NEWNEIGHTBL: return read_message<ndtmsg>(header, false);
+    case RTM_NEWNETCONF: return read_message<NetconfHead>(header, false);
+    case RTM_NEWADDR: return read_message<ifaddrmsg>(header, false);
+    case RTM_DELADDR:
+    case RTM_DELNEXTHOP: return {Upheaval{}};
+    default: return {};
+    }
+}
+
 }  // namespace
 
 std::string_view Neighbour::state_name() const {
@@ -219,21 +252,20 @@ bool Neighbour::has_failed() const {
     return state == NUD_FAILED;
 }
 
-Message parse(const nlmsghdr& header) {
-    switch (const unsigned type = header.nlmsg_type) {
-    case RTM_NEWLINK:
-    case RTM_DELLINK: return read_message<ifinfomsg>(header, type == RTM_DELLINK);
-    case RTM_NEWROUTE:
-    case RTM_DELROUTE: return read_message<rtmsg>(header, type == RTM_DELROUTE);
-    case RTM_NEWNEIGH:
-    case RTM_DELNEIGH: return read_message<ndmsg>(header, type == RTM_DELNEIGH);
-    case RTM_NEWNEIGHTBL: return read_message<ndtmsg>(header, false);
-    case RTM_NEWNETCONF: return read_message<NetconfHead>(header, false);
-    case RTM_NEWADDR: return read_message<ifaddrmsg>(header, false);
-    case RTM_DELADDR:
-    case RTM_DELNEXTHOP: return {Upheaval{}};
-    default: return {};
+// mnl_cb_run() would stop at a dump that a change has interrupted, which the caller can bear.
+std::optional<int> parse_datagram(std::span<const char> datagram,
+                                  absl::FunctionRef<void(Message&&)> take) {
+    // mnl_nlmsg_ok() takes a length above 2 GiB for a negative one, and accepts it.
+    while (datagram.size() >= sizeof(nlmsghdr)) {
+        const auto& header = *reinterpret_cast<const nlmsghdr*>(datagram.data());
+        if (header.nlmsg_len < sizeof header || header.nlmsg_len > datagram.size()) break;
+        if (header.nlmsg_type == NLMSG_DONE || header.nlmsg_type == NLMSG_ERROR)
+            return errno_in(header);
+        take(parse_message(header));
+        datagram =
+            datagram.subspan(std::min<std::size_t>(NLMSG_ALIGN(header.nlmsg_len), datagram.size()));
     }
+    return std::nullopt;
 }
 
 }  // namespace rocegate::drivers::netlink

@@ -2,15 +2,16 @@
 
 // What Linux says of its interfaces, routes and neighbours, read from rtnetlink's messages.
 
+#include <absl/functional/function_ref.h>
+
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "wire/address.hpp"
-
-struct nlmsghdr;
 
 namespace rocegate::drivers::netlink {
 
@@ -95,7 +96,9 @@ struct Message {
     bool replaces = false;
 };
 
-/// The subject is empty if the message is of no concern to a router.
-Message parse(const nlmsghdr& header);
+/// Passes on the messages of one datagram. A subject is empty if its message is of no concern to a
+/// router. Returns 0 or an errno if the last message of an answer is there.
+std::optional<int> parse_datagram(std::span<const char> datagram,
+                                  absl::FunctionRef<void(Message&&)> take);
 
 }  // namespace rocegate::drivers::netlink

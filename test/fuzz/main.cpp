@@ -80,6 +80,8 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
         {"--state", fuzz_state},
         {"--announcements", fuzz_announcements},
         {"--sync", fuzz_sync},
+        {"--pcapng", fuzz_pcapng},
+        {"--netlink", fuzz_netlink},
         {"--requests", fuzz_requests}};
     for (const char* argument : std::span(*argv, *argc)) {
         if (targets.contains(argument)) target = targets.at(argument);

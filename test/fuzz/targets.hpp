@@ -25,6 +25,8 @@ void fuzz_state(Input input);
 void fuzz_announcements(Input input);
 void fuzz_sync(Input input);
 void fuzz_requests(Input input);
+void fuzz_pcapng(Input input);
+void fuzz_netlink(Input input);
 
 inline void require(bool holds, const char* what) {
     if (holds) return;
