@@ -45,11 +45,18 @@ void OtherTraffic::add_talk(const wire::OtherFlow& flow) {
 }
 
 void OtherTraffic::add_control(const wire::OtherFlow& flow) {
-    std::set<wire::IpAddress>& addresses = control_[flow.protocol];
-    if (addresses.size() + 2 > policy::kMaxExceptionPrefixes)
-        return needs_forward("more routers or servers than an exception can list");
-    if (!has_clients(flow.protocol) || flow.is_from_server) addresses.insert(flow.source);
-    if (!has_clients(flow.protocol) || !flow.is_from_server) addresses.insert(flow.destination);
+    // The policy's limit is for all exceptions together, and three of them list two peers each.
+    constexpr std::size_t kMostListed = policy::kMaxExceptionPrefixes - 6;
+    const auto list = [&](const wire::IpAddress& address) {
+        if (listed_ < kMostListed) {
+            listed_ += control_[flow.protocol].insert(address).second ? 1 : 0;
+        } else if (!control_.contains(flow.protocol) ||
+                   !control_[flow.protocol].contains(address)) {
+            needs_forward("more routers and servers than exceptions can list");
+        }
+    };
+    if (!has_clients(flow.protocol) || flow.is_from_server) list(flow.source);
+    if (!has_clients(flow.protocol) || !flow.is_from_server) list(flow.destination);
 }
 
 void OtherTraffic::needs_forward(std::string traffic) {

@@ -36,6 +36,7 @@ private:
     Talks talks_;
     /// The addresses that each protocol's exception has to list.
     std::map<wire::ControlProtocol, std::set<wire::IpAddress>> control_;
+    std::size_t listed_ = 0;  // in all of them
     /// Examples of what only `other = "forward"` passes.
     std::set<std::string> beyond_members_;
     bool has_tunnelled_roce_ = false;

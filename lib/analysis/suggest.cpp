@@ -171,11 +171,11 @@ private:
     /// Other IP passes only inside a partition. One with no services lets no RDMA pass with it.
     void add_partitions_without_rdma(const OtherTraffic::Talks& others) {
         std::map<IpAddress, HostSet> peers;
-        std::map<IpAddress, HostSet> senders_to;
+        std::map<IpAddress, HostSet> groups_of;
         for (const auto& [hosts, macs] : others) {
             add_sender(hosts, macs);
             if (hosts.destination.is_multicast()) {
-                senders_to[hosts.destination].insert(hosts.source);
+                groups_of[hosts.source].insert(hosts.destination);
                 continue;
             }
             hosts_[hosts.destination];
@@ -193,13 +193,14 @@ private:
                                .learns = false});
             for (const IpAddress& peer : own) peers[peer].erase(host);
         }
-        for (const auto& [group, senders] : senders_to) {
-            drafts_.push_back({.name = "ip-" + group.to_string(),
-                               .comment = "These hosts sent other IP to a multicast group. Add "
-                                          "those that only listen to it.",
-                               .full = senders,
+        // Members of one partition reach each other, and mDNS alone would join all the tenants.
+        for (const auto& [sender, groups] : groups_of) {
+            drafts_.push_back({.name = "ip-multicast-" + sender.to_string(),
+                               .comment = "This host sent other IP to multicast groups. If you "
+                                          "bind ports, add the listeners.",
+                               .full = {sender},
                                .learns = false,
-                               .groups = {group}});
+                               .groups = groups});
         }
     }
 

@@ -158,6 +158,22 @@ def test_groups_routers_and_tunnels_pass_among_members(tmp_path):
     assert [line["frame"] for line in drops] == [len(later) - 1, len(later)]
 
 
+def test_a_common_group_does_not_join_its_senders(tmp_path):
+    seen = [*connection(CLIENT, SERVER, 5, 4420),
+            *(udp(host, "224.0.0.251", 5353) for host in (CLIENT, RIVAL))]
+    drops = drops_under_suggestion(seen, [*seen, udp(RIVAL, CLIENT, 22)], tmp_path)
+    assert [line["frame"] for line in drops] == [len(seen) + 1]
+
+
+@pytest.mark.parametrize("servers", [100, 300])
+def test_exceptions_stay_within_the_policys_limit(servers, tmp_path):
+    hosts = [f"10.0.{number >> 8}.{number & 255}" for number in range(1, servers + 1)]
+    seen = [roce(CLIENT, SERVER, 9), *(udp(host, ROUTER, 3784) for host in hosts),
+            *(udp(host, CLIENT, 68) for host in hosts)]
+    assert drops_under_suggestion(seen, seen, tmp_path) == []
+    assert ('other = "forward"' in (tmp_path / "suggested.toml").read_text()) == (servers == 300)
+
+
 @pytest.mark.parametrize("name", BEYOND_MEMBERS)
 def test_what_members_cannot_pass_opens_other_and_is_named(name, tmp_path):
     seen = [roce(CLIENT, SERVER, 9), BEYOND_MEMBERS[name]]
