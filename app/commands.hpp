@@ -100,6 +100,7 @@ struct ExplainOptions {
     std::optional<std::uint32_t> qpn;
     std::optional<std::string> port;
     std::optional<std::uint16_t> vlan;
+    std::optional<std::uint32_t> vni;
     std::optional<std::string> mac;
     bool json = false;
 };

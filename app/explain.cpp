@@ -38,6 +38,7 @@ int explain(const ExplainOptions& options) {
     if (options.qpn) request["qpn"] = *options.qpn;
     if (options.port) request["port"] = *options.port;
     if (options.vlan) request["vlan"] = *options.vlan;
+    if (options.vni) request["vni"] = *options.vni;
     if (options.mac) request["mac"] = *options.mac;
     Json answer;
     if (options.policy) {

@@ -23,23 +23,35 @@ template <typename Take>
 std::uint64_t follow(std::string_view command, const RemoteOptions& options, Take take) {
     auto gateway = mgmt::Connection::to(options.control);
     const Signals signals{SIGINT, SIGTERM};
+    std::atomic<bool> has_begun{false};
+    // The gateway ends a stream of frames itself, after it has told of any that it left out.
+    const bool is_ended_here = command == "events";
     const std::jthread timer([&](const std::stop_token& stop) {
-        const Time end =
-            options.duration ? steady_now() + from_seconds(*options.duration) : Time::max();
-        while (!stop.stop_requested() && steady_now() < end &&
-               signals.wait(std::chrono::milliseconds(20)) < 0)
-            continue;
+        const auto wait_for_end = [&](Time end) {
+            while (!stop.stop_requested() && steady_now() < end &&
+                   signals.wait(std::chrono::milliseconds(20)) < 0)
+                continue;
+        };
+        wait_for_end(options.duration ? steady_now() + from_seconds(*options.duration)
+                                      : Time::max());
+        if (!is_ended_here) {
+            // A line that came before the request would be taken for one.
+            for (const Time end = steady_now() + std::chrono::seconds(10);
+                 !has_begun && !stop.stop_requested() && steady_now() < end;)
+                std::this_thread::sleep_for(std::chrono::milliseconds(1));
+            send(gateway.descriptor(), "\n", 1, MSG_NOSIGNAL);
+            wait_for_end(steady_now() + std::chrono::seconds(10));
+        }
         shutdown(gateway.descriptor(), SHUT_RDWR);
     });
     Json request = request_for(command, options);
-    // The gateway ends a stream of frames itself, after it has told of any that it missed.
-    const bool is_counted_here = command == "events";
-    if (options.count && !is_counted_here) request["count"] = *options.count;
+    if (options.count && !is_ended_here) request["count"] = *options.count;
     std::uint64_t count = 0;
     try {
         gateway.call(request, [&](const Json& item) {
-            if (take(item) && ++count == options.count && is_counted_here) throw mgmt::Hangup();
+            if (take(item) && ++count == options.count && is_ended_here) throw mgmt::Hangup();
             if (item.at("event") != "subscribed") return;
+            has_begun = true;
             for (const Json& warning : item.value("warnings", Json()))
                 show(stderr, "warning: {}\n", warning.get<std::string>());
             fmt::print(stderr, "listening\n");

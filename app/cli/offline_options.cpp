@@ -126,6 +126,7 @@ void CommandLine::add_explain() {
     command
         .add_option("--vlan", explain_.vlan, "Its VLAN tag, or 0 for none (default: the source's)")
         ->type_name("VLAN");
+    command.add_option("--vni", explain_.vni, "It comes in VXLAN, with this VNI")->type_name("VNI");
     command.add_option("--mac", explain_.mac, "Its source MAC (default: the source's)")
         ->type_name("MAC");
     add_json_flag(command, explain_.json);

@@ -104,6 +104,8 @@ public:
 
     /// Counts rulesets from 1. The control core sets it before any worker sees the ruleset.
     std::uint32_t generation = 1;
+    /// The gateway's own number for it, by which a trace's reader finds the policy.
+    std::uint32_t serial = 0;
     /// From the gateway's ledger, also before any worker sees it. Null in an audit.
     std::shared_ptr<const Accounts> accounts;
 

@@ -21,6 +21,7 @@ public:
         for (std::size_t i = 0; i < burst.size; ++i) {
             wire::Frame frame;
             datapath::Packet& packet = burst.slots[i];
+            burst.mbufs[i]->hash.usr = 0;
             if (packet.size > wire::kMaxFrameBytes) continue;
             wire::parse(packet.bytes(), frame);
             if (frame.is_roce() || !strip(burst.mbufs[i])) continue;
@@ -35,6 +36,8 @@ public:
         burst.egress = datapath::kNowhere;
         burst.is_congested = false;  // no host would see the marks
     }
+
+    std::uint32_t mirrored_bytes(const rte_mbuf& frame) const override { return frame.hash.usr; }
 
 private:
     /// All the headers are in there.
@@ -60,8 +63,10 @@ private:
         const std::size_t size = wire::declared_size(first_segment(mbuf));
         if (inner.is_mirrored && mbuf->next == nullptr && size > kept &&
             size <= wire::kMaxFrameBytes &&
-            rte_pktmbuf_append(mbuf, static_cast<std::uint16_t>(size - kept)) != nullptr)
+            rte_pktmbuf_append(mbuf, static_cast<std::uint16_t>(size - kept)) != nullptr) {
             wire::restore(first_segment(mbuf), kept);
+            mbuf->hash.usr = static_cast<std::uint32_t>(kept);
+        }
         return true;
     }
 

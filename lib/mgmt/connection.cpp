@@ -60,6 +60,11 @@ bool Connection::is_closed() const {
     return poll(&state, 1, 0) != 0;
 }
 
+bool Connection::has_input() const {
+    char first = 0;
+    return !unread_.empty() || recv(socket_.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
 Json Connection::call(Json request, const std::function<void(const Json&)>& on_item) {
     constexpr std::size_t kLongestAnswer = std::size_t{64} << 20U;
     request["version"] = kProtocolVersion;

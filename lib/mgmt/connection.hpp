@@ -37,6 +37,8 @@ public:
     /// Empty at the end. Throws InputError on a line longer than `limit`.
     std::optional<std::string> read_line(std::size_t limit);
     bool is_closed() const;
+    /// Whether the other end has written something that has not been read.
+    bool has_input() const;
     int descriptor() const { return socket_.get(); }
 
     /// For clients: returns the result, or throws InputError with the gateway's error message.

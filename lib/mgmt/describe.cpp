@@ -69,7 +69,9 @@ Json describe(const datapath::Drop& drop, std::span<const std::uint8_t> bytes, s
     const wire::Frame& frame = decoded.frame;
     const wire::NetworkId network = decoded.network;
     if (decoded.vni)
-        json.update({{"vni", *decoded.vni}, {"tunnel_source", decoded.tunnel_source.to_string()}});
+        json.update({{"vni", *decoded.vni},
+                     {"tunnel_source", decoded.tunnel_ends[0].to_string()},
+                     {"tunnel_destination", decoded.tunnel_ends[1].to_string()}});
     if (frame.kind != wire::Frame::Kind::not_ip)
         json.update(ends(policy, frame.source(), frame.destination(), network));
     if (const auto tag = wire::outer_tag(bytes); tag && tag->vlan() != 0)

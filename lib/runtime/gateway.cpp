@@ -184,6 +184,11 @@ void Gateway::put_in_force(std::shared_ptr<const policy::Policy> policy) {
     auto rules = std::make_unique<datapath::Ruleset>(policy, site_, identities_.get());
     ledger_->open_accounts(*rules, steady_now());
     identities_ = rules->shared_identities();
+    {
+        const std::lock_guard lock(policy_mutex_);
+        rules->serial = serial_ + 1;
+        next_policy_ = policy;
+    }
     control_->call(
         [&](control::Controller& controller) { controller.begin_reload(std::move(rules)); });
     std::unique_ptr<datapath::Ruleset> old_rules;
@@ -202,6 +207,15 @@ void Gateway::put_in_force(std::shared_ptr<const policy::Policy> policy) {
     }
     const std::lock_guard lock(policy_mutex_);
     policy_.swap(policy);
+    next_policy_.reset();
+    ++serial_;
+}
+
+std::map<std::uint32_t, std::shared_ptr<const policy::Policy>> Gateway::policies_of_workers()
+    const {
+    const std::lock_guard lock(policy_mutex_);
+    if (!next_policy_) return {{serial_, policy_}};
+    return {{serial_, policy_}, {serial_ + 1, next_policy_}};
 }
 
 std::shared_ptr<const policy::Policy> Gateway::policy() const {

@@ -34,6 +34,8 @@ public:
     std::uint32_t reload(std::shared_ptr<const policy::Policy> policy);
     void count_failed_reload() { ++failed_reloads_; }
     std::shared_ptr<const policy::Policy> policy() const;
+    /// By their rulesets' serial numbers. During a reload, the workers may have either of two.
+    std::map<std::uint32_t, std::shared_ptr<const policy::Policy>> policies_of_workers() const;
     /// The policy's own warnings, and those that this gateway's mode adds.
     std::vector<std::string> warnings_about(const policy::Policy& policy) const;
 
@@ -99,6 +101,8 @@ private:
     std::optional<PortChanges> port_changes_;
     mutable std::mutex policy_mutex_;  // GCC 12's atomic shared_ptr unlocks with too weak an order
     std::shared_ptr<const policy::Policy> policy_;
+    std::shared_ptr<const policy::Policy> next_policy_;
+    std::uint32_t serial_ = 0;  // of the ruleset of `policy_`
     std::shared_ptr<const datapath::Identities> identities_;
     std::atomic<std::uint32_t> policy_generation_{1};
     std::atomic<std::uint64_t> failed_reloads_{0};

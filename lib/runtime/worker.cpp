@@ -238,10 +238,10 @@ void Worker::forward_burst(std::optional<datapath::TracePath> waited) {
 }
 
 inline void Worker::choose_egress(std::optional<datapath::TracePath> waited) {
+    trace_.before_forward(burst_, waited);
     impair_.run(burst_);
     datapath::ParseStage::leave_tunnels(burst_);
     if (agent_) agent_->observe(burst_, clock_.now());
-    trace_.before_forward(burst_, waited);
     forward_->run(burst_);
 }
 

@@ -112,6 +112,15 @@ def test_it_goes_by_the_gateways_qps_and_changes_none(policy, namespace, wires):
         assert gateway.status()["qps"] == 2
 
 
+def test_it_knows_of_a_quota_that_is_used_up(policy, namespace, wires):
+    with Gateway("--policy", policy(keys="max_qps = 2"), "--port", "left", "--port", "right",
+                 prefix=namespace.prefix) as gateway:
+        connect(wires, 9)
+        wait_until(lambda: reason_for(gateway, wires[0], roce(CLIENT, SERVER, 8)) == "quota", "it")
+        for question in [("--qpn", 8), ("--service", 4420)]:
+            assert explain(gateway, CLIENT, SERVER, *question)["reason"] == "quota"
+
+
 def test_a_router_names_why_there_is_no_way_out(router):
     def reason_and_why(destination):
         router.settle()

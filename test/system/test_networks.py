@@ -11,6 +11,7 @@ from frames import (DREP, DREQ, REJ, REP, REQ, RTU, checksum, cm_frame, cm_kind,
                     mac_of, read_pcap, roce, routed, tagged, udp, unwrapped, vxlan, with_macs,
                     write_pcap)
 from process import Gateway, wait_until
+from streams import following
 from support import CLIENT, RIVAL, SERVER, Wire, ask, audit, json_lines, rocegate, tshark
 
 LEAVES = [("203.0.113.10", "203.0.113.20"), ("2001:db8:f::a", "2001:db8:f::14")]
@@ -279,3 +280,17 @@ def test_a_bad_network_is_refused_with_its_cause(old, new, cause, path):
     path.write_text(BOTH.replace(old, new, 1))
     result = rocegate("check", path)
     assert result.returncode == 2 and cause in result.stderr and "policy.toml:" in result.stderr
+
+
+def test_trace_and_explain_know_the_ends_of_tunnels(namespace, wires, path):
+    path.write_text(BOTH + '[[partition]]\nname = "underlay"\npkey = 9\nfull = ["near", "far"]')
+    with run(namespace, path) as gateway:
+        with following(gateway, "trace", 2, "endpoint", "near") as traced:
+            wires[0].send([in_vni(vni)(udp(CLIENT, SERVER, 53), 0) for vni in (RED, 7)])
+        assert [(each["source_endpoint"], each["partition"], each["verdict"]) for each in traced] \
+            == [("red-client", "red", "forward"), ("near", "underlay", "forward")]
+        answer = gateway.ask("explain", source=CLIENT, destination=SERVER, vni=BLUE, port="left")
+        assert (answer["partition"], answer["way_out"]["hops"][0]["port"]) == ("blue", "right")
+        namespace.ip("link set server down")
+        wait_until(lambda: gateway.ask("explain", source=CLIENT, destination=SERVER,
+                                       vni=BLUE)["reason"] == "link_down", "the link")

@@ -1,35 +1,22 @@
 """trace and capture, and the filters that they share with events."""
 
 import json
-from contextlib import ExitStack, contextmanager
+import re
+import signal
+from contextlib import ExitStack
 
 import pytest
 
-from frames import arp, corrupt, mac_of, read_pcap, roce, routed, tagged
+from frames import arp, corrupt, gre, mac_of, read_pcap, roce, routed, tagged, udp
 from frames import with_macs
 from paths import ROCEGATE
 from process import Gateway, Process, wait_until
 from routers import A, B, TWIN_MACS
+from streams import following, stages_of
 from support import CLIENT, CM, RIVAL, SERVER, ask, connect, gateway_on_memif, gen
 from support import policy_text, tshark
 
 pytestmark = pytest.mark.threads
-
-
-@contextmanager
-def following(gateway, command, count, *options):
-    """Yields a list, which has the command's items once the block has ended."""
-    items = []
-    with gateway.connect() as client, client.makefile() as lines:
-        request = {"version": 1, "command": command, **dict(zip(options[::2], options[1::2]))}
-        client.sendall(json.dumps(request).encode() + b"\n")
-        assert json.loads(next(lines))["item"]["event"] == "subscribed"
-        yield items
-        items.extend(json.loads(next(lines))["item"] for _ in range(count))
-
-
-def stages_of(frame):
-    return {each["stage"]: each["text"] for each in frame["stages"]}
 
 
 def pairs(path, namespace, *options):
@@ -208,3 +195,45 @@ def test_a_trace_under_load_loses_no_traffic_and_counts_what_it_leaves_out(polic
                 missed += item.get("count", 0)
                 seen += "frame" in item
     assert seen + missed == total and seen > 3000 and missed > 0
+
+
+def test_an_interrupted_capture_accounts_for_every_frame(policy, namespace, wires, tmp_path):
+    with pairs(policy(), namespace) as gateway, \
+            Process([ROCEGATE, "capture", "--control", gateway.control, "--verdict", "all",
+                     tmp_path / "all"]) as capture:
+        capture.wait_for("listening")
+        capture.child.send_signal(signal.SIGSTOP)
+        wires[0].send([roce(CLIENT, SERVER, 9, bytes(1024))] * 500)
+        wires[1].receive(500)
+        capture.child.send_signal(signal.SIGINT)
+        capture.child.send_signal(signal.SIGCONT)
+        capture.wait()
+        assert sum(map(int, re.findall(r"^(\d+) frames", capture.log, re.M))) == 500
+
+
+def test_one_tenants_drops_do_not_crowd_out_anothers(policy, namespace, wires):
+    with pairs(policy(), namespace) as gateway, gateway.connect() as client, \
+            client.makefile() as lines:
+        client.sendall(b'{"version": 1, "command": "capture"}\n')
+        next(lines)
+        for turn in range(1, 16):
+            wires[0].send([udp(CLIENT, RIVAL, 53)] * 200 + [udp(RIVAL, CLIENT, 53)])
+            wait_until(lambda: gateway.status()["received"] == 201 * turn, "the frames")
+        items = []
+        while sum(item.get("count", 1) for item in items) < 201 * 15:
+            items.append(json.loads(next(lines))["item"])
+    assert [item.get("source") for item in items].count(RIVAL) == 15
+
+
+def test_a_tap_does_not_make_up_what_the_mirror_has_cut(policy, namespace, wires, tmp_path):
+    frame = roce(CLIENT, SERVER, 9, bytes(range(200)))
+    with pairs(policy(), namespace, "--forwarding", "tap") as gateway, \
+            Process([ROCEGATE, "capture", "--control", gateway.control, "--verdict", "all",
+                     "--count", 2, tmp_path / "cut"]) as capture:
+        capture.wait_for("listening")
+        with following(gateway, "trace", 2) as traced:
+            wires[0].send([gre(frame[:128], 0x88be), gre(frame, 0x88be)])
+        capture.wait()
+    assert [stages_of(each)["ICRC"] for each in traced] \
+        == ["not checked, since the mirror has kept only 128 bytes", "good"]
+    assert tshark(tmp_path / "cut", "frame.cap_len", "frame.len") == [["128", "258"], ["258"] * 2]

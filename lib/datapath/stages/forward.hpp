@@ -23,6 +23,9 @@ public:
     /// Whether finish() takes this VLAN's tag off the frames that leave by the port.
     virtual bool removes_tag(PortIndex /*port*/, std::uint16_t /*vlan*/) const { return false; }
 
+    /// How many of the frame's bytes were received, if admit() has made up the rest. Otherwise 0.
+    virtual std::uint32_t mirrored_bytes(const rte_mbuf& /*frame*/) const { return 0; }
+
     /// Fills the burst with frames whose wait is over, and returns whether there were any. They
     /// have their egress, or are refused. `burst.rules` is set by the caller.
     virtual bool resume(Burst& /*burst*/) { return false; }

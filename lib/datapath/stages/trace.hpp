@@ -5,6 +5,7 @@
 #include "datapath/port.hpp"
 #include "datapath/shared.hpp"
 #include "datapath/stages/forward.hpp"
+#include "datapath/trace/decoded_frame.hpp"
 
 namespace rocegate::datapath {
 
@@ -52,7 +53,8 @@ public:
 private:
     /// The forward stage changes nothing beyond the tags and the IP header.
     static constexpr std::size_t kHeadBytes = 64;
-    static constexpr std::size_t kMostSaved = 1024;
+    /// More than a router holds for neighbours.
+    static constexpr std::size_t kMostSaved = 4096;
     static constexpr std::size_t kBuckets = 8192;
 
     /// A frame as it was before the forward stage.
@@ -70,12 +72,14 @@ private:
     void save(const Burst& burst, std::optional<TracePath> waited);
     void report(const Burst& burst);
 
+    VerdictSet wanted_verdicts() const;
     static Saved save_one(const Burst& burst, std::size_t index, TracePath path);
+    bool may_be_too_long(const Burst& burst, const Packet& packet) const;
     void describe_egress(const Burst& burst, std::size_t index);
     void offer(const Ruleset& rules, const Saved& saved);
     void restore(const Saved& saved, std::size_t size);
     bool is_at_port(const Ruleset& rules, std::string_view name) const;
-    bool may_report_drop(const Ruleset& rules, std::size_t place);
+    bool may_report_drop(const Ruleset& rules, const DecodedFrame& decoded, std::size_t place);
 
     bool is_on_ = false;
     const Shared& shared_;
@@ -83,6 +87,7 @@ private:
     const ForwardStage& forward_;
     RoundClock& clock_;
     std::array<const rte_mbuf*, kBurst> cache_hits_{};
+    std::size_t cache_hit_count_ = 0;
     TracePath uncached_ = TracePath::cache_miss;
     /// Those that wait for a neighbour, and from `first_fresh_` on those of the current burst.
     std::vector<Saved> saved_;

@@ -14,13 +14,15 @@ struct DecodedFrame {
     /// is for.
     std::array<std::optional<wire::IpAddress>, 2> addresses() const;
 
-    /// The frame inside VXLAN if the policy has VNIs, and otherwise the whole one.
+    /// The frame inside VXLAN if that is what the policy judges, and otherwise the whole one.
     wire::Frame frame;
     std::size_t size = 0;
     bool is_well_formed = false;
     wire::NetworkId network{};
     std::optional<std::uint32_t> vni;
-    wire::IpAddress tunnel_source;
+    // With a VNI, of the outer packet.
+    std::array<wire::IpAddress, 2> tunnel_ends;
+    wire::NetworkId outer_network{};
 };
 
 }  // namespace rocegate::datapath

@@ -2,10 +2,12 @@
 
 namespace rocegate::datapath {
 
-void FilterFields::name_ends(const policy::Policy& policy, wire::NetworkId in_network) {
+void FilterFields::name_ends(const policy::Policy& policy, wire::NetworkId inner,
+                             wire::NetworkId outer) {
     for (std::size_t end = 0; end < addresses.size(); ++end) {
         const auto& address = addresses[end];
-        const auto id = address ? policy.endpoint_at(*address, in_network) : policy::kNoEndpoint;
+        const auto id =
+            address ? policy.endpoint_at(*address, end < 2 ? inner : outer) : policy::kNoEndpoint;
         if (id == policy::kNoEndpoint) continue;
         const policy::Endpoint& endpoint = policy.endpoint(id);
         endpoints[end] = endpoint.name;
@@ -16,7 +18,7 @@ void FilterFields::name_ends(const policy::Policy& policy, wire::NetworkId in_ne
 
 bool TraceFilter::admits(const FilterFields& fields) const {
     const auto is_at_an_end = [](const auto& wanted, const auto& ends) {
-        return !wanted || *wanted == ends[0] || *wanted == ends[1];
+        return !wanted || std::count(ends.begin(), ends.end(), *wanted) > 0;
     };
     const auto is_wanted_address = [&](const std::optional<wire::IpAddress>& each) {
         return !address || (each && address->contains(*each));

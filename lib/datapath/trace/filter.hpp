@@ -3,21 +3,22 @@
 #include <bitset>
 #include <string>
 
-#include "datapath/trace/decoded_frame.hpp"
+#include "policy/policy.hpp"
 #include "wire/verdict.hpp"
 
 namespace rocegate::datapath {
 
 using VerdictSet = std::bitset<kVerdicts.size()>;
 
-/// What a filter can ask of a frame or an event. The arrays hold the two ends.
+/// What a filter can ask of a frame or an event. The arrays hold the two ends, and then those of a
+/// tunnel.
 struct FilterFields {
     /// Fills in the endpoints and tenants that have the addresses.
-    void name_ends(const policy::Policy& policy, wire::NetworkId in_network);
+    void name_ends(const policy::Policy& policy, wire::NetworkId inner, wire::NetworkId outer);
 
-    std::array<std::optional<wire::IpAddress>, 2> addresses;
-    std::array<std::string_view, 2> endpoints;
-    std::array<std::string_view, 2> tenants;
+    std::array<std::optional<wire::IpAddress>, 4> addresses;
+    std::array<std::string_view, 4> endpoints;
+    std::array<std::string_view, 4> tenants;
     std::array<std::optional<wire::Qpn>, 2> qpns;
     std::string_view partition;
     std::string_view network;

@@ -32,15 +32,16 @@ enum class TracePath : std::uint8_t {
 /// What the stages did with one frame.
 struct TraceRecord {
     Time time;
-    /// Only to tell which policy the frame was judged by. It may be gone.
-    const policy::Policy* policy = nullptr;
+    std::uint32_t ruleset = 0;  // its serial number
     std::uint32_t size = 0;
+    std::uint32_t mirrored_bytes = 0;  // if a mirror has cut the frame, and a tap has filled it up
     PortIndex port = 0;
     TracePath path = TracePath::unknown;
     Result judged;                       // before the forward stage
     Verdict verdict = Verdict::forward;  // after it
     bool is_forwarded = false;
     bool checks_every_icrc = false;
+    bool has_rates = false;
     bool wants_ecn_mark = false;
     bool has_waited_for_neighbour = false;
     std::optional<EntrySummary> entry;

@@ -145,7 +145,9 @@ datapath::Egress Bridge::explain_egress(const datapath::Ruleset& rules, PortInde
     if (query.mac == wire::Mac{}) query.mac.reset();
     const wire::IpAddress destination = packet.frame.destination();
     const bool is_bound =
-        rules.bound_ports(rules.policy().endpoint_at(destination, packet.network())).any();
+        rules
+            .bound_ports(rules.policy().endpoint_at(destination, rules.network_of_vlan(query.vlan)))
+            .any();
     const bool is_learned = query.mac && fdb_->find(*query.mac, query.vlan);
     const PortMask wanted = ports_for(rules, query);
     const PortMask ports = wanted & ~rightful_ports(rules, packet.frame, port);

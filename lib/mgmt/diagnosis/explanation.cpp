@@ -57,6 +57,7 @@ void add_ingress(const Policy& policy, const Question& question, const ProbeResu
     std::string text = link_phrase(found.port, found.vlan, found.mac);
     if (found.tunnel_end != nullptr)
         text += (text.empty() ? "in VXLAN from " : ", in VXLAN from ") + found.tunnel_end->name;
+    if (found.far_end != found.tunnel_end) text += " to " + found.far_end->name;
     const bool is_given =
         question.port && (question.vlan || found.vlan == 0) && (question.mac || !found.mac);
     if (!text.empty())
@@ -100,7 +101,7 @@ Json answer_to(const Policy& policy, const Question& question, const ProbeResult
         add_line(answer, "entry",
                  found.egress ? "none" : "taken to be none; --control asks a gateway for its own");
     }
-    const Json rates = found.result.is_permitted()
+    const Json rates = found.result.is_permitted() && found.has_rates
                            ? rates_between(policy, sender, receiver, key.partition())
                            : Json::array();
     answer["rates"] = rates;

@@ -28,6 +28,15 @@ std::optional<T> first_of(const std::vector<T>& values) {
     return values.empty() ? std::nullopt : std::optional(values.front());
 }
 
+wire::Path path_of_tunnel(const policy::Endpoint& near, const policy::Endpoint& far) {
+    for (const wire::Prefix& from : near.addresses) {
+        for (const wire::Prefix& to : far.addresses) {
+            if (from.address.is_v4() == to.address.is_v4()) return {{}, from.address, to.address};
+        }
+    }
+    return {{}, near.addresses.at(0).address, near.addresses.at(0).address};
+}
+
 class Prober {
 public:
     Prober(const std::shared_ptr<const policy::Policy>& policy, const Question& question,
@@ -50,9 +59,11 @@ public:
         std::optional<ProbeResult> best;
         for (const PortIndex port : candidate_ports()) {
             for (const std::uint16_t vlan : candidate_vlans(port)) {
-                ProbeResult next = attempt(port, vlan);
-                if (next.verdict() == Verdict::forward) return next;
-                if (!best || progress_of(next) > progress_of(*best)) best = std::move(next);
+                for (const policy::Endpoint* far_end : candidate_far_ends(port)) {
+                    ProbeResult next = attempt(port, vlan, far_end);
+                    if (next.verdict() == Verdict::forward) return next;
+                    if (!best || progress_of(next) > progress_of(*best)) best = std::move(next);
+                }
             }
         }
         if (!best) throw InputError("the gateway has no ports");
@@ -63,6 +74,7 @@ private:
     static constexpr std::size_t kEntries = 16;
     /// For each port, if neither the question nor the policy names one.
     static constexpr std::size_t kMostVlansTried = 4;
+    static constexpr std::size_t kMostTunnelEndsTried = 8;
 
     const policy::Endpoint* endpoint_at(const wire::IpAddress& address) const {
         const policy::EndpointId id = policy_.endpoint_at(address, question_.network);
@@ -72,7 +84,7 @@ private:
     /// Null unless the frame has to come in VXLAN.
     const policy::Network* tunnelled_network() const {
         const policy::Network* network = policy_.networks().find(question_.network);
-        return network != nullptr && network->vlans.empty() ? network : nullptr;
+        return network != nullptr && (network->vlans.empty() || question_.vni) ? network : nullptr;
     }
 
     /// The first that may use the port, if there is one.
@@ -136,6 +148,22 @@ private:
         return vlans;
     }
 
+    /// The policy does not say behind which tunnel end a host is. There is at least one, which is
+    /// null without a tunnel.
+    std::vector<const policy::Endpoint*> candidate_far_ends(PortIndex port) const {
+        if (tunnelled_ == nullptr) return {nullptr};
+        const policy::Endpoint& near = tunnel_end_on(site_.port_names[port]);
+        std::vector<const policy::Endpoint*> ends;
+        for (const policy::EndpointId id : tunnelled_->vteps) {
+            const policy::Endpoint& end = policy_.endpoint(id);
+            const bool is_on_same_side = end.ports.size() == 1 && end.ports == near.ports;
+            if (&end != &near && !is_on_same_side && ends.size() < kMostTunnelEndsTried)
+                ends.push_back(&end);
+        }
+        if (ends.empty()) ends.push_back(&near);
+        return ends;
+    }
+
     datapath::Admission admit(PortIndex port, std::uint16_t vlan) const {
         return gateway_ == nullptr ? datapath::Admission{vlan}
                                    : gateway_->forwarder().explain_admission(port, vlan);
@@ -167,11 +195,13 @@ private:
         return build(path, {.opcode = wire::kOpcodeCnp, .qpn = wire::Qpn{2}, .pkey = key});
     }
 
-    ProbeResult attempt(PortIndex port, std::uint16_t vlan) {
+    /// `far_end` is the tunnel's, if there is one.
+    ProbeResult attempt(PortIndex port, std::uint16_t vlan, const policy::Endpoint* far_end) {
         ProbeResult found{.port = site_.port_names[port],
                           .vlan = vlan,
                           .mac = question_.mac,
                           .admission = admit(port, vlan)};
+        found.has_rates = !site_.is_mirror;
         if (!found.mac && sender_ != nullptr) found.mac = first_of(sender_->macs);
         if (is_down(port))
             found.admission = {found.admission.vlan, Verdict::link_down, "the port's link is down"};
@@ -182,11 +212,10 @@ private:
             found.tunnel_end = &tunnel_end_on(found.port);
             found.vlan = question_.vlan.value_or(
                 sender_ != nullptr ? first_of(sender_->vlans).value_or(0) : 0);
-            // Which end the tunnel leads to does not change the verdict.
-            const wire::IpAddress end = found.tunnel_end->addresses.at(0).address;
-            const wire::Link outer =
-                link_from(first_of(found.tunnel_end->macs), found.admission.vlan);
-            frame = wire::wrap({{outer, end, end}, tunnelled_->vnis.at(0)},
+            found.far_end = far_end;
+            wire::Path outer = path_of_tunnel(*found.tunnel_end, *far_end);
+            outer.link = link_from(first_of(found.tunnel_end->macs), found.admission.vlan);
+            frame = wire::wrap({outer, question_.vni.value_or(tunnelled_->vnis.at(0))},
                                build_frame(link_from(found.mac, found.vlan)));
         }
         found.result = offline_.process(frame, {}, port);
@@ -201,7 +230,12 @@ private:
             gateway_->control().call([&](const control::Controller& controller) {
                 if (question_.qpn && !question_.destination.is_multicast())
                     look_up_qp(controller.rules(), packet, found);
-                if (tunnelled_ != nullptr) return datapath::Egress{"it goes where its tunnel goes"};
+                if (question_.service && found.result.is_permitted() &&
+                    lacks_quota(controller.rules(), found.result.key))
+                    found.result.verdict = Verdict::quota;
+                if (tunnelled_ != nullptr && found.far_end == found.tunnel_end)
+                    return datapath::Egress{"it goes where its tunnel goes"};
+                if (packet.frame.is_tunnelled()) packet.frame = wire::outer_packet(packet.frame);
                 return gateway_->forwarder().explain_egress(controller.rules(), port, packet);
             }));
         if (!egress.hops.empty() && std::ranges::all_of(egress.hops, [&](const auto& hop) {
@@ -210,6 +244,12 @@ private:
             found.egress->verdict = Verdict::link_down;
             found.egress->why += ", but its link is down";
         }
+    }
+
+    bool lacks_quota(const datapath::Ruleset& rules, wire::PKey key) const {
+        const policy::EndpointId sender =
+            rules.policy().endpoint_at(question_.source, question_.network);
+        return sender != policy::kNoEndpoint && rules.lacks_quota(sender, key.partition());
     }
 
     /// For the control core.
@@ -229,8 +269,7 @@ private:
         auto pair = identify(rules, packet.frame, packet.network(), packet.ingress);
         pair.is_probe = true;
         datapath::Result& result = packet.result = classify_roce(rules, table, packet, pair);
-        if (result.punt == datapath::PuntReason::learn &&
-            rules.lacks_quota(result.sender, result.key.partition()))
+        if (result.punt == datapath::PuntReason::learn && lacks_quota(rules, result.key))
             result.verdict = Verdict::quota;
         found.result = result;
     }

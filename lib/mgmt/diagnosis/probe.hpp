@@ -16,10 +16,12 @@ struct ProbeResult {
     std::uint16_t vlan = 0;
     std::optional<wire::Mac> mac;
     const policy::Endpoint* tunnel_end = nullptr;
+    const policy::Endpoint* far_end = nullptr;
 
     datapath::Admission admission;
     wire::NetworkId network{};
     datapath::Result result;
+    bool has_rates = true;
     std::optional<datapath::EntrySummary> entry;
     std::optional<datapath::Egress> egress;
 };

@@ -79,8 +79,16 @@ wire::Path path_between(const Policy& policy, IpAddress source, IpAddress destin
 Question::Question(const Policy& policy, const Json& request)
     : service(optional_number_in(request, "service", 0, UINT16_MAX)),
       port(optional_text_in(request, "port")),
-      vlan(optional_number_in(request, "vlan", 0, policy::kMaxVlan)) {
+      vlan(optional_number_in(request, "vlan", 0, policy::kMaxVlan)),
+      vni(optional_number_in(request, "vni", 0, 0xffffff)) {
     std::optional<NetworkId> named = network_in(request, policy);
+    if (vni) {
+        const policy::Network* owner = policy.networks().of_vni(*vni);
+        if (owner == nullptr || named.value_or(owner->id) != owner->id)
+            throw InputError("--vni: {} network lists VNI {}", owner == nullptr ? "no" : "another",
+                             *vni);
+        named = owner->id;
+    }
     const IpAddress from = resolve(policy, text_in(request, "source"), named);
     const IpAddress to = resolve(policy, text_in(request, "destination"), named);
     network = named.value_or(policy.networks().of_vlan(vlan.value_or(0)));

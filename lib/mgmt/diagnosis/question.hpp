@@ -9,7 +9,7 @@ namespace rocegate::mgmt {
 /// What `explain` is asked.
 struct Question {
     /// The request has "source" and "destination", and may have "network", "pkey", "service",
-    /// "qpn", "port", "vlan" and "mac". Throws InputError.
+    /// "qpn", "port", "vlan", "vni" and "mac". Throws InputError.
     Question(const policy::Policy& policy, const Json& request);
 
     wire::IpAddress source;
@@ -21,6 +21,7 @@ struct Question {
     // How the frame comes.
     std::optional<std::string> port;
     std::optional<std::uint16_t> vlan;
+    std::optional<std::uint32_t> vni;
     std::optional<wire::Mac> mac;
 };
 

@@ -97,17 +97,18 @@ bool admits_event(const datapath::TraceFilter& filter, const Json& event,
     if (text("event") == "suppressed") return true;
     datapath::FilterFields fields{
         .addresses = {wire::IpAddress::parse(text(event.contains("source") ? "source" : "claimed")),
-                      wire::IpAddress::parse(text("destination"))},
+                      wire::IpAddress::parse(text("destination")),
+                      wire::IpAddress::parse(text("tunnel_source")),
+                      wire::IpAddress::parse(text("tunnel_destination"))},
         .partition = text("partition"),
         .network = event.contains("network") ? text("network") : wire::kDefaultNetworkName,
         .is_at_wanted_port = filter.port == text("port")};
-    fields.name_ends(policy, wire::network_named(fields.network));
+    fields.name_ends(policy, wire::network_named(fields.network),
+                     policy.networks().of_vlan(event.value("vlan", std::uint16_t{0})));
     // The event's own names hold even if the policy has changed since.
     if (!text("source_endpoint").empty()) fields.endpoints[0] = text("source_endpoint");
     if (!text("destination_endpoint").empty()) fields.endpoints[1] = text("destination_endpoint");
-    if (!text("tenant").empty() && fields.tenants[1] != text("tenant"))
-        fields.tenants[fields.tenants[0].empty() || !fields.tenants[1].empty() ? 0 : 1] =
-            text("tenant");
+    if (!text("tenant").empty()) fields.tenants.back() = text("tenant");
     fields.qpns = {wire::Qpn{event.value("qpn", 0U)}, wire::Qpn{event.value("source_qpn", 0U)}};
     for (const VerdictInfo& each : kVerdicts)
         fields.verdicts[index_of(each.verdict)] = each.name == text("reason");

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "datapath/trace/decoded_frame.hpp"
 #include "mgmt/diagnosis/phrases.hpp"
 
 namespace rocegate::mgmt {
@@ -109,7 +110,7 @@ private:
     std::string parsed() {
         const wire::Frame& frame = decoded_.frame;
         const std::string tunnel = decoded_.vni ? fmt::format(", in VNI {} from {}", *decoded_.vni,
-                                                              decoded_.tunnel_source.to_string())
+                                                              decoded_.tunnel_ends[0].to_string())
                                                 : "";
         if (frame.kind == wire::Frame::Kind::not_ip) return "not IP" + tunnel;
         if (!frame.is_roce())
@@ -125,6 +126,9 @@ private:
 
     std::string icrc() const {
         if (last_ == Step::icrc) return "";
+        if (record_.mirrored_bytes != 0)
+            return fmt::format("not checked, since the mirror has kept only {} bytes",
+                               record_.mirrored_bytes);
         if (decoded_.frame.is_trimmed()) return "none, since a switch has trimmed the frame";
         return record_.checks_every_icrc ? "good" : "not found wrong; --icrc verifies only some";
     }
@@ -182,8 +186,20 @@ private:
     }
 
     std::string rate() {
+        const policy::EndpointId sender = endpoint_at(0);
+        const policy::EndpointId receiver = endpoint_at(1);
+        std::uint16_t number = record_.judged.key.partition();
+        // Such a frame needs no partition to pass, but the rate of its ends' partition holds.
+        if (number == 0 && !decoded_.frame.is_roce() &&
+            policy_.model().other == policy::Other::forward && sender != policy::kNoEndpoint &&
+            receiver != policy::kNoEndpoint) {
+            if (const auto access = choose_partition(policy_, sender, receiver, wire::kDefaultPKey))
+                number = access.key.partition();
+        }
         const Json& rates = event_["rates"] =
-            rates_between(policy_, endpoint_at(0), endpoint_at(1), record_.judged.key.partition());
+            record_.has_rates && decoded_.frame.kind != wire::Frame::Kind::not_ip
+                ? rates_between(policy_, sender, receiver, number)
+                : Json::array();
         std::string text = rates_phrase(rates);
         if (record_.path == TracePath::after_rate) text += text.empty() ? "delayed" : "; delayed";
         return text;
