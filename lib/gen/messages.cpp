@@ -9,7 +9,6 @@ namespace rocegate::gen {
 namespace {
 
 constexpr std::uint32_t kAtomicBytes = 8;
-constexpr std::uint32_t kImmediate = 0x726f6365;
 
 bool has_reth(std::uint8_t opcode) {
     return (wire::kOpcodes[opcode].operation & (wire::kWrite | wire::kRead)) != 0 &&
@@ -70,8 +69,7 @@ const Body* Messages::body(std::uint8_t opcode, std::uint32_t payload_bytes,
         reth.rkey.set(profile_.rkey);
         reth.length.set(message_bytes);
     }
-    if (opcode == IBV_OPCODE_RC_RDMA_WRITE_LAST_WITH_IMMEDIATE ||
-        opcode == IBV_OPCODE_RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE)
+    if (has_immediate(opcode))
         wire::edit<wire::Be32>(&extension[info.extension_bytes - 4]).set(kImmediate);
     Payload payload;
     const wire::Packet packet{.opcode = opcode,
@@ -104,15 +102,16 @@ Message Messages::make(Verb verb, std::uint32_t size) {
         const std::uint32_t payload = wire::is_datagram(opcode) ? size : 0;
         message.steps.push_back({body(opcode, payload, size, ack_request), sender, kind, 0});
     };
+    Opcodes sends{IBV_OPCODE_RC_SEND_FIRST, IBV_OPCODE_RC_SEND_MIDDLE, IBV_OPCODE_RC_SEND_LAST,
+                  IBV_OPCODE_RC_SEND_ONLY};
     Opcodes writes{IBV_OPCODE_RC_RDMA_WRITE_FIRST, IBV_OPCODE_RC_RDMA_WRITE_MIDDLE,
                    IBV_OPCODE_RC_RDMA_WRITE_LAST, IBV_OPCODE_RC_RDMA_WRITE_ONLY};
     switch (verb) {
-    case Verb::send:
-        add_segments(message, kClient,
-                     {IBV_OPCODE_RC_SEND_FIRST, IBV_OPCODE_RC_SEND_MIDDLE, IBV_OPCODE_RC_SEND_LAST,
-                      IBV_OPCODE_RC_SEND_ONLY},
-                     size);
-        break;
+    case Verb::send_imm:
+        sends.last = IBV_OPCODE_RC_SEND_LAST_WITH_IMMEDIATE;
+        sends.only = IBV_OPCODE_RC_SEND_ONLY_WITH_IMMEDIATE;
+        [[fallthrough]];
+    case Verb::send: add_segments(message, kClient, sends, size); break;
     case Verb::write_imm:
         writes.last = IBV_OPCODE_RC_RDMA_WRITE_LAST_WITH_IMMEDIATE;
         writes.only = IBV_OPCODE_RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE;

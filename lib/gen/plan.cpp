@@ -41,9 +41,9 @@ void check_mix(const Profile& profile, bool has_policy) {
     for (const Verb verb : profile.verbs) {
         refuse_if(verb == Verb::ud || verb == Verb::cnp,
                   "reliable mode has no --op ud or cnp; it sends CNPs by itself");
-        refuse_if(profile.pattern == Pattern::ring && verb != Verb::send && verb != Verb::write &&
-                      verb != Verb::write_imm,
-                  "a ring passes its data on by --op send, write or write_imm");
+        refuse_if(profile.pattern == Pattern::ring &&
+                      (verb == Verb::read || verb == Verb::fetch_add || verb == Verb::cmp_swap),
+                  "a ring passes its data on by --op send, send_imm, write or write_imm");
     }
 }
 

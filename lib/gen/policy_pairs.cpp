@@ -23,8 +23,10 @@ constexpr std::size_t kUsualPairs = 100;
 constexpr unsigned kTries = 64;
 
 wire::Operation operation_of(Verb verb) {
-    constexpr std::array kOperations{wire::kSend,       wire::kWrite, wire::kRead,   wire::kSend,
-                                     wire::kCongestion, wire::kWrite, wire::kAtomic, wire::kAtomic};
+    constexpr std::array kOperations{wire::kSend,   wire::kWrite,      wire::kRead,
+                                     wire::kSend,   wire::kCongestion, wire::kWrite,
+                                     wire::kAtomic, wire::kAtomic,     wire::kSend};
+    static_assert(kOperations.size() == kVerbNames.size());
     return kOperations.at(static_cast<std::size_t>(verb));
 }
 

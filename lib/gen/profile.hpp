@@ -12,9 +12,19 @@
 
 namespace rocegate::gen {
 
-enum class Verb : std::uint8_t { send, write, read, ud, cnp, write_imm, fetch_add, cmp_swap };
-inline constexpr std::array<std::string_view, 8> kVerbNames{
-    "send", "write", "read", "ud", "cnp", "write_imm", "fetch_add", "cmp_swap"};
+enum class Verb : std::uint8_t {
+    send,
+    write,
+    read,
+    ud,
+    cnp,
+    write_imm,
+    fetch_add,
+    cmp_swap,
+    send_imm
+};
+inline constexpr std::array<std::string_view, 9> kVerbNames{
+    "send", "write", "read", "ud", "cnp", "write_imm", "fetch_add", "cmp_swap", "send_imm"};
 
 /// A frame that the gateway must stop.
 enum class Fault : std::uint8_t { bad_icrc, foreign_key, unknown_qp, spoofed_source };

@@ -10,7 +10,7 @@ from select import select
 
 import pytest
 
-from frames import bth_offset, checksum, cm_kind, icrc, read_pcap
+from frames import bth_offset, checksum, cm_kind, icrc, read_pcap, write_pcap
 from namespace import Namespace
 from paths import ROCEGATE, ROOT
 from process import Process
@@ -47,7 +47,7 @@ def test_through_a_linux_router(prefix, length, namespace, router):
         "--address", f"{port}={prefix.format(number)}2/{length}",
         "--next-hop", f"{port}={prefix.format(number)}1")]
     result = gen_in(namespace, *PORTS, *options, "--hosts", 6, "--count", 500, "--rate", 5000,
-                    "--op", "send,write_imm,read,fetch_add,cmp_swap,cnp,ud", "--ack")
+                    "--op", "send,send_imm,write_imm,read,fetch_add,cmp_swap,cnp,ud", "--ack")
     assert result["passed"] and result["received"] == result["sent_data"] > 500
     assert f"{prefix.format(2)}4 dev right lladdr" in router.ip("neighbour")
 
@@ -176,6 +176,21 @@ def test_a_duplicate_hides_no_loss(verb, namespace, wires):
     with relay(wires, lambda frame, number: ([frame] * {10: 0, 20: 2}.get(number, 1), [])):
         result = gen_in(namespace, *PORTS, "--count", 50, "--rate", 2000, "--qps", 1, "--op", verb)
     assert (result["lost"], result["duplicated"], result["reordered"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("mode", ["--ack", "--reliable"])
+def test_tshark_reads_sends_with_immediate_data(mode, namespace, wires, tmp_path):
+    seen = []
+    with relay(wires, lambda frame, _: (seen.append(frame) or [frame], [])):
+        result = gen_in(namespace, *PORTS, mode, *"""--op send_imm --payload 0,5,601 --mtu 256
+            --qps 1 --count 20 --rate 2000 --retry-timeout 2000""".split())
+    assert result["passed"]
+    write_pcap(tmp_path / "seen", seen)
+    rows = tshark(tmp_path / "seen", "infiniband.bth.opcode", "infiniband.immdt", "udp.length")
+    # UDP, the BTH and the ICRC take 24 bytes, and a payload is padded to a multiple of four.
+    assert {(int(opcode), data[:8], int(length) - 24) for opcode, data, length in rows} == {
+        (5, "726f6365", 4), (5, "726f6365", 4 + 8), (0, "", 256), (1, "", 256),
+        (3, "726f6365", 4 + 92), (17, "", 4)}
 
 
 def test_marks_new_classes_and_pauses_are_counted_but_are_no_fault(namespace, wires):

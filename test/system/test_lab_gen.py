@@ -60,11 +60,12 @@ def heap_of(guest, program):
     return gzip.decompress(base64.b64decode("".join(guest.run(script).output.split()[3:-1])))
 
 
-def test_a_host_receives_the_messages_intact(lab, policy):
+@pytest.mark.parametrize("verb, last_opcode", [("send", b"\2"), ("send_imm", b"\3")])
+def test_a_host_receives_the_messages_intact(verb, last_opcode, lab, policy):
     with way_to_server(lab, policy) as (gateway, send), counted(lab.server) as grown:
         # It waits for one more message than it gets, and so its memory can be read.
         job = start_server(lab, f"ucmatose -b {SERVER} -C 11 -S 10000")
-        result = send("--count", 10, "--payload", 10000)
+        result = send("--count", 10, "--payload", 10000, "--op", verb)
         heap = heap_of(lab.server, "ucmatose")
         lab.server.stop(job)
         cm_frames = cm_frames_to(SERVER, rows_of(gateway, "flows"))
@@ -73,7 +74,7 @@ def test_a_host_receives_the_messages_intact(lab, policy):
     assert result["reliable"]["delivered"] == 11  # the host's own messages
     assert grown["rdma_recvs"] - cm_frames == 10
     pattern = bytes((0x41 + offset) % 256 for offset in range(1, 4096))
-    assert (b"\0" + pattern + b"\1" + pattern + b"\2" + pattern)[:10000] in heap
+    assert (b"\0" + pattern + b"\1" + pattern + last_opcode + pattern)[:10000] in heap
 
 
 def test_a_host_gets_each_message_once_in_spite_of_loss(lab, policy):

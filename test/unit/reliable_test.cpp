@@ -94,11 +94,12 @@ private:
 };
 
 RC_GTEST_PROP(Reliable, DeliversEachMessageOnceWhateverThePathDoes, ()) {
-    gen::Profile profile{.connections = 2,
-                         .verbs = {Verb::send, Verb::write_imm, Verb::read, Verb::fetch_add},
-                         .sizes = {0, 5, 700, 2000},
-                         .mtu = 256,
-                         .seed = *rc::gen::arbitrary<std::uint16_t>()};
+    gen::Profile profile{
+        .connections = 2,
+        .verbs = {Verb::send, Verb::send_imm, Verb::write_imm, Verb::read, Verb::fetch_add},
+        .sizes = {0, 5, 700, 2000},
+        .mtu = 256,
+        .seed = *rc::gen::arbitrary<std::uint16_t>()};
     profile.transport = {*rc::gen::element(1U, 2U, 7U, 128U), 200us, 100};
     Simulation simulation(profile);
     simulation.flows[0].first_psns.fill(wire::kPsnMask - 20);
@@ -171,6 +172,22 @@ TEST(Reliable, WaitsAsLongAsAnRnrNakAsksAndEndsAtAnAccessError) {
     EXPECT_GE(times[1] - times[0], 1920us);
     EXPECT_LT(times[1] - times[0], 10ms);
     EXPECT_TRUE(simulation.tally.failure.starts_with("the peer refused access"));
+}
+
+TEST(Reliable, FindsImmediateDataThatWasChanged) {
+    Simulation simulation({.connections = 1, .verbs = {Verb::send_imm}});
+    int sent = 0;
+    simulation.path = [&](Frame& bytes, const wire::Frame& frame) {
+        if (sent++ == 0)
+            bytes = build(wire::Path::of(frame), {.opcode = frame.bth().opcode,
+                                                  .qpn = frame.qpn(),
+                                                  .psn = frame.bth().psn.get(),
+                                                  .payload = frame.payload()});
+        return std::vector{simulation.now + kDelay};
+    };
+    simulation.run({.messages = 1});
+    EXPECT_EQ(simulation.tally.arrivals.altered, 1U);
+    EXPECT_EQ(simulation.tally.transport.delivered, 1U);
 }
 
 TEST(Reliable, EachStepOfARingWaitsForTheOneBefore) {
