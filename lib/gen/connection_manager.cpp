@@ -2,9 +2,24 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 
 namespace rocegate::gen {
+
+namespace {
+
+/// About 134 ms. Soft-RoCE, which also answers from software, declares the same.
+constexpr std::uint8_t kAckDelayExponent = 15;
+
+/// The exponent of the shortest CM timeout that is at least this long. 0 would mean no timeout.
+std::uint8_t exponent_for(Duration timeout) {
+    std::uint8_t exponent = 1;
+    while (cm_timeout(exponent) < timeout) ++exponent;
+    return exponent;
+}
+
+}  // namespace
 
 void ConnectionManager::note_refusal(const wire::Frame& frame, const wire::CmMessage& message) {
     counts_.refusal = text_of_refusal(frame, message);
@@ -40,7 +55,13 @@ wire::CmMessage message_for(const Flows& flows, std::uint32_t index, Side sender
     // It is the first PSN that the sender expects to receive.
     message.psn = (flow.first_psns[other(sender)] + flow.psns_used) & kPsnMask;
     message.mtu_code = static_cast<std::uint8_t>(std::countr_zero(flow.mtu / 128U));
-    message.read_depth = flow.read_depth;
+    message.responder_resources = message.initiator_depth = flow.read_depth;
+    // A Linux peer sets up its own QP with these.
+    const rc::Settings& transport = flows.profile().transport;
+    message.ack_timeout = exponent_for(transport.timeout);
+    message.transport_retries =
+        static_cast<std::uint8_t>(std::min<std::uint32_t>(transport.retries, wire::kMostQpRetries));
+    message.ack_delay = kAckDelayExponent;
     return message;
 }
 

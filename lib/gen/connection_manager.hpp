@@ -37,6 +37,11 @@ protected:
     HandshakeCounts counts_;
 };
 
+/// The time that a CM message means by an exponent.
+constexpr Duration cm_timeout(std::uint8_t exponent) {
+    return Duration{4096LL << exponent};
+}
+
 /// A REQ or the like with RDMA-CM's usual timeouts.
 wire::CmMessage usual_message(wire::CmKind kind, const wire::IpAddress& sender);
 /// The same for a flow. A host's communication ID is its QP number, which makes it unique and

@@ -10,11 +10,8 @@ namespace {
 
 constexpr std::size_t kMostAwaited = 64;
 constexpr std::size_t kMostAnswers = 4096;
-// The REQ declares these, and the peer times its own retries by them.
-constexpr std::uint8_t kTimeoutExponent = 18;
-constexpr Duration kCmTimeout{4096LL << kTimeoutExponent};
-constexpr std::uint8_t kCmRetries = 7;
-constexpr unsigned kDreqRetries = 1;  // a program need not answer until it is done
+constexpr std::uint8_t kLongestCmExponent = 20;  // RDMA-CM's, which is 4.3 s
+constexpr unsigned kDreqRetries = 1;             // a program need not answer until it is done
 
 constexpr std::uint16_t kRejectNoQp = 1;
 constexpr std::uint16_t kRejectTransport = 9;
@@ -39,7 +36,12 @@ PeerCm::PeerCm(Flows& flows)
 }
 
 void PeerCm::disconnect(std::uint32_t flow, bool /*reconnect*/) {
-    if (connections_[flow].state != State::established) return;
+    Connection& connection = connections_[flow];
+    // The run is over, so a REP is sent once more at most, however long its REQ has allowed.
+    connection.timeout = kTimeoutExponent;
+    connection.retries = 0;
+    if (connection.state == State::rep_sent) awaited_[flow] = {};
+    if (connection.state != State::established) return;
     flows_[flow].is_up = false;
     queued_.emplace_back(flow, State::dreq_sent);
 }
@@ -52,6 +54,7 @@ Signal PeerCm::signal_for(std::uint32_t index, CmKind kind) const {
     if (kind == CmKind::dreq) message.transaction ^= std::uint64_t{1} << 47U;
     message.remote_timeout = message.local_timeout = kTimeoutExponent;
     message.retries = kCmRetries;
+    message.initiator_depth = connection.initiator_depth;
     const Flow& flow = flows_[index];
     return {build_cm(flows_.path_of(flow, own_, kData), message, wire::kOwnRequestData),
             flows_.hosts_of(flow).pair.ports[own_]};
@@ -71,13 +74,14 @@ std::optional<Signal> PeerCm::next(Time now) {
     }
     for (auto& [index, timer] : awaited_) {
         if (timer.due > now) continue;
-        const State state = connections_[index].state;
-        if (timer.tries > (state == State::dreq_sent ? kDreqRetries : kCmRetries)) {
+        const Connection& connection = connections_[index];
+        const State state = connection.state;
+        if (timer.tries > (state == State::dreq_sent ? kDreqRetries : connection.retries)) {
             give_up(index);
             break;
         }
         counts_.repeated += timer.tries++ > 0 ? 1 : 0;
-        timer.due = now + kCmTimeout;
+        timer.due = now + cm_timeout(connection.timeout);
         if (state == State::dreq_sent) return signal_for(index, CmKind::dreq);
         return signal_for(index, state == State::req_sent ? CmKind::req : CmKind::rep);
     }
@@ -151,9 +155,16 @@ void PeerCm::on_request(std::uint8_t port, const wire::Frame& frame,
     flows_.set_peer_qpn(flow, kServer, request.qpn);
     flow.first_psns[kServer] = request.psn;
     flow.mtu = static_cast<std::uint16_t>(request.mtu());
-    flow.read_depth = std::min(request.read_depth, Flows::kReadDepth);
+    // As in Linux's cm_req_handler, each end's responder is sized by the other's initiator.
+    flow.read_depth = std::min(request.initiator_depth, Flows::kReadDepth);
     flow.is_up = true;  // data may come before the RTU
-    connections_[index] = {State::rep_sent, request.sender_id, request.transaction};
+    connections_[index] = {
+        .state = State::rep_sent,
+        .peer_id = request.sender_id,
+        .transaction = request.transaction,
+        .timeout = std::clamp(request.local_timeout, kTimeoutExponent, kLongestCmExponent),
+        .retries = request.retries,
+        .initiator_depth = std::min(request.responder_resources, Flows::kReadDepth)};
     awaited_[index] = {};
 }
 
@@ -164,7 +175,7 @@ void PeerCm::on_reply(std::uint32_t index, const wire::CmMessage& reply) {
         connection.peer_id = reply.sender_id;
         flows_.set_peer_qpn(flow, kClient, reply.qpn);
         flow.first_psns[kClient] = reply.psn;
-        flow.read_depth = std::clamp<std::uint8_t>(reply.read_depth, 1, Flows::kReadDepth);
+        flow.read_depth = std::min(reply.responder_resources, Flows::kReadDepth);
         establish(index);
     }
     // A repeated REP means that the RTU was lost.
@@ -202,7 +213,7 @@ void PeerCm::on_arrival(std::uint8_t port, const wire::Frame& frame) {
     } else if (message->kind == CmKind::rtu && state == State::rep_sent) {
         establish(index);
     } else if (message->kind == CmKind::mra && awaited_.contains(index)) {
-        awaited_[index].due += kCmTimeout;
+        awaited_[index].due += cm_timeout(connections_[index].timeout);
     }
 }
 

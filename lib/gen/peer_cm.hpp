@@ -22,12 +22,20 @@ public:
     void on_arrival(std::uint8_t port, const wire::Frame& frame) override;
 
 private:
+    // A client's REQ declares these, and both ends time their retries by them.
+    static constexpr std::uint8_t kTimeoutExponent = 18;
+    static constexpr std::uint8_t kCmRetries = 7;
+
     enum class State : std::uint8_t { closed, req_sent, rep_sent, established, dreq_sent };
 
     struct Connection {
         State state = State::closed;
         std::uint32_t peer_id = 0;
-        std::uint64_t transaction = 0;  // of the REQ
+        // A server takes these from the REQ.
+        std::uint64_t transaction = 0;
+        std::uint8_t timeout = kTimeoutExponent;
+        std::uint8_t retries = kCmRetries;
+        std::uint8_t initiator_depth = Flows::kReadDepth;
     };
     struct Timer {
         Time due;

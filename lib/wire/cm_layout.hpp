@@ -58,7 +58,7 @@ struct Req {
     Unused<4> flow_label;
     std::uint8_t traffic_class;
     std::uint8_t hop_limit;
-    Unused<1> service_level;
+    std::uint8_t service_level;
     std::uint8_t ack_timeout;
     Unused<4> alternate_lids;
     GidPair alternate;
@@ -92,7 +92,7 @@ struct Rep {
     Unused<1> reserved_3;
     std::uint8_t responder_resources;
     std::uint8_t initiator_depth;
-    Unused<1> ack_delay;
+    std::uint8_t ack_delay;
     std::uint8_t rnr_retries;
     Be64 guid;
 };

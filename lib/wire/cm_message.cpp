@@ -16,7 +16,7 @@ namespace {
 
 constexpr unsigned kTimeoutShift = 3;
 constexpr unsigned kSubjectShift = 6;
-constexpr unsigned kTransportRetries = 7;
+constexpr unsigned kRepRnrShift = 5;
 
 std::uint8_t byte(unsigned value) {
     return static_cast<std::uint8_t>(value);
@@ -53,7 +53,12 @@ void read_req(const mad::Req& req, CmMessage& message) {
     message.local_timeout = req.local_timeout_retries >> kTimeoutShift;
     message.ack_timeout = req.ack_timeout >> kTimeoutShift;
     message.mtu_code = req.mtu_rnr_retries >> 4U;
-    message.read_depth = req.responder_resources;
+    message.responder_resources = req.responder_resources;
+    message.initiator_depth = req.initiator_depth;
+    message.transport_retries = req.local_timeout_retries & kMostQpRetries;
+    message.rnr_retries = req.mtu_rnr_retries & kMostQpRetries;
+    message.traffic_class = req.traffic_class;
+    message.service_level = req.service_level >> 4U;
     message.retries = req.cm_retries_extended_transport >> 4U;
 }
 
@@ -82,7 +87,10 @@ void read_body(const std::uint8_t* body, CmMessage& message) {
         message.xrc_qpn = Qpn{rep.eecn.get()};
         message.psn = rep.psn.get();
         message.guid = {rep.guid.get()};
-        message.read_depth = rep.responder_resources;
+        message.responder_resources = rep.responder_resources;
+        message.initiator_depth = rep.initiator_depth;
+        message.rnr_retries = rep.rnr_retries >> kRepRnrShift;
+        message.ack_delay = rep.ack_delay >> kTimeoutShift;
         break;
     }
     case CmKind::dreq: message.qpn = Qpn{view<mad::Dreq>(body).receiver_qpn.get()}; break;
@@ -128,9 +136,14 @@ void write_req(mad::Req& req, const CmMessage& message, const Path& path) {
     req.pkey.set(message.pkey.value());
     req.remote_timeout_transport = byte(message.remote_timeout << kTimeoutShift |
                                         static_cast<unsigned>(message.transport) << 1U);
-    req.local_timeout_retries = byte(message.local_timeout << kTimeoutShift | kTransportRetries);
-    req.mtu_rnr_retries = byte(message.mtu_code << 4U | kTransportRetries);
-    req.responder_resources = req.initiator_depth = message.read_depth;
+    req.local_timeout_retries =
+        byte(message.local_timeout << kTimeoutShift | message.transport_retries);
+    req.mtu_rnr_retries = byte(message.mtu_code << 4U | message.rnr_retries);
+    req.responder_resources = message.responder_resources;
+    req.initiator_depth = message.initiator_depth;
+    // RoCE's service level is the VLAN priority.
+    if (path.link.tag_count > 0)
+        req.service_level = byte((path.link.tags[0].get() >> 13U & 7U) << 4U);
     req.traffic_class = path.traffic_class;
     req.hop_limit = kHopLimit;
     req.cm_retries_extended_transport = byte(
@@ -177,8 +190,10 @@ void write_body(std::uint8_t* body, const CmMessage& message, const Path& path,
         rep.eecn.set(number(message.xrc_qpn));
         rep.psn.set(message.psn);
         rep.guid.set(message.guid.value);
-        rep.responder_resources = rep.initiator_depth = message.read_depth;
-        rep.rnr_retries = kTransportRetries << 5U;
+        rep.responder_resources = message.responder_resources;
+        rep.initiator_depth = message.initiator_depth;
+        rep.ack_delay = byte(message.ack_delay << kTimeoutShift);
+        rep.rnr_retries = byte(message.rnr_retries << kRepRnrShift);
         break;
     }
     case CmKind::dreq: edit<mad::Dreq>(body).receiver_qpn.set(number(message.qpn)); break;

@@ -44,6 +44,9 @@ inline constexpr std::uint8_t kSidrSuccess = 0;
 inline constexpr std::uint8_t kSidrNoListener = 1;
 inline constexpr std::uint8_t kSidrReject = 2;
 
+/// A QP's retry counts have three bits. As an RNR retry count, this one means for ever.
+inline constexpr std::uint8_t kMostQpRetries = 7;
+
 inline constexpr std::size_t kMadBytes = 256;
 inline constexpr std::size_t kMaxCmFrameBytes = sizeof(Ethernet) + kMaxVlanTags * sizeof(VlanTag) +
                                                 sizeof(Ipv6) + sizeof(Udp) + sizeof(Bth) +
@@ -70,9 +73,16 @@ struct CmMessage {
     std::uint8_t remote_timeout = 0;  // also an MRA's service timeout
     std::uint8_t local_timeout = 0;
     std::uint8_t ack_timeout = 0;
-    std::uint8_t retries = 0;
-    std::uint8_t mtu_code = 3;    // of a REQ: 128 bytes × 2^x
-    std::uint8_t read_depth = 0;  // the READs and atomics that the sender can take at a time
+    std::uint8_t retries = 0;              // of CM messages
+    std::uint8_t mtu_code = 3;             // of a REQ: 128 bytes × 2^x
+    std::uint8_t responder_resources = 0;  // the READs and atomics that the sender takes at a time
+    std::uint8_t initiator_depth = 0;      // and those that it may have outstanding itself
+    std::uint8_t transport_retries = kMostQpRetries;  // of a REQ, for both QPs
+    std::uint8_t rnr_retries = kMostQpRetries;        // for the receiver's QP
+    std::uint8_t ack_delay = 0;                       // of a REP's sender
+    // Of a REQ that was read. A REQ that is built takes them from its path.
+    std::uint8_t traffic_class = 0;
+    std::uint8_t service_level = 0;
 
     std::uint32_t mtu() const { return 128U << mtu_code; }
     bool is_request() const { return kind == CmKind::req || kind == CmKind::sidr_req; }

@@ -45,8 +45,10 @@ std::optional<Requester::Request> Requester::next(const Context& context) {
         next_psn_ - acknowledged_ >= window)
         return std::nullopt;
     const Message& message = context.queue[next_.number];
-    if (message.needs_response() && next_.number - oldest_.number >= context.read_depth)
+    if (message.needs_response() && next_.number - oldest_.number >= context.read_depth) {
+        if (context.read_depth == 0) fail(context, "the peer's REP allows no READs or atomics");
         return std::nullopt;
+    }
 
     if (next_.number == begun_ && begun_++ % context.timing_stride == 0)
         start_ticks_[next_.number / context.timing_stride % kTimedMessages] = ticks_of(context.now);

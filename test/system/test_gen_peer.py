@@ -1,0 +1,98 @@
+"""The generator as one end of a connection, whose other end the test plays frame by frame."""
+
+import json
+import struct
+from contextlib import contextmanager
+
+from frames import (REP, REQ, RTU, bth_offset, cm_body, cm_frame, cm_kind, icrc, with_macs,
+                    write_pcap)
+from paths import ROCEGATE
+from process import Process
+from support import CLIENT, SERVER, tshark
+
+MAC = "02:00:00:00:00:09"
+PEER_QP = 0x77
+
+
+def with_fields(frame, fields):
+    """A CM message with other bytes at these offsets of its body."""
+    frame = bytearray(frame)
+    for offset, value in fields.items():
+        frame[-4 - 232 + offset] = value
+    return bytes(frame[:-4]) + icrc(frame[14:-4])
+
+
+class Peer:
+    def __init__(self, wire, run):
+        self.wire, self.run, self.unread = wire, run, []
+
+    def send(self, *frames):
+        self.wire.send([with_macs(frame, bytes.fromhex(MAC.replace(":", ""))) for frame in frames])
+
+    def expect(self, is_wanted):
+        while True:
+            self.unread = self.unread or self.wire.receive(1)
+            assert self.unread, self.run.log
+            frame = self.unread.pop(0)
+            if bth_offset(frame) and is_wanted(frame):
+                return frame
+
+    def expect_cm(self, kind):
+        return self.expect(lambda frame: cm_kind(frame) == kind)
+
+    def expect_opcode(self, opcode):
+        return self.expect(lambda frame: frame[bth_offset(frame)] == opcode)
+
+    def accept(self, fields):
+        """Answers the generator's REQ, and returns it with the number of the generator's QP."""
+        request = self.expect_cm(REQ)
+        number = struct.unpack_from(">I", cm_body(request))[0]
+        self.send(with_fields(cm_frame(REP, SERVER, CLIENT, 5, number, qpn=PEER_QP), fields))
+        self.expect_cm(RTU)
+        return request, number
+
+    def result(self):
+        ours, theirs = struct.unpack_from(">II", cm_body(self.expect_cm(DREQ)))[::-1]
+        self.send(cm_frame(DREP, SERVER, CLIENT, ours, theirs))
+        assert self.run.child.wait(60) in (0, 1), self.run.log
+        return json.loads(self.run.output)
+
+
+@contextmanager
+def peer_of(namespace, wires, options):
+    with Process([*namespace.prefix, ROCEGATE, "gen", "--json", "--port", "left", "--port-mac", MAC,
+                  "--next-hop", "02:00:00:00:00:08", *options.split()]) as run:
+        yield Peer(wires[0], run)
+
+
+AS_CLIENT = f"--address {CLIENT} --peer {SERVER} "
+AS_SERVER = f"--address {SERVER} --role server "
+
+
+def decoded(tmp_path, frame, kind, *fields):
+    write_pcap(tmp_path / "cm", [frame])
+    [row] = tshark(tmp_path / "cm", *(f"infiniband.cm.{kind}.{field}" for field in fields))
+    return dict(zip(fields, (int(each, 0) for each in row)))
+
+
+def test_a_rep_answers_each_depth_of_the_req_with_the_other(namespace, wires, tmp_path):
+    with peer_of(namespace, wires, AS_SERVER) as peer:
+        peer.run.wait_for("listening")
+        for number, (resources, depth), expected in [(7, (0, 4), (4, 0)), (8, (200, 1), (1, 16))]:
+            peer.send(with_fields(cm_frame(REQ, CLIENT, SERVER, number, qpn=number, service=4420),
+                                  {35: resources, 39: depth}))
+            assert decoded(tmp_path, peer.expect_cm(REP), "rep", "respres", "initdepth",
+                           "tgtackdelay") == {"respres": expected[0], "initdepth": expected[1],
+                                              "tgtackdelay": 15}
+
+
+def test_a_req_declares_its_settings_and_a_rep_may_forbid_reads(namespace, wires, tmp_path):
+    with peer_of(namespace, wires, AS_CLIENT + """--op read --count 1 --retries 3 --mtu 512
+            --retry-timeout 500 --dscp 26 --pcp 3""") as peer:
+        request, _ = peer.accept({24: 0, 25: 16})
+        result = peer.result()
+    expected = {"retrcount": 3, "prim_localacktout": 17, "prim_sl": 3, "prim_tfcclass": 26 << 2 | 2,
+                "pppmtu": 2, "responderres": 16, "initdepth": 16}
+    assert decoded(tmp_path, request, "req", *expected) == expected
+    assert result["reliable"]["failure"] == "the peer's REP allows no READs or atomics"
+    assert result["sent_data"] == 0
