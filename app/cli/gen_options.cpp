@@ -134,6 +134,14 @@ void add_reliable_options(CLI::App& command, GenOptions& options) {
         ->check(between(0.01, 10'000));
     command.add_option("--retries", settings.retries, "Until a QP fails (default: 7)")
         ->check(between(0, 255));
+    command
+        .add_option_function<unsigned>(
+            "--rnr-retries",
+            [&settings](unsigned count) {
+                settings.rnr_retries = static_cast<std::uint8_t>(count);
+            },
+            "After RNR NAKs, if the peer allows as many (default: 7, which is for ever)")
+        ->check(between(0, gen::rc::kEndlessRnrRetries));
     add_time(command, "--stagger", options.load.stagger, 1, "Seconds between the starts of two QPs")
         ->check(between(0, 60));
     gen::rc::DcqcnSettings& dcqcn = settings.dcqcn;

@@ -61,6 +61,7 @@ wire::CmMessage message_for(const Flows& flows, std::uint32_t index, Side sender
     message.ack_timeout = exponent_for(transport.timeout);
     message.transport_retries =
         static_cast<std::uint8_t>(std::min<std::uint32_t>(transport.retries, wire::kMostQpRetries));
+    message.rnr_retries = transport.rnr_retries;
     message.ack_delay = kAckDelayExponent;
     return message;
 }

@@ -37,6 +37,7 @@ Flows::Flows(const Plan& plan)
         flow.first_psns.fill(random.next() & kPsnMask);
         flow.mtu = static_cast<std::uint16_t>(profile.mtu);
         flow.read_depth = kReadDepth;
+        flow.rnr_retries = profile.transport.rnr_retries;
         flow.is_up = !profile.handshakes;
         const bool datagram = profile.verbs[index % profile.verbs.size()] == Verb::ud;
         const wire::OperationSet allowed = hosts_of(flow).pair.allowed;

@@ -27,6 +27,7 @@ struct alignas(kCacheLine) Flow {
     // From the handshake.
     std::uint16_t mtu = 0;
     std::uint8_t read_depth = 0;  // how many READs the responder takes at a time
+    std::uint8_t rnr_retries = 0;
 
     std::atomic<bool> is_up{false};
 

@@ -176,6 +176,7 @@ void PeerCm::on_reply(std::uint32_t index, const wire::CmMessage& reply) {
         flows_.set_peer_qpn(flow, kClient, reply.qpn);
         flow.first_psns[kClient] = reply.psn;
         flow.read_depth = std::min(reply.responder_resources, Flows::kReadDepth);
+        flow.rnr_retries = std::min(reply.rnr_retries, flow.rnr_retries);
         establish(index);
     }
     // A repeated REP means that the RTU was lost.

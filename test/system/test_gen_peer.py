@@ -4,8 +4,10 @@ import json
 import struct
 from contextlib import contextmanager
 
-from frames import (REP, REQ, RTU, bth_offset, cm_body, cm_frame, cm_kind, icrc, with_macs,
-                    write_pcap)
+import pytest
+
+from frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_body, cm_frame, cm_kind, icrc, roce,
+                    with_macs, write_pcap)
 from paths import ROCEGATE
 from process import Process
 from support import CLIENT, SERVER, tshark
@@ -96,3 +98,18 @@ def test_a_req_declares_its_settings_and_a_rep_may_forbid_reads(namespace, wires
     assert decoded(tmp_path, request, "req", *expected) == expected
     assert result["reliable"]["failure"] == "the peer's REP allows no READs or atomics"
     assert result["sent_data"] == 0
+
+
+def psn_of(frame):
+    return int.from_bytes(frame[bth_offset(frame) + 9:][:3], "big")
+
+
+@pytest.mark.parametrize("allowed, refusals, passes", [(1, 2, False), (7, 8, True)])
+def test_the_rep_gives_the_count_of_rnr_retries(allowed, refusals, passes, namespace, wires):
+    with peer_of(namespace, wires, AS_CLIENT + "--count 1 --retries 0 --retry-timeout 999") as peer:
+        _, qpn = peer.accept({27: allowed << 5})
+        for syndrome in [0x21] * refusals + [0x1f] * passes:
+            peer.send(roce(SERVER, CLIENT, qpn, bytes([syndrome, 0, 0, 0]), opcode=17,
+                           psn=psn_of(peer.expect_opcode(4))))
+        result = peer.result()
+    assert (result["passed"], result["reliable"]["rnr_naks"]) == (passes, refusals)

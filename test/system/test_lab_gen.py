@@ -120,7 +120,8 @@ def test_flows_count_loss_as_the_hosts_do(lab, policy):
 def test_flows_see_a_host_without_buffers_and_one_that_refuses_access(lab, policy):
     with way_to_server(lab, policy) as (gateway, send), counted(lab.server) as grown:
         job = start_server(lab, f"ucmatose -b {SERVER} -c 5 -C 1")  # it waits for one more
-        starved = send("--count", 2, "--payload", 100, "--retries", 2)
+        starved = send("--count", 2, "--payload", 100, "--rnr-retries", 2,
+                       "--retries", 0)
         guessed = send("--qps", 3, "--count", 3, "--op", "write", "--rkey", 0xbad)
         rows = rows_of(gateway, "flows")
         lab.server.stop(job)

@@ -174,6 +174,46 @@ TEST(Reliable, WaitsAsLongAsAnRnrNakAsksAndEndsAtAnAccessError) {
     EXPECT_TRUE(simulation.tally.failure.starts_with("the peer refused access"));
 }
 
+/// The server answers as Soft-RoCE does while it has no buffer, and then gets one.
+void refuse_sends(Simulation& simulation, std::uint64_t times) {
+    simulation.path = [&simulation, times](auto&, const wire::Frame& frame) {
+        if (simulation.tally.transport.rnr_naks >= times)
+            return std::vector{simulation.now + kDelay};
+        const bool is_first = frame.bth().psn.get() == simulation.flows[0].first_psns[0];
+        simulation.answer(0, is_first ? wire::Aeth::kRnrNak | 10 : wire::Aeth::kSequenceError);
+        return std::vector<Time>{};
+    };
+}
+
+TEST(Reliable, CountsRnrNaksApartFromItsRetries) {
+    for (const auto& [allowed, refusals, fails] : {std::tuple{0, 1U, true},
+                                                   {2, 2U, false},
+                                                   {2, 3U, true},
+                                                   {6, 7U, true},
+                                                   {7, 300U, false}}) {
+        gen::Profile profile{.connections = 1};
+        profile.transport.retries = 0;
+        profile.transport.rnr_retries = static_cast<std::uint8_t>(allowed);
+        Simulation simulation(profile);
+        refuse_sends(simulation, refusals);
+        simulation.run({.messages = 2});
+        EXPECT_EQ(simulation.tally.transport.rnr_naks, refusals);
+        EXPECT_EQ(simulation.tally.transport.completed, fails ? 0U : 2U);
+        EXPECT_EQ(simulation.tally.failure, fails ? "the peer has posted no receive buffer" : "");
+    }
+}
+
+TEST(Reliable, EndlessRnrRetriesEndAfterTheRunHasBeenStopped) {
+    Simulation simulation({.connections = 1});
+    refuse_sends(simulation, UINT64_MAX);
+    simulation.run({.messages = 1}, 5s);
+    EXPECT_FALSE(simulation.engine.is_spent());
+    simulation.engine.stop();
+    simulation.resume(4s);
+    EXPECT_TRUE(simulation.engine.is_spent());
+    EXPECT_EQ(simulation.tally.failure, "the peer has posted no receive buffer");
+}
+
 TEST(Reliable, FindsImmediateDataThatWasChanged) {
     Simulation simulation({.connections = 1, .verbs = {Verb::send_imm}});
     int sent = 0;

@@ -9,6 +9,8 @@ namespace {
 constexpr unsigned kFramesInTurn = 4;
 constexpr std::size_t kMostAnswers = 65536;
 constexpr std::size_t kTimersAtOnce = 64;
+/// RNR retries may be endless, but a run that has been stopped must end.
+constexpr Duration kRnrWaitAfterStop = std::chrono::seconds(3);
 
 std::uint32_t timing_stride_for(const Profile& profile) {
     const bool has_atomics = std::ranges::any_of(
@@ -43,10 +45,13 @@ Reliable::Reliable(const Flows& flows, Ends& ends, const std::vector<double>& li
 Requester::Context Reliable::context_for(std::uint32_t flow, Time now) {
     const SendQueue queue{*flows_[flow].messages,
                           flows_.profile().seed + (std::uint64_t{flow} << 40U)};
-    return {queue, settings_, flows_[flow].read_depth, timing_stride_, tally_, now};
+    return {queue,  settings_, flows_[flow].read_depth, timing_stride_,
+            tally_, now,       flows_[flow].rnr_retries};
 }
 
 void Reliable::begin(const Quota& quota, Time now) {
+    is_stopped_ = false;
+    last_running_ = now;
     for (const std::uint32_t flow : own_) {
         SendingEnd& end = ends_.sending[flow];
         end.requester.reset_counts();
@@ -65,6 +70,7 @@ void Reliable::begin(const Quota& quota, Time now) {
 }
 
 void Reliable::stop() {
+    is_stopped_ = true;
     for (const std::uint32_t flow : own_) {
         ends_.sending[flow].goal = ends_.sending[flow].requester.begun();
         post(flow);
@@ -104,6 +110,7 @@ void Reliable::run_timers(Time now) {
     for (; !paced_.empty() && paced_.top().first <= now; paced_.pop())
         ready_.push_back(paced_.top().second);
     if (now < next_timer_round_) return;
+    if (!is_stopped_) last_running_ = now;
     const std::size_t last = std::min(own_.size(), timer_cursor_ + kTimersAtOnce);
     for (; timer_cursor_ < last; ++timer_cursor_) {
         const std::uint32_t flow = own_[timer_cursor_];
@@ -111,6 +118,7 @@ void Reliable::run_timers(Time now) {
         if (end.is_done) continue;
         const Requester::Context context = context_for(flow, now);
         if (!flows_[flow].is_up) end.requester.fail(context, "the connection was ended");
+        if (now - last_running_ > kRnrWaitAfterStop) end.requester.stop_waiting(context);
         if (end.requester.run_timer(context) || end.requester.has_failed()) note_progress(flow);
     }
     if (timer_cursor_ < own_.size()) return;

@@ -94,6 +94,8 @@ private:
     std::deque<Answer> answers_;
     std::size_t timer_cursor_ = 0;
     Time next_timer_round_;
+    bool is_stopped_ = false;
+    Time last_running_;  // the latest round of timers before it was stopped
 };
 
 }  // namespace rocegate::gen::rc

@@ -7,6 +7,7 @@ namespace rocegate::gen::rc {
 namespace {
 
 constexpr Duration kTick{64};  // 32 bits of these last over four minutes
+constexpr const char* kNoReceiveBuffer = "the peer has posted no receive buffer";
 
 std::uint32_t ticks_of(Time time) {
     return static_cast<std::uint32_t>(time.time_since_epoch() / kTick);
@@ -81,7 +82,7 @@ std::optional<std::uint32_t> Requester::outstanding(std::uint32_t psn) const {
 
 void Requester::advance(const Context& context, const Message& oldest, std::uint32_t psns) {
     acknowledged_ += psns;
-    retries_ = 0;
+    retries_ = rnr_retries_ = 0;
     is_recovering_ = awaits_receiver_ = false;
     deadline_ = context.now + context.settings.timeout;
     if (acknowledged_ - oldest_.first_psn == oldest.psns) {
@@ -112,10 +113,28 @@ bool Requester::acknowledge(const Context& context, std::uint32_t end) {
     return true;
 }
 
-bool Requester::go_back(const Context& context, const char* cause_of_failure) {
+void Requester::rewind() {
     next_psn_ = awaited_ = acknowledged_;
     next_ = oldest_;
     is_recovering_ = true;
+}
+
+/// RNR NAKs have their own count. Each shows that the path works, so the other count starts again.
+void Requester::on_rnr_nak(const Context& context, std::uint8_t syndrome) {
+    if (std::exchange(awaits_receiver_, true)) return;
+    rewind();
+    retries_ = 0;
+    deadline_ = context.now + rnr_wait(syndrome & 0x1fU);
+    if (context.rnr_retries != kEndlessRnrRetries && rnr_retries_++ >= context.rnr_retries)
+        fail(context, kNoReceiveBuffer);
+}
+
+void Requester::stop_waiting(const Context& context) {
+    if (awaits_receiver_) fail(context, kNoReceiveBuffer);
+}
+
+bool Requester::go_back(const Context& context, const char* cause_of_failure) {
+    rewind();
     if (retries_++ >= context.settings.retries) fail(context, cause_of_failure);
     return !has_failed();
 }
@@ -135,12 +154,12 @@ void Requester::on_acknowledge(const Context& context, std::uint32_t psn, std::u
     if (!aeth.is_nak()) {
         if (!is_complete) recover(context);
     } else if (syndrome == wire::Aeth::kSequenceError) {
-        go_back(context, "packets were lost at every retry");
-    } else if (!aeth.is_rnr_nak()) {
+        // Soft-RoCE sends one for the packets that followed a request which it was not ready for.
+        if (!awaits_receiver_) go_back(context, "packets were lost at every retry");
+    } else if (aeth.is_rnr_nak()) {
+        on_rnr_nak(context, syndrome);
+    } else {
         fail(context, cause_of(syndrome));
-    } else if (!awaits_receiver_ && go_back(context, "the peer has posted no receive buffer")) {
-        awaits_receiver_ = true;
-        deadline_ = context.now + rnr_wait(syndrome & 0x1fU);
     }
 }
 

@@ -30,6 +30,7 @@ public:
         std::uint32_t timing_stride;
         Tally& tally;
         Time now;
+        std::uint8_t rnr_retries = kEndlessRnrRetries;
     };
     struct Request {
         const Message& message;
@@ -50,6 +51,8 @@ public:
     /// Returns whether a timer has run out, so that there is something to send.
     bool run_timer(const Context& context);
     void fail(const Context& context, const char* cause);
+    /// Fails if it is waiting after an RNR NAK.
+    void stop_waiting(const Context& context);
 
     std::uint64_t begun() const { return begun_; }
     std::uint64_t completed() const { return oldest_.number; }
@@ -70,6 +73,8 @@ private:
     std::optional<std::uint32_t> outstanding(std::uint32_t psn) const;
     bool acknowledge(const Context& context, std::uint32_t end);
     void advance(const Context& context, const Message& oldest, std::uint32_t psns);
+    void rewind();
+    void on_rnr_nak(const Context& context, std::uint8_t syndrome);
     bool go_back(const Context& context, const char* cause_of_failure);
     void recover(const Context& context);
 
@@ -85,6 +90,7 @@ private:
     Time deadline_;
     const char* failure_ = nullptr;
     std::uint16_t retries_ = 0;
+    std::uint8_t rnr_retries_ = 0;
     bool is_recovering_ = false;
     bool awaits_receiver_ = false;
 

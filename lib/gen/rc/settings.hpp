@@ -22,11 +22,15 @@ struct DcqcnSettings {
     Duration cnp_interval = std::chrono::microseconds(50);
 };
 
+inline constexpr std::uint8_t kEndlessRnrRetries = 7;
+
 struct Settings {
     std::uint32_t window = 128;  // packets of one QP that may be unacknowledged
     Duration timeout{4096 << 14};
     std::uint32_t retries = 7;  // with no progress between them
     DcqcnSettings dcqcn;
+    /// The handshake tells the peer this count. The peer's own count applies if it is lower.
+    std::uint8_t rnr_retries = kEndlessRnrRetries;
 };
 
 inline constexpr std::uint32_t kLargestWindow = 65536;
