@@ -113,3 +113,17 @@ def test_the_rep_gives_the_count_of_rnr_retries(allowed, refusals, passes, names
                            psn=psn_of(peer.expect_opcode(4))))
         result = peer.result()
     assert (result["passed"], result["reliable"]["rnr_naks"]) == (passes, refusals)
+
+
+def test_a_peer_whose_read_responses_are_marked_gets_a_cnp(namespace, wires):
+    with peer_of(namespace, wires, AS_CLIENT + """--op read --count 1 --payload 1024 --mtu 256
+            --retry-timeout 5000 --cnp-interval 1e6 --cnp-dscp 48""") as peer:
+        _, qpn = peer.accept({24: 1})
+        psn = psn_of(peer.expect_opcode(12))
+        peer.send(*(roce(SERVER, CLIENT, qpn, bytes(256 if opcode == 14 else 260), opcode=opcode,
+                         psn=(psn + step) % 2**24, tos=3 if opcode == 14 else 2)
+                    for step, opcode in enumerate([13, 14, 14, 15])))
+        cnp = peer.expect_opcode(0x81)
+        counts = peer.result()["reliable"]
+    assert (cnp[15] >> 2, cnp[47:50]) == (48, PEER_QP.to_bytes(3, "big"))
+    assert (counts["completed"], counts["cnps_sent"]) == (1, 1)

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <numeric>
 #include <set>
 
 #include "gen/load.hpp"
@@ -240,9 +241,9 @@ TEST(Reliable, EachStepOfARingWaitsForTheOneBefore) {
 
 /// Runs an incast whose senders start one after another, into a 1 Gbit/s port that marks by RED.
 /// Returns each sender's share of that port once all have started, and the frames that it dropped.
-std::pair<std::vector<double>, int> run_incast(bool has_dcqcn) {
+std::pair<std::vector<double>, int> run_incast(bool has_dcqcn, Verb verb = Verb::write) {
     constexpr double kRate = 1e9;
-    gen::Profile profile{.pattern = gen::Pattern::incast, .sizes = {4096}};
+    gen::Profile profile{.pattern = gen::Pattern::incast, .verbs = {verb}, .sizes = {4096}};
     profile.transport.dcqcn = {.is_on = has_dcqcn, .increase = 2e6, .increase_period = 550us};
     profile.transport.dcqcn.alpha_period = 550us;
     profile.transport.dcqcn.gain = 1.0 / 16;
@@ -251,7 +252,7 @@ std::pair<std::vector<double>, int> run_incast(bool has_dcqcn) {
     Time free_at;
     int dropped = 0;
     simulation.path = [&](Frame& bytes, const wire::Frame& frame) -> std::vector<Time> {
-        if (frame.operation() != wire::kSend) return {simulation.now + kDelay};
+        if (frame.payload().size() != 4096) return {simulation.now + kDelay};
         const double queued = to_seconds(free_at - simulation.now) * kRate / 8;
         if (queued > 2e6) return ++dropped, std::vector<Time>{};
         if (random.chance((queued - 2e4) / 4e5)) mark_congestion(bytes.data(), frame);
@@ -281,6 +282,36 @@ TEST(Dcqcn, AnIncastSettlesToFairSharesWithoutLoss) {
     EXPECT_GT(sum * sum / squares / 8, 0.95);
     EXPECT_EQ(dropped, 0);
     EXPECT_GT(run_incast(false).second, 100);
+}
+
+TEST(Dcqcn, ReadsGetAsMuchOfABottleneckAsWrites) {
+    const auto [reads, dropped] = run_incast(true, Verb::read);
+    const auto writes = run_incast(true, Verb::write).first;
+    EXPECT_NEAR(std::reduce(reads.begin(), reads.end()), std::reduce(writes.begin(), writes.end()),
+                0.05);
+    EXPECT_GT(std::ranges::min(reads), 0.08);
+    EXPECT_EQ(dropped, 0);
+}
+
+TEST(Dcqcn, MarkedReadResponsesDrawOneCnpAnIntervalWhichSlowsTheResponder) {
+    gen::Profile profile{.connections = 1, .verbs = {Verb::read}, .sizes = {1 << 20}, .mtu = 256};
+    profile.transport.dcqcn.least_rate = 250e6;
+    Simulation simulation(profile);
+    std::vector<Time> cnps;
+    simulation.path = [&](Frame& bytes, const wire::Frame& frame) {
+        if (frame.payload().size() == 256) mark_congestion(bytes.data(), frame);
+        if (frame.operation() == wire::kCongestion) {
+            EXPECT_EQ(frame.qpn(), simulation.flows[0].labels[gen::kClient].qpn);
+            cnps.push_back(simulation.now);
+        }
+        return std::vector{simulation.now + kDelay};
+    };
+    simulation.run({.messages = 1});
+    ASSERT_GT(cnps.size(), 100U);
+    for (std::size_t i = 1; i < cnps.size(); ++i) EXPECT_GE(cnps[i] - cnps[i - 1], 50us);
+    // Each of the 4,096 responses has 58 bytes of headers.
+    EXPECT_NEAR(to_seconds(simulation.now - Time(1s)), 4096 * 8 * (256 + 58) / 250e6, 2e-3);
+    EXPECT_EQ(simulation.tally.transport.retransmitted, 0U);
 }
 
 TEST(Dcqcn, CutsByHalfAlphaAndRecoversTowardsItsTarget) {

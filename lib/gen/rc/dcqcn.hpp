@@ -4,6 +4,20 @@
 
 namespace rocegate::gen::rc {
 
+/// The receiver's part of DCQCN, for one QP.
+class NotificationPoint {
+public:
+    /// Whether a congestion mark now draws a CNP.
+    bool should_notify(Duration interval, Time now) {
+        if (now < next_cnp_) return false;
+        next_cnp_ = now + interval;
+        return true;
+    }
+
+private:
+    Time next_cnp_;
+};
+
 /// The sender's part of DCQCN, for one QP. Its timers are worked out when it is next used.
 class Dcqcn {
 public:

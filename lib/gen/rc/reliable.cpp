@@ -6,8 +6,8 @@ namespace rocegate::gen::rc {
 
 namespace {
 
-constexpr unsigned kFramesInTurn = 4;
 constexpr std::size_t kMostAnswers = 65536;
+constexpr std::size_t kLongestBacklog = 256;  // of one QP
 constexpr std::size_t kTimersAtOnce = 64;
 /// RNR retries may be endless, but a run that has been stopped must end.
 constexpr Duration kRnrWaitAfterStop = std::chrono::seconds(3);
@@ -24,6 +24,19 @@ wire::Aeth aeth_of(const Reply& reply) {
     wire::Aeth aeth{reply.syndrome};
     aeth.msn.set(reply.msn);
     return aeth;
+}
+
+bool is_plain_ack(const Reply& reply) {
+    return reply.kind == Reply::Kind::acknowledge && reply.syndrome == wire::Aeth::kAck;
+}
+
+/// An ACK replaces the one just before it, since it acknowledges those packets too.
+template <typename Queue>
+void append(Queue& queue, const Answer& answer) {
+    if (!queue.empty() && queue.back().flow == answer.flow && is_plain_ack(queue.back().reply) &&
+        is_plain_ack(answer.reply))
+        queue.pop_back();
+    queue.push_back(answer);
 }
 
 }  // namespace
@@ -55,7 +68,7 @@ void Reliable::begin(const Quota& quota, Time now) {
     for (const std::uint32_t flow : own_) {
         SendingEnd& end = ends_.sending[flow];
         end.requester.reset_counts();
-        end.cnps = 0;
+        end.cnps = ends_.receiving[flow].cnps = 0;
         if (end.requester.has_failed()) ++tally_.transport.failed;  // in an earlier trial
         if (!flows_[flow].is_up) end.requester.fail(context_for(flow, now), "it is not connected");
         if (end.requester.has_failed()) continue;
@@ -102,13 +115,13 @@ void Reliable::note_progress(std::uint32_t flow) {
 }
 
 void Reliable::schedule(std::uint32_t flow) {
-    if (!std::exchange(ends_.sending[flow].is_scheduled, true)) ready_.push_back(flow);
+    if (!std::exchange(ends_.sending[flow].is_scheduled, true)) requesters_.add(flow);
 }
 
 /// Visits all requesters in turn, a few at a time, which costs less than a timer for each.
 void Reliable::run_timers(Time now) {
-    for (; !paced_.empty() && paced_.top().first <= now; paced_.pop())
-        ready_.push_back(paced_.top().second);
+    requesters_.wake(now);
+    backlogs_.wake(now);
     if (now < next_timer_round_) return;
     if (!is_stopped_) last_running_ = now;
     const std::size_t last = std::min(own_.size(), timer_cursor_ + kTimersAtOnce);
@@ -130,10 +143,17 @@ unsigned Reliable::write(std::span<const Buffer> buffers, unsigned allowance, Em
                          Time now) {
     run_timers(now);
     unsigned count = 0;
-    while (count < buffers.size() &&
-           (!answers_.empty() || (count < allowance && !ready_.empty()))) {
-        frames[count] =
-            answers_.empty() ? write_request(buffers[count], now) : write_answer(buffers[count]);
+    while (count < buffers.size()) {
+        if (!answers_.empty()) {
+            frames[count] = write_answer(answers_.front(), buffers[count]);
+            answers_.pop_front();
+        } else if (backlogs_.has_ready()) {
+            frames[count] = write_backlog(buffers[count], now);
+        } else if (count < allowance && requesters_.has_ready()) {
+            frames[count] = write_request(buffers[count], now);
+        } else {
+            break;
+        }
         count += frames[count].size != 0 ? 1 : 0;
     }
     return count;
@@ -141,21 +161,22 @@ unsigned Reliable::write(std::span<const Buffer> buffers, unsigned allowance, Em
 
 /// Gives the first ready flow its turn. The size is 0 if it has nothing to send.
 Emitted Reliable::write_request(Buffer out, Time now) {
-    const std::uint32_t index = ready_.front();
+    const std::uint32_t index = requesters_.current();
     const Flow& flow = flows_[index];
     SendingEnd& end = ends_.sending[index];
-    const bool must_wait = end.dcqcn.next_send() > now;
-    const auto request = must_wait || !flow.is_up.load(std::memory_order_relaxed)
-                             ? std::nullopt
-                             : end.requester.next(context_for(index, now));
-    if (!request || ++sent_in_turn_ == kFramesInTurn) {
-        ready_.pop_front();
-        sent_in_turn_ = 0;
-        if (must_wait) paced_.emplace(end.dcqcn.next_send(), index);
-        if (request) ready_.push_back(index);
-        end.is_scheduled = must_wait || request;
+    if (end.dcqcn.next_send() > now) {
+        requesters_.defer_current(end.dcqcn.next_send());
+        return {};
     }
-    if (!request) return {};
+    const auto request = flow.is_up.load(std::memory_order_relaxed)
+                             ? end.requester.next(context_for(index, now))
+                             : std::nullopt;
+    if (!request) {
+        requesters_.remove_current();
+        end.is_scheduled = false;
+        return {};
+    }
+    requesters_.on_sent();
 
     const Message& message = request->message;
     const Flows::Hosts& hosts = flows_.hosts_of(flow);
@@ -165,10 +186,7 @@ Emitted Reliable::write_request(Buffer out, Time now) {
                                       hosts.heads[kClient][kData], flow.labels[kClient],
                                       request->psn | (request->wants_ack ? Body::kAckRequest : 0),
                                       out, hosts.pair.ports[kClient]);
-    // A READ is paced by the data that it asks for.
-    const std::uint32_t asked =
-        message.needs_response() ? message.bytes - request->segment * flow.mtu : 0;
-    end.dcqcn.on_send(dcqcn_[emitted.port], emitted.size + asked, now);
+    end.dcqcn.on_send(dcqcn_[emitted.port], emitted.size, now);
     return emitted;
 }
 
@@ -190,14 +208,13 @@ Emitted Reliable::write_rest_of_read(std::uint8_t* out, const Flow& flow,
 }
 
 /// The AETH lies just before the ICRC, so its share of that is simply added.
-Emitted Reliable::write_acknowledgement(Buffer out) {
-    const auto [index, reply, segment] = answers_.front();
-    answers_.pop_front();
-    const Flow& flow = flows_[index];
-    const Emitted emitted = acknowledgement_.write(
-        flows_.hosts_of(flow).heads[responding_side_][kAck], flow.labels[responding_side_],
-        reply.psn, out, port_of(index, responding_side_));
-    const wire::Aeth aeth = aeth_of(reply);
+Emitted Reliable::write_acknowledgement(const Answer& answer, Buffer out) const {
+    const Flow& flow = flows_[answer.flow];
+    const Flows::Hosts& hosts = flows_.hosts_of(flow);
+    const Emitted emitted =
+        acknowledgement_.write(hosts.heads[answer.sender][kAck], flow.labels[answer.sender],
+                               answer.reply.psn, out, hosts.pair.ports[answer.sender]);
+    const wire::Aeth aeth = aeth_of(answer.reply);
     std::uint8_t* icrc = out.data + emitted.size - sizeof(std::uint32_t);
     wire::edit<wire::Aeth>(icrc - sizeof aeth) = aeth;
     wire::store_raw(icrc, wire::load_raw<std::uint32_t>(icrc) ^
@@ -205,14 +222,13 @@ Emitted Reliable::write_acknowledgement(Buffer out) {
     return emitted;
 }
 
-Emitted Reliable::write_answer(Buffer out) {
-    Answer& answer = answers_.front();
+Emitted Reliable::write_answer(const Answer& answer, Buffer out) {
     const Reply& reply = answer.reply;
-    if (reply.kind == Reply::Kind::acknowledge) return write_acknowledgement(out);
+    if (reply.kind == Reply::Kind::acknowledge) return write_acknowledgement(answer, out);
     const Flow& flow = flows_[answer.flow];
     const wire::Aeth aeth = aeth_of(reply);
     wire::Packet packet{.opcode = IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE,
-                        .qpn = flow.labels[responding_side_].qpn,
+                        .qpn = flow.labels[answer.sender].qpn,
                         .psn = (reply.psn + answer.segment) & kPsnMask,
                         .extension = wire::bytes_of(aeth)};
     FrameClass kind = kAck;
@@ -225,11 +241,34 @@ Emitted Reliable::write_answer(Buffer out) {
         kind = kCnp;
         packet = {.opcode = wire::kOpcodeCnp, .qpn = packet.qpn};
     }
-    const wire::Frame frame = build(flows_.path_of(flow, responding_side_, kind), packet, out.data);
-    const Emitted emitted{std::uint32_t{frame.ip_offset} + frame.ip_length,
-                          port_of(answer.flow, responding_side_)};
-    ++answer.segment;
-    if (left <= flow.mtu) answers_.pop_front();
+    const wire::Frame frame = build(flows_.path_of(flow, answer.sender, kind), packet, out.data);
+    return {std::uint32_t{frame.ip_offset} + frame.ip_length, port_of(answer.flow, answer.sender)};
+}
+
+/// Gives the next responder with a backlog its turn. The size is 0 if it may not send now.
+Emitted Reliable::write_backlog(Buffer out, Time now) {
+    const Flow& flow = flows_[backlogs_.current()];
+    ReceivingEnd& end = ends_.receiving[backlogs_.current()];
+    if (!flow.is_up.load(std::memory_order_relaxed) || end.incarnation != flow.incarnation)
+        end.backlog.clear();
+    if (!end.backlog.empty() && end.dcqcn.next_send() > now) {
+        backlogs_.defer_current(end.dcqcn.next_send());
+        return {};
+    }
+    Emitted emitted;
+    if (!end.backlog.empty()) {
+        Answer& answer = end.backlog.front();
+        emitted = write_answer(answer, out);
+        end.dcqcn.on_send(dcqcn_[emitted.port], emitted.size, now);
+        if (++answer.segment * flow.mtu >= answer.reply.read_bytes)
+            end.backlog.erase(end.backlog.begin());
+    }
+    end.is_scheduled = !end.backlog.empty();
+    if (end.is_scheduled) {
+        backlogs_.on_sent();
+    } else {
+        backlogs_.remove_current();
+    }
     return emitted;
 }
 
@@ -244,50 +283,81 @@ bool Reliable::receive(std::uint32_t flow, Side sender, const wire::Frame& frame
         if (sender != responding_side_) on_request(flow, frame, now);
         return true;
     }
+    if (frame.operation() == wire::kCongestion) {
+        on_cnp(flow, other(sender), now);
+        return true;
+    }
     if (sender != kServer || ends_.sending.empty()) return true;
     Requester& requester = ends_.sending[flow].requester;
     const std::uint32_t psn = frame.bth().psn.get();
-    if (frame.operation() == wire::kCongestion) {
-        ++tally_.transport.cnps_received;
-        ++ends_.sending[flow].cnps;
-        on_congestion(flow, now);
-    } else if (wire::is_acknowledge(frame.bth().opcode)) {
+    if (wire::is_acknowledge(frame.bth().opcode)) {
         requester.on_acknowledge(context_for(flow, now), psn, *frame.extension());
     } else {
         requester.on_response(context_for(flow, now), psn);
-        // The requester paces its READs, so it takes the marks on their responses as CNPs.
-        if (frame.ecn() == wire::kCongestionExperienced && wire::ends_message(frame.bth().opcode))
-            on_congestion(flow, now);
+        if (frame.ecn() == wire::kCongestionExperienced &&
+            frame.bth().opcode != IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE)
+            on_mark(flow, kClient, now);
     }
     note_progress(flow);
     return true;
 }
 
-void Reliable::on_congestion(std::uint32_t flow, Time now) {
-    if (settings_.dcqcn.is_on)
-        ends_.sending[flow].dcqcn.on_cnp(dcqcn_[port_of(flow, kClient)], now);
+/// Whichever end receives marked data tells its sender, which for a READ is the responder.
+void Reliable::on_mark(std::uint32_t flow, Side receiver, Time now) {
+    const Duration interval = settings_.dcqcn.cnp_interval;
+    const bool is_due = receiver == responding_side_
+                            ? ends_.receiving[flow].responder.should_notify(interval, now)
+                            : ends_.sending[flow].notifier.should_notify(interval, now);
+    if (!is_due) return;
+    answers_.push_front({flow, receiver, {Reply::Kind::cnp}});
+    ++tally_.transport.cnps_sent;
+}
+
+/// The QP of a client that has a peer is both a requester and a responder, and both slow down.
+void Reliable::on_cnp(std::uint32_t flow, Side receiver, Time now) {
+    const bool requests = receiver == kClient && !ends_.sending.empty();
+    const bool responds = receiver == responding_side_;
+    if (!requests && !responds) return;
+    ++tally_.transport.cnps_received;
+    ++(requests ? ends_.sending[flow].cnps : ends_.receiving[flow].cnps);
+    if (!settings_.dcqcn.is_on) return;
+    const DcqcnSettings& settings = dcqcn_[port_of(flow, receiver)];
+    if (requests) ends_.sending[flow].dcqcn.on_cnp(settings, now);
+    if (responds) ends_.receiving[flow].dcqcn.on_cnp(settings, now);
+}
+
+/// A READ for data that has already left means that the requester has gone back. It will ask again
+/// for all that follows, so what still waits would only use up the rate.
+void Reliable::add_to_backlog(const Answer& answer) {
+    ReceivingEnd& end = ends_.receiving[answer.flow];
+    const auto is_read = [](const Answer& each) { return each.reply.kind == Reply::Kind::read; };
+    const auto oldest = std::ranges::find_if(end.backlog, is_read);
+    if (is_read(answer) && oldest != end.backlog.end() &&
+        wire::psn_distance(oldest->reply.psn + oldest->segment, answer.reply.psn) < 0)
+        end.backlog.clear();
+    append(end.backlog, answer);
+    if (!std::exchange(end.is_scheduled, true)) backlogs_.add(answer.flow);
 }
 
 void Reliable::on_request(std::uint32_t flow, const wire::Frame& frame, Time now) {
-    if (answers_.size() >= kMostAnswers) return;  // the requester will send it again
     const Flow& own = flows_[flow];
     ReceivingEnd& end = ends_.receiving[flow];
-    if (std::exchange(end.incarnation, own.incarnation) != own.incarnation)
+    if (std::exchange(end.incarnation, own.incarnation) != own.incarnation) {
         end.responder.start(own.first_psns[other(responding_side_)]);
-    if (frame.ecn() == wire::kCongestionExperienced &&
-        end.responder.should_notify(settings_.dcqcn.cnp_interval, now)) {
-        answers_.push_front({flow, {Reply::Kind::cnp}});
-        ++tally_.transport.cnps_sent;
+        end.backlog.clear();
+        end.dcqcn = {};
     }
-    const auto is_ack = [](const Reply& each) {
-        return each.kind == Reply::Kind::acknowledge && each.syndrome == wire::Aeth::kAck;
-    };
+    if (answers_.size() >= kMostAnswers ||
+        (end.is_scheduled && end.backlog.size() >= kLongestBacklog))
+        return;  // the requester will send it again
+    if (frame.ecn() == wire::kCongestionExperienced) on_mark(flow, responding_side_, now);
     if (const auto reply = end.responder.on_request(frame, own.mtu, tally_.transport)) {
-        // One ACK stands for those before it.
-        if (!answers_.empty() && answers_.back().flow == flow && is_ack(answers_.back().reply) &&
-            is_ack(*reply))
-            answers_.pop_back();
-        answers_.push_back({flow, *reply});
+        const Answer answer{flow, responding_side_, *reply};
+        if (end.is_scheduled || reply->kind == Reply::Kind::read) {
+            add_to_backlog(answer);
+        } else {
+            append(answers_, answer);
+        }
     }
     if (flows_.profile().pattern != Pattern::ring) return;
     const auto hosts = static_cast<std::uint32_t>(flows_.hosts().size());
@@ -304,6 +374,7 @@ std::uint64_t Reliable::bytes_of(std::uint32_t flow) const {
 
 void Reliable::add_to(QpTally& tally, std::uint32_t flow) const {
     if (!is_own(flow)) return;
+    tally.cnps += ends_.receiving[flow].cnps;
     if (ends_.sending.empty()) {
         tally.bytes += bytes_of(flow);
         tally.messages += ends_.receiving[flow].responder.delivered();

@@ -1,29 +1,43 @@
 #pragma once
 
 #include <deque>
-#include <queue>
 
 #include "gen/engine.hpp"
 #include "gen/payload.hpp"
 #include "gen/rc/dcqcn.hpp"
 #include "gen/rc/requester.hpp"
 #include "gen/rc/responder.hpp"
+#include "gen/rc/scheduler.hpp"
 
 namespace rocegate::gen::rc {
 
 struct alignas(kCacheLine) SendingEnd {
     Requester requester;
     Dcqcn dcqcn;
-    std::uint64_t goal = 0;  // the number of the message behind its last
+    NotificationPoint notifier;  // for marks on READ responses
+    std::uint64_t goal = 0;      // the number of the message behind its last
     std::uint32_t cnps = 0;
     bool is_started = false;
     bool is_scheduled = false;
     bool is_done = true;
 };
 
+/// A reply or a CNP that waits to be sent.
+struct Answer {
+    std::uint32_t flow;
+    Side sender;
+    Reply reply;
+    std::uint32_t segment = 0;  // the next of a READ's responses
+};
+
 struct alignas(kCacheLine) ReceivingEnd {
     Responder responder;
     std::optional<std::uint32_t> incarnation;  // of the flow, when the responder started
+    bool is_scheduled = false;
+    std::uint32_t cnps = 0;
+    /// The responses to READs, which DCQCN paces, and the replies that must stay behind them.
+    std::vector<Answer> backlog;
+    Dcqcn dcqcn;
 };
 
 /// The state of all connections. Each end belongs to the worker that has its port.
@@ -52,13 +66,6 @@ public:
     void add_to(QpTally& tally, std::uint32_t flow) const override;
 
 private:
-    struct Answer {
-        std::uint32_t flow;
-        Reply reply;
-        std::uint32_t segment = 0;
-    };
-    using Paced = std::pair<Time, std::uint32_t>;
-
     std::uint8_t port_of(std::uint32_t flow, Side side) const {
         return flows_.hosts_of(flows_[flow]).pair.ports[side];
     }
@@ -71,10 +78,13 @@ private:
     Emitted write_request(Buffer out, Time now);
     Emitted write_rest_of_read(std::uint8_t* out, const Flow& flow,
                                const Requester::Request& request) const;
-    Emitted write_acknowledgement(Buffer out);
-    Emitted write_answer(Buffer out);
+    Emitted write_acknowledgement(const Answer& answer, Buffer out) const;
+    Emitted write_answer(const Answer& answer, Buffer out);
+    Emitted write_backlog(Buffer out, Time now);
     void on_request(std::uint32_t flow, const wire::Frame& frame, Time now);
-    void on_congestion(std::uint32_t flow, Time now);
+    void add_to_backlog(const Answer& answer);
+    void on_mark(std::uint32_t flow, Side receiver, Time now);
+    void on_cnp(std::uint32_t flow, Side receiver, Time now);
 
     const Flows& flows_;
     const Settings& settings_;
@@ -88,10 +98,9 @@ private:
 
     std::vector<std::uint32_t> own_;  // the flows whose requesters it runs
     std::size_t unfinished_ = 0;
-    std::deque<std::uint32_t> ready_;
-    std::priority_queue<Paced, std::vector<Paced>, std::greater<>> paced_;
-    unsigned sent_in_turn_ = 0;
-    std::deque<Answer> answers_;
+    Scheduler requesters_;
+    Scheduler backlogs_;
+    std::deque<Answer> answers_;  // of one frame each; they go before all else
     std::size_t timer_cursor_ = 0;
     Time next_timer_round_;
     bool is_stopped_ = false;

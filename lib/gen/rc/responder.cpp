@@ -74,10 +74,4 @@ std::optional<Reply> Responder::on_request(const wire::Frame& frame, std::uint32
     return answer(frame, psn);
 }
 
-bool Responder::should_notify(Duration interval, Time now) {
-    if (now < next_cnp_) return false;
-    next_cnp_ = now + interval;
-    return true;
-}
-
 }  // namespace rocegate::gen::rc

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/relaxed.hpp"
+#include "gen/rc/dcqcn.hpp"
 #include "gen/tally.hpp"
 #include "wire/frame.hpp"
 
@@ -25,8 +26,10 @@ class Responder {
 public:
     void start(std::uint32_t psn);
     std::optional<Reply> on_request(const wire::Frame& frame, std::uint32_t mtu, Transport& counts);
-    /// Whether a congestion mark now draws a CNP. This is the receiver's part of DCQCN.
-    bool should_notify(Duration interval, Time now);
+    /// Whether a congestion mark now draws a CNP.
+    bool should_notify(Duration interval, Time now) {
+        return notifier_.should_notify(interval, now);
+    }
 
     std::uint64_t delivered() const { return delivered_; }
     /// Of the messages delivered. Any thread may ask.
@@ -43,7 +46,7 @@ private:
     bool has_sent_nak_ = false;
     std::uint64_t delivered_ = 0;
     Counter bytes_;
-    Time next_cnp_;
+    NotificationPoint notifier_;
 };
 
 }  // namespace rocegate::gen::rc
