@@ -36,13 +36,14 @@ Setting setting_of(const toml::key& key, const toml::node& node) {
 
 /// Turns a table's keys into the options that take PORT=VALUE.
 void add_port(const toml::table& table, std::size_t index, std::vector<Setting>& settings) {
-    static const std::map<std::string, std::string> option_names{{"device", "port"},
-                                                                 {"addresses", "address"},
-                                                                 {"next-hop", "next-hop"},
-                                                                 {"vlan", "port-vlan"},
-                                                                 {"mac", "port-mac"}};
+    static const std::map<std::string, std::string> option_names{
+        {"device", "port"},       {"addresses", "address"},
+        {"next-hop", "next-hop"}, {"vlan", "port-vlan"},
+        {"mac", "port-mac"},      {"dscp", "dscp"},
+        {"pcp", "pcp"},           {"ecn", "ecn"}};
     const policy::TomlValue port(table, "[[port]]");
-    port.allow_keys({"name", "device", "addresses", "next_hop", "vlan", "mac"});
+    port.allow_keys(
+        {"name", "device", "addresses", "next_hop", "vlan", "mac", "dscp", "pcp", "ecn"});
     port.require("device").text();
     const auto given = port.find("name");
     const std::string name = given ? given->text() : fmt::format("port{}", index);

@@ -13,16 +13,20 @@ namespace rocegate::app {
 
 namespace {
 
+template <typename Enum, std::size_t Count>
+std::optional<Enum> parse_word(const std::array<std::string_view, Count>& words,
+                               const std::string& text) {
+    const auto found = std::ranges::find(words, absl::AsciiStrToLower(text));
+    if (found == words.end()) return std::nullopt;
+    return static_cast<Enum>(found - words.begin());
+}
+
 /// An option that takes words, which stand for an enumeration's values in its order.
 template <typename Enum, typename Target, std::size_t Count>
 CLI::Option* add_words(CLI::App& command, const std::string& name, Target& target,
                        const std::array<std::string_view, Count>& words,
                        const std::string& description) {
-    const auto parse = [&words](const std::string& text) -> std::optional<Enum> {
-        const auto found = std::ranges::find(words, absl::AsciiStrToLower(text));
-        if (found == words.end()) return std::nullopt;
-        return static_cast<Enum>(found - words.begin());
-    };
+    const auto parse = [&words](const std::string& text) { return parse_word<Enum>(words, text); };
     CLI::Option* option = add_parsed(command, name, target, parse,
                                      fmt::format("one of {}", fmt::join(words, ", ")), description)
                               ->type_name(fmt::format("{}", fmt::join(words, "|")));
@@ -71,6 +75,54 @@ CLI::Option* add_time(CLI::App& command, const std::string& name, Duration& time
         name, [&time, unit](double value) { time = from_seconds(value * unit); }, description);
 }
 
+/// An option that takes [SENDER=]VALUE,...
+template <typename Parse>
+void add_class_option(CLI::App& command, const std::string& name,
+                      std::vector<gen::ClassRule>& rules, Parse parse, const std::string& what,
+                      const std::string& description) {
+    const auto parse_rule = [parse](const std::string& text) -> std::optional<gen::ClassRule> {
+        const std::size_t equals = text.rfind('=');
+        gen::ClassRule rule;
+        if (equals != std::string::npos)
+            rule.sender = CLI::detail::trim_copy(text.substr(0, equals));
+        const std::vector<std::string> words = absl::StrSplit(text.substr(equals + 1), ',');
+        for (const std::string& word : words) {
+            const auto value = parse(CLI::detail::trim_copy(word));
+            if (!value) return std::nullopt;
+            rule.values.push_back(static_cast<std::uint8_t>(*value));
+        }
+        return rule;
+    };
+    add_parsed(command, name, rules, parse_rule, what + ", or a list of them as in SENDER=A,B",
+               description)
+        ->type_name("[SENDER=]LIST");
+}
+
+void add_class_options(CLI::App& command, gen::FrameClass kind, gen::Marking& marking) {
+    constexpr std::array kFrames{
+        " of data; QPs take a list in turn, and SENDER is a port or address",
+        " of ACKs (default: as for data)", " of CNPs (default: as for data)"};
+    const auto up_to = [](unsigned most) {
+        return [most](const std::string& text) -> std::optional<unsigned> {
+            unsigned number = 0;
+            if (!CLI::detail::lexical_cast(text, number) || number > most) return std::nullopt;
+            return number;
+        };
+    };
+    const auto parse_ecn = [](const std::string& text) {
+        return parse_word<gen::Ecn>(gen::kEcnNames, text);
+    };
+    const std::string start(gen::kClassOptionPrefixes.at(kind));
+    const std::string frames = kFrames.at(kind);
+    add_class_option(command, start + "dscp", marking.dscp, up_to(63), "a number from 0 to 63",
+                     "The DSCP" + frames);
+    add_class_option(command, start + "pcp", marking.pcp, up_to(7), "a number from 0 to 7",
+                     "The VLAN priority" + frames);
+    const std::string names = fmt::format("{}", fmt::join(gen::kEcnNames, ", "));
+    add_class_option(command, start + "ecn", marking.ecn, parse_ecn, "one of " + names,
+                     "The ECN bits (" + names + ")" + frames);
+}
+
 void add_network_options(CLI::App& command, GenOptions& options) {
     command.option_defaults()->group("Addresses and classes");
     add_for_port(command, "--address", options.addresses, wire::Prefix::parse,
@@ -95,18 +147,8 @@ void add_network_options(CLI::App& command, GenOptions& options) {
     add_parsed(command, "--udp-ports", profile.udp_ports, parse_port_range,
                "a range of ports such as 50000-50015", "Source ports (default: 49152-65535)")
         ->type_name("FIRST-LAST");
-    for (const auto& [kind, prefix, frames] :
-         {std::tuple<gen::FrameClass, std::string, std::string>{gen::kData, "--", " of data"},
-          {gen::kAck, "--ack-", " of ACKs (default: as for data)"},
-          {gen::kCnp, "--cnp-", " of CNPs (default: as for data)"}}) {
-        gen::Marking& marking = profile.markings.at(kind);
-        command.add_option(prefix + "dscp", marking.dscp, "The DSCP" + frames)
-            ->check(between(0, 63));
-        command.add_option(prefix + "pcp", marking.pcp, "The VLAN priority" + frames)
-            ->check(between(0, 7));
-        add_words<gen::Ecn>(command, prefix + "ecn", marking.ecn, gen::kEcnNames,
-                            "The ECN bits" + frames);
-    }
+    for (const gen::FrameClass kind : {gen::kData, gen::kAck, gen::kCnp})
+        add_class_options(command, kind, profile.markings.at(kind));
 }
 
 void add_peer_options(CLI::App& command, gen::Profile& profile) {

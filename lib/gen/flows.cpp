@@ -7,15 +7,17 @@ namespace rocegate::gen {
 
 namespace {
 
-std::array<Head, kFrameClasses> heads_for(const wire::Path& path, const Profile& profile) {
-    return {Head(marked(path, profile, kData)), Head(marked(path, profile, kAck)),
-            Head(marked(path, profile, kCnp))};
+std::array<Head, kFrameClasses> heads_for(const wire::Path& path, const QpClasses& classes) {
+    return {Head(marked(path, classes[kData])), Head(marked(path, classes[kAck])),
+            Head(marked(path, classes[kCnp]))};
 }
 
 }  // namespace
 
-Flows::Hosts::Hosts(const Pair& hosts, const Profile& profile)
-    : heads{heads_for(hosts.paths[kClient], profile), heads_for(hosts.paths[kServer], profile)},
+Flows::Hosts::Hosts(const Pair& hosts, const QpClasses& qp_classes)
+    : heads{heads_for(hosts.paths[kClient], qp_classes),
+            heads_for(hosts.paths[kServer], qp_classes)},
+      classes(qp_classes),
       pair(hosts) {}
 
 Flows::Flows(const Plan& plan)
@@ -25,10 +27,11 @@ Flows::Flows(const Plan& plan)
       index_mask_(std::bit_ceil(plan.connections) - 1) {
     const Profile& profile = plan.profile;
     // A server finds out its pairs when their requests come, so each flow has its own.
-    const std::size_t pairs = profile.role == Role::server ? size() : plan.pairs.size();
+    const std::size_t pairs = profile.role == Role::server ? size() : plan.classes.size();
     hosts_.reserve(pairs);
-    while (hosts_.size() < pairs)
-        hosts_.emplace_back(plan.pairs[hosts_.size() % plan.pairs.size()], profile);
+    for (std::size_t i = 0; i < pairs; ++i)
+        hosts_.emplace_back(plan.pairs[i % plan.pairs.size()],
+                            plan.classes[i % plan.classes.size()]);
     Random random(profile.seed);
     for (std::uint32_t index = 0; index < size(); ++index) {
         Flow& flow = flows_[index];
@@ -48,7 +51,8 @@ Flows::Flows(const Plan& plan)
 }
 
 wire::Path Flows::path_of(const Flow& flow, Side sender, FrameClass kind) const {
-    wire::Path path = marked(hosts_of(flow).pair.paths[sender], profile(), kind);
+    const Hosts& hosts = hosts_of(flow);
+    wire::Path path = marked(hosts.pair.paths[sender], hosts.classes[kind]);
     path.udp_source_port = flow.labels[sender].udp_source_port;
     return path;
 }

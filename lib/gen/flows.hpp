@@ -42,10 +42,12 @@ class Flows {
 public:
     static constexpr std::uint8_t kReadDepth = 16;
 
+    /// What the flows with the same pair and classes share.
     struct Hosts {
-        Hosts(const Pair& hosts, const Profile& profile);
+        Hosts(const Pair& hosts, const QpClasses& qp_classes);
 
         std::array<std::array<Head, kFrameClasses>, 2> heads;  // by sender
+        QpClasses classes;
         Pair pair;
     };
 
@@ -60,7 +62,7 @@ public:
     const Flow& operator[](std::uint32_t index) const { return flows_[index]; }
     const Hosts& hosts_of(const Flow& flow) const { return hosts_[flow.pair]; }
     const std::vector<Hosts>& hosts() const { return hosts_; }
-    void set_hosts(std::uint32_t place, const Pair& pair) { hosts_[place] = {pair, profile()}; }
+    void set_hosts(std::uint32_t place, const Hosts& hosts) { hosts_[place] = hosts; }
 
     /// For frames that are built without a template.
     wire::Path path_of(const Flow& flow, Side sender, FrameClass kind) const;

@@ -44,7 +44,8 @@ Json json_of(const Trial& trial) {
 Json json_of(const QpResult& qp, const Trial& trial) {
     Json json{{"source", qp.source.to_string()}, {"destination", qp.destination.to_string()},
               {"qpn", number(qp.qpn)},           {"frames", qp.tally.frames},
-              {"bytes", qp.tally.bytes},         {"gbps", trial.gigabits(qp.tally.bytes)}};
+              {"bytes", qp.tally.bytes},         {"gbps", trial.gigabits(qp.tally.bytes)},
+              {"dscp", qp.data_class.dscp},      {"pcp", qp.data_class.pcp}};
     if (!trial.is_reliable) return json;
     json.update({{"messages", qp.tally.messages},
                  {"retransmitted", qp.tally.retransmitted},

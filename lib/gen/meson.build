@@ -1,6 +1,7 @@
 sources = files(
     'address_pairs.cpp',
     'capture.cpp',
+    'classes.cpp',
     'connection_manager.cpp',
     'flows.cpp',
     'frame_template.cpp',

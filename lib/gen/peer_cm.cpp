@@ -17,11 +17,24 @@ constexpr std::uint16_t kRejectNoQp = 1;
 constexpr std::uint16_t kRejectTransport = 9;
 constexpr std::uint16_t kRejectMtu = 26;
 
+wire::Path unmarked_path_of(const wire::Frame& frame) {
+    wire::Path path = wire::Path::of(frame);
+    if (path.link.tag_count > 0) path.link.tags[0].set(path.link.tags[0].get() & ~0xf000U);
+    return path;
+}
+
+/// Linux's passive end takes its class from the REQ. A priority needs a link that has tags.
+TrafficClass class_asked_by(const wire::CmMessage& request, const wire::Link& link) {
+    return {.dscp = static_cast<std::uint8_t>(request.traffic_class >> 2U),
+            .pcp = static_cast<std::uint8_t>(link.tag_count > 0 ? request.service_level & 7U : 0)};
+}
+
 }  // namespace
 
 PeerCm::PeerCm(Flows& flows)
     : flows_(flows),
       own_(flows.profile().role == Role::client ? kClient : kServer),
+      classes_(flows.profile(), flows.plan().ports),
       connections_(flows.size()),
       free_flows_(flows.profile().interfaces.size()) {
     for (const Pair& pair : flows.plan().pairs)
@@ -124,8 +137,9 @@ void PeerCm::answer(std::uint8_t port, const wire::Frame& frame, const wire::CmM
                                 .sender_id = message.receiver_id,
                                 .receiver_id = message.sender_id,
                                 .reason = reason};
-    answers_.push_back(
-        {build_cm(marked(wire::Path::of(frame).reversed(), flows_.profile(), kData), reply), port});
+    const wire::Path path =
+        marked(unmarked_path_of(frame).reversed(), flows_.plan().classes.front()[kData]);
+    answers_.push_back({build_cm(path, reply), port});
 }
 
 void PeerCm::on_request(std::uint8_t port, const wire::Frame& frame,
@@ -144,12 +158,12 @@ void PeerCm::on_request(std::uint8_t port, const wire::Frame& frame,
 
     const std::uint32_t index = accepted_[key] = free_flows_[port].front();
     free_flows_[port].pop_front();
-    wire::Path path = wire::Path::of(frame);
-    if (path.link.tag_count > 0)  // the priority is this end's own choice
-        path.link.tags[0].set(path.link.tags[0].get() & ~0xf000U);
-    flows_.set_hosts(index, {.paths = {path, path.reversed()},
-                             .ports = {port, port},
-                             .is_foreign = request.application != wire::Application::rocegate});
+    const wire::Path path = unmarked_path_of(frame);
+    const Pair pair{.paths = {path, path.reversed()},
+                    .ports = {port, port},
+                    .is_foreign = request.application != wire::Application::rocegate};
+    flows_.set_hosts(index,
+                     {pair, classes_.next(path.source, port, class_asked_by(request, path.link))});
     flows_.renew(index);
     Flow& flow = flows_[index];
     flows_.set_peer_qpn(flow, kServer, request.qpn);

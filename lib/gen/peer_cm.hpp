@@ -54,6 +54,7 @@ private:
 
     Flows& flows_;
     Side own_;
+    ClassChooser classes_;                                          // for a server's QPs
     std::set<std::pair<std::uint8_t, wire::IpAddress>> addresses_;  // with their ports
     std::vector<Connection> connections_;
     std::deque<std::pair<std::uint32_t, State>> queued_;

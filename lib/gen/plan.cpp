@@ -90,6 +90,23 @@ std::uint32_t count_connections(const Profile& profile, std::size_t pairs) {
     return profile.connections.value_or(least);
 }
 
+/// QP number N belongs to pair N modulo the number of pairs.
+std::vector<QpClasses> choose_classes(const Plan& plan) {
+    ClassChooser chooser(plan.profile, plan.ports);
+    const std::size_t pairs = plan.pairs.size();
+    const std::size_t count = std::max(
+        pairs, std::min<std::size_t>(pairs * chooser.period(plan.connections), plan.connections));
+    std::vector<QpClasses> classes;
+    for (std::size_t qp = 0; qp < count; ++qp) {
+        if (qp % pairs == 0) chooser.restart_at(qp / pairs);
+        const Pair& pair = plan.pairs[qp % pairs];
+        classes.push_back(chooser.next(pair.paths[kClient].source, pair.ports[kClient]));
+    }
+    // A server learns its senders only from their REQs.
+    if (plan.profile.role != Role::server) chooser.require_all_used();
+    return classes;
+}
+
 }  // namespace
 
 Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::string> ports) {
@@ -106,24 +123,12 @@ Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::s
     if (plan.profile.role != Role::server && plan.pairs.size() > plan.connections)
         plan.pairs.resize(plan.connections);
     for (Pair& pair : plan.pairs) attach(pair, plan.profile);
+    plan.classes = choose_classes(plan);
     plan.foreign_key = policy != nullptr ? foreign_key(*policy)
                                          : wire::PKey::full(wire::PKey::kDefaultPartition - 1);
     if (policy != nullptr && plan.profile.flooder)
         plan.flooding_pair = choose_flooding_pair(*policy, plan.profile, plan.ports);
     return plan;
-}
-
-wire::Path marked(wire::Path path, const Profile& profile, FrameClass kind) {
-    const Marking& data = profile.markings[kData];
-    const Marking& own = profile.markings.at(kind);
-    const auto ecn = static_cast<unsigned>(own.ecn.value_or(data.ecn.value_or(Ecn::ect0)));
-    path.traffic_class =
-        static_cast<std::uint8_t>(own.dscp.value_or(data.dscp.value_or(0)) << 2U | ecn);
-    if (const unsigned pcp = own.pcp.value_or(data.pcp.value_or(0)); pcp != 0) {
-        if (path.link.tag_count == 0) path.link.add_tag(0);  // a tag that has only a priority
-        path.link.tags[0].set(path.link.tags[0].get() | pcp << 13U);
-    }
-    return path;
 }
 
 }  // namespace rocegate::gen

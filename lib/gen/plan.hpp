@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gen/classes.hpp"
 #include "gen/pairs.hpp"
 
 namespace rocegate::gen {
@@ -10,14 +11,13 @@ struct Plan {
     std::vector<std::string> ports;
     std::vector<Pair> pairs;
     std::uint32_t connections = 0;
+    /// Of the first QPs, and at least one for each pair. The later QPs repeat them.
+    std::vector<QpClasses> classes;
     wire::PKey foreign_key;
     std::optional<Pair> flooding_pair;
 };
 
 /// The policy may be null. Throws InputError.
 Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::string> ports);
-
-/// The path with the DSCP, PCP and ECN of a class of frames.
-wire::Path marked(wire::Path path, const Profile& profile, FrameClass kind);
 
 }  // namespace rocegate::gen

@@ -45,12 +45,20 @@ inline constexpr std::array<std::string_view, 4> kEcnNames{"not-ect", "ect1", "e
 
 enum FrameClass : std::uint8_t { kData, kAck, kCnp };
 inline constexpr std::size_t kFrameClasses = 3;
+inline constexpr std::array<std::string_view, kFrameClasses> kClassOptionPrefixes{"--", "--ack-",
+                                                                                  "--cnp-"};
+
+/// Values that a sender's QPs take in turn. Several rules for one sender make one list.
+struct ClassRule {
+    std::string sender;  // a port's name, an address or a prefix; if empty, any sender
+    std::vector<std::uint8_t> values;
+};
 
 /// What is not set for ACKs or CNPs is the same as for data.
 struct Marking {
-    std::optional<unsigned> dscp;
-    std::optional<unsigned> pcp;
-    std::optional<Ecn> ecn;
+    std::vector<ClassRule> dscp;
+    std::vector<ClassRule> pcp;
+    std::vector<ClassRule> ecn;
 };
 
 /// How one of the generator's ports is attached to the network.

@@ -21,6 +21,7 @@ struct QpResult {
     wire::IpAddress source;
     wire::IpAddress destination;
     wire::Qpn qpn{};
+    TrafficClass data_class;
     QpTally tally;
 };
 

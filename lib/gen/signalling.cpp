@@ -30,8 +30,10 @@ void Signalling::note_idleness() {
 std::optional<Signal> Signalling::next(Time now) {
     if (auto signal = neighbours_.next(now)) return signal;
     if (neighbours_.is_asking() || !neighbours_.failure().empty()) return std::nullopt;
-    for (std::uint32_t i = 0; !has_macs_ && i < flows_.hosts().size(); ++i)
-        flows_.set_hosts(i, neighbours_.complete(flows_.hosts()[i].pair));
+    for (std::uint32_t i = 0; !has_macs_ && i < flows_.hosts().size(); ++i) {
+        const Flows::Hosts& hosts = flows_.hosts()[i];
+        flows_.set_hosts(i, {neighbours_.complete(hosts.pair), hosts.classes});
+    }
     has_macs_ = true;
     return cm_->next(now);
 }

@@ -71,7 +71,7 @@ Emitted Source::write_fault(std::uint8_t* out) {
 
     static constexpr std::array<std::uint8_t, 4096> kZeros{};
     wire::Path path = marked(fault == Fault::spoofed_source ? *pair.spoofed : pair.paths[kClient],
-                             profile_, kData);
+                             flows_.hosts_of(flow).classes[kData]);
     path.udp_source_port = kFaultPort;
     const wire::Packet packet{
         .qpn = fault == Fault::unknown_qp ? Flows::unused_qpn(index) : flow.labels[kClient].qpn,
@@ -87,7 +87,7 @@ Emitted Source::write_fault(std::uint8_t* out) {
 /// Alternates between a REQ that is never completed and a frame to a new QP.
 Emitted Source::write_flood(std::uint8_t* out) {
     const Pair& pair = *flows_.plan().flooding_pair;
-    wire::Path path = marked(pair.paths[kClient], profile_, kData);
+    wire::Path path = marked(pair.paths[kClient], flows_.plan().classes.front()[kData]);
     path.udp_source_port = kFloodPort;
     const wire::Qpn qpn = Flows::unused_qpn(++flooded_ / 2);
     wire::CmMessage request = usual_message(wire::CmKind::req, path.source);

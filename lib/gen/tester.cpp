@@ -129,7 +129,8 @@ std::vector<QpResult> Tester::list_qps() const {
         const Flow& flow = flows_[index];
         if (serves && flow.incarnation == profile.generation) continue;  // it was never used
         const wire::Path& path = flows_.hosts_of(flow).pair.paths[kClient];
-        rows.push_back({path.source, path.destination, flow.labels[kClient].qpn});
+        rows.push_back({path.source, path.destination, flow.labels[kClient].qpn,
+                        flows_.hosts_of(flow).classes[kData]});
         for (const Worker& worker : workers_) worker.engine().add_to(rows.back().tally, index);
     }
     return rows;

@@ -82,11 +82,11 @@ std::string describe_transport(const Trial& trial) {
 
 std::string describe_qps(const Trial& trial) {
     std::string text =
-        fmt::format("\n{:<22} {:<22} {:>8} {:>11} {:>9}{}\n", "Client", "Server", "QP", "Frames",
-                    "Gbit/s", trial.is_reliable ? "    Resent      CNPs" : "");
-    for (const auto& [source, destination, qpn, tally] : trial.qps) {
-        text += fmt::format("{:<22} {:<22} {:#08x} {:>11} {:>9.3f}", source.to_string(),
-                            destination.to_string(), number(qpn), tally.frames,
+        fmt::format("\n{:<22} {:<22} {:>8} {:>4} {:>11} {:>9}{}\n", "Client", "Server", "QP",
+                    "DSCP", "Frames", "Gbit/s", trial.is_reliable ? "    Resent      CNPs" : "");
+    for (const auto& [source, destination, qpn, data_class, tally] : trial.qps) {
+        text += fmt::format("{:<22} {:<22} {:#08x} {:>4} {:>11} {:>9.3f}", source.to_string(),
+                            destination.to_string(), number(qpn), data_class.dscp, tally.frames,
                             trial.gigabits(tally.bytes));
         if (trial.is_reliable) text += fmt::format(" {:>9} {:>9}", tally.retransmitted, tally.cnps);
         text += tally.failure.empty() ? "\n" : fmt::format("  {}\n", tally.failure);

@@ -105,6 +105,39 @@ def test_tshark_reads_each_class_and_the_source_ports(tmp_path):
         ("11", "726f6365", ""), ("20", "", "1")}
 
 
+def test_each_sender_has_its_own_classes(tmp_path):
+    """As in SONiC's incast test, one sender has a QP in each of two classes."""
+    result = gen("--write", tmp_path / "out", *"""--pattern incast --hosts 4 --qps 6 --op send,cnp
+        --ack --vlan 5 --dscp 3 --dscp 198.18.0.2/31=4 --dscp 198.18.0.3=0,47 --pcp 198.18.0.1=3
+        --cnp-dscp 48""".split())
+    rows = tshark(tmp_path / "out", "infiniband.bth.opcode", "ip.src", "ip.dst", "ip.dsfield.dscp",
+                  "vlan.priority", "infiniband.bth.destqp")
+    expected = {("198.18.0.1", "3", "3"), ("198.18.0.2", "4", "0"), ("198.18.0.3", "0", "0"),
+                ("198.18.0.3", "47", "0")}
+    assert result["passed"]
+    assert {(row[1], *row[3:5]) for row in rows if row[0] == "4"} == expected
+    assert {(row[2], *row[3:5]) for row in rows if row[0] == "17"} == expected
+    assert {row[3] for row in rows if row[0] == "129"} == {"48"}
+    assert len({(row[5], row[3]) for row in rows if row[0] == "4"}) == 6  # each QP keeps to one
+
+
+def test_a_scenario_gives_each_port_its_classes(namespace, wires, tmp_path):
+    (tmp_path / "s.toml").write_text("""pattern = "ring"
+        hosts = 2
+        qps = 4
+        rounds = 2
+        retry_timeout = 2000
+        pcp = ["b=5"]
+        port = [{name = "a", device = "left", dscp = [3, 4]},
+                {name = "b", device = "right", dscp = 26, ecn = "ect1"}]""")
+    seen = set()
+    with relay(wires, lambda frame, _: (seen.add(frame[15]) or [frame], [])):
+        result = gen_in(namespace, "--scenario", tmp_path / "s.toml")
+    assert result["passed"] and result["dscp_changed"] == 0
+    assert [(qp["dscp"], qp["pcp"]) for qp in result["qps"]] == [(3, 0), (26, 5), (4, 0), (26, 5)]
+    assert seen == {3 << 2 | 2, 4 << 2 | 2, 26 << 2 | 1}
+
+
 def test_a_rate_in_bits_and_bursts(tmp_path):
     gen("--write", tmp_path / "out", *"--no-cm --count 12 --payload 1168 --rate 10Mbit".split(),
         "--burst", 4)
@@ -245,6 +278,10 @@ def test_a_sweep_searches_for_each_size(policy, tmp_path):
     ('[[port]]\nname = "a"', "s.toml:1: [[port]] has no device"),
     ('[port]\ndevice = "net_null0"', "s.toml:1: write [[port]]"),
     ('op = ["send", "sned"]', 's.toml:1: --op: "sned" is not one of'),
+    ('port = "net_null0"\ndscp = "a=3,64"', 's.toml:2: --dscp: "a=3,64" is not a number from 0'),
+    ('port = "left=net_null0"\npcp = "lefft=3"', 'nor an address; did you mean "left"'),
+    ('port = "net_null0"\ndscp = "10.0.0.1=3"', """no QP's sender is "10.0.0.1\""""),
+    ('port = "net_null0"\nqps = 2\ndscp = [3, 4, 5]', "has 3 values, but its QPs take only 2"),
     ("qps = 4", "needs either --write FILE or --port"),
     ('port = "net_null0"\nreliable = true', "needs ports on which frames come back"),
     ('port = "net_null0"\npattern = "incast"\nqps = 9', "must be a multiple"),

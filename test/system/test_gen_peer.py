@@ -88,6 +88,14 @@ def test_a_rep_answers_each_depth_of_the_req_with_the_other(namespace, wires, tm
                                               "tgtackdelay": 15}
 
 
+@pytest.mark.parametrize("options, dscp", [("", 26), (f"--dscp {CLIENT}=9", 9)])
+def test_a_server_takes_its_class_from_the_req(options, dscp, namespace, wires):
+    with peer_of(namespace, wires, AS_SERVER + options) as peer:
+        peer.run.wait_for("listening")
+        peer.send(with_fields(cm_frame(REQ, CLIENT, SERVER, 7, qpn=7, service=4420), {92: 26 << 2}))
+        assert peer.expect_cm(REP)[15] == dscp << 2 | 2
+
+
 def test_a_req_declares_its_settings_and_a_rep_may_forbid_reads(namespace, wires, tmp_path):
     with peer_of(namespace, wires, AS_CLIENT + """--op read --count 1 --retries 3 --mtu 512
             --retry-timeout 500 --dscp 26 --pcp 3""") as peer:

@@ -95,7 +95,7 @@ void Reliable::post(std::uint32_t flow) {
     SendingEnd& end = ends_.sending[flow];
     std::uint64_t posted = end.goal;
     if (flows_.profile().pattern == Pattern::ring) {
-        const std::size_t hosts = flows_.hosts().size();
+        const std::size_t hosts = flows_.plan().pairs.size();
         const std::size_t left = flow % hosts == 0 ? flow + hosts - 1 : flow - 1;
         posted = std::min(posted, ends_.receiving[left].responder.delivered() + 1);
     }
@@ -360,7 +360,7 @@ void Reliable::on_request(std::uint32_t flow, const wire::Frame& frame, Time now
         }
     }
     if (flows_.profile().pattern != Pattern::ring) return;
-    const auto hosts = static_cast<std::uint32_t>(flows_.hosts().size());
+    const auto hosts = static_cast<std::uint32_t>(flows_.plan().pairs.size());
     post((flow + 1) % hosts == 0 ? flow + 1 - hosts : flow + 1);
 }
 
