@@ -90,6 +90,7 @@ gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
         // An all-reduce passes each part round the ring twice: to sum it, and to share the sum.
         const bool is_ring = plan.profile.pattern == gen::Pattern::ring;
         load.messages = *rounds * plan.connections * (is_ring ? 2 * (plan.pairs.size() - 1) : 1);
+        load.needs_all_messages = true;
     }
     if (plan.profile.role == gen::Role::server) {
         load.seconds = load.seconds.value_or(kUsualServerSeconds);
@@ -110,8 +111,15 @@ Result sweep(drivers::PortSet& ports, const policy::Policy* policy, const gen::P
         const gen::Plan plan = make_plan(policy, profile, whole.ports);
         gen::Tester tester(ports, plan, how);
         result = tester.test(load, true);
-        steps.push_back({size, result.trial});
+        steps.push_back({size, result.trial, result.cut_short});
         if (!result.passed() || tester.was_stopped()) break;
+    }
+    result.untried_sizes.assign(whole.profile.sizes.begin() + std::ssize(steps),
+                                whole.profile.sizes.end());
+    if (!result.untried_sizes.empty() && result.cut_short.empty()) {
+        result.cut_short = result.passed()
+                               ? gen::kInterrupted
+                               : fmt::format("the size {} failed", steps.back().payload);
     }
     result.sweep = std::move(steps);
     return result;
@@ -163,16 +171,24 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
     return result;
 }
 
+Result write_file(const policy::Policy* policy, const GenOptions& options) {
+    // A write to a pipe may block for ever, so there the signals keep their usual effect.
+    std::optional<Signals> signals;
+    std::error_code absent;
+    if (options.write != "-" && !std::filesystem::is_fifo(*options.write, absent))
+        signals.emplace({SIGINT, SIGTERM});
+    return write_capture(make_plan(policy, profile_for(options, {}), {}), options.load,
+                         *options.write, [&] { return signals && signals->wait({}) > 0; });
+}
+
 }  // namespace
 
 int gen(const GenOptions& options) {
     check_gen_options(options);
     const auto policy =
         options.policy ? admin::load_policy(*options.policy, options.etcd) : nullptr;
-    const Result result = options.write
-                              ? write_capture(make_plan(policy.get(), profile_for(options, {}), {}),
-                                              options.load, *options.write)
-                              : send_on_ports(policy.get(), options);
+    const Result result =
+        options.write ? write_file(policy.get(), options) : send_on_ports(policy.get(), options);
     const bool lists_qps = options.per_qp || options.profile.pattern != gen::Pattern::pairs;
     fmt::print(options.write == "-" ? stderr : stdout, "{}",
                options.json ? to_line(to_json(result)) + "\n" : to_text(result, lists_qps));

@@ -9,7 +9,8 @@
 
 namespace rocegate::gen {
 
-Result write_capture(const Plan& plan, const Load& load, const std::string& path) {
+Result write_capture(const Plan& plan, const Load& load, const std::string& path,
+                     const std::function<bool()>& should_stop) {
     constexpr std::uint64_t kUsualMessages = 1000;
     using Format = drivers::CaptureWriter::Format;
     const Rate rate = load.rate.value_or(Rate{1e6});
@@ -38,7 +39,11 @@ Result write_capture(const Plan& plan, const Load& load, const std::string& path
         tally.bytes += frame.size();
     };
     std::array<std::uint8_t, kMostRoom> frame{};
-    while (!signalling.is_idle() || !source.is_spent()) {
+    for (unsigned turn = 0; !signalling.is_idle() || !source.is_spent(); ++turn) {
+        if (turn % 4096 == 0 && should_stop()) {
+            result.cut_short = kInterrupted;
+            break;
+        }
         if (const auto signal = signalling.is_idle() ? std::nullopt : signalling.take(0, time)) {
             write(signal->bytes);
         } else if (const Emitted emitted = source.next({frame.data()}); emitted.size > 0) {

@@ -23,6 +23,8 @@ public:
 
     /// Takes the flow down at once, if it is up.
     virtual void disconnect(std::uint32_t flow, bool reconnect) = 0;
+    /// Begins no more handshakes.
+    virtual void cancel_queued() = 0;
     virtual bool is_idle() const = 0;
     /// The next message that is due, if any.
     virtual std::optional<Signal> next(Time now) = 0;

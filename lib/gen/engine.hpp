@@ -30,6 +30,9 @@ public:
     virtual void stop() = 0;
     /// Whether all its messages are done, or cannot be.
     virtual bool is_spent() const = 0;
+    /// Whether it is spent only because none of its connections is up. An engine that counts
+    /// failed QPs need not say.
+    virtual bool is_disconnected() const { return false; }
 
     /// Writes frames into the first of `buffers`, and returns how many. Only responses may go
     /// beyond the `allowance`.

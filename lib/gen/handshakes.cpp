@@ -32,6 +32,10 @@ void Handshakes::disconnect(std::uint32_t flow, bool reconnect) {
     queued_.push_back({flow, CmKind::dreq, reconnect});
 }
 
+void Handshakes::cancel_queued() {
+    std::erase_if(queued_, [](const Task& each) { return each.opening != CmKind::dreq; });
+}
+
 Signal Handshakes::signal_for(std::uint32_t index, Step step) const {
     const Flow& flow = flows_[index];
     const Side sender = sender_of(step);

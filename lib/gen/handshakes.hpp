@@ -17,6 +17,7 @@ public:
     Handshakes(Flows& flows, bool comes_back);
 
     void disconnect(std::uint32_t flow, bool reconnect) override;
+    void cancel_queued() override;
     bool is_idle() const override { return queued_.empty() && under_way_.empty(); }
     std::optional<Signal> next(Time now) override;
     void on_arrival(std::uint8_t port, const wire::Frame& frame) override;

@@ -42,6 +42,7 @@ std::string plot_delays(std::string_view title, const Latency& delays) {
 std::string plot_search(const std::vector<Trial>& trials) {
     Series delivered{"delivered, Mpps"};
     for (const Trial& trial : trials) {
+        if (!trial.cut_short.empty()) continue;
         delivered.points.emplace_back(trial.target.value_or(trial.rate()) / 1e6,
                                       trial.per_second(trial.tally.frames - trial.lost()) / 1e6);
     }
@@ -51,8 +52,10 @@ std::string plot_search(const std::vector<Trial>& trials) {
 
 std::string plot_sweep(const std::vector<SweepStep>& steps) {
     Series rates{"Gbit/s"};
-    for (const auto& [payload, best] : steps)
+    for (const auto& [payload, best, cut_short] : steps) {
+        if (!cut_short.empty()) continue;
         rates.points.emplace_back(payload, best.is_clean() ? best.gigabits(best.tally.bytes) : 0);
+    }
     std::ranges::sort(rates.points);
     return html::plot("Zero-loss rate by size", "bytes of payload", {rates});
 }
@@ -61,7 +64,9 @@ std::string plot_sweep(const std::vector<SweepStep>& steps) {
 
 std::string to_html(const Result& result) {
     const Trial& trial = result.trial;
-    return html::page(result.passed() ? "rocegate gen: passed" : "rocegate gen: failed",
+    std::string outcome = result.passed() ? "passed" : "failed";
+    if (!result.cut_short.empty()) outcome = "cut short";
+    return html::page("rocegate gen: " + outcome,
                       "<pre>" + html::escape(to_text(result, true)) + "</pre>\n" +
                           plot_sweep(result.sweep) + plot_rates(trial) + plot_qps(trial) +
                           plot_delays("Latency", trial.tally.latency) +

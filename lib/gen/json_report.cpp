@@ -9,6 +9,10 @@ Json or_null(const std::optional<double>& value) {
     return value ? Json(*value) : Json();
 }
 
+Json or_null(std::string_view text) {
+    return text.empty() ? Json() : Json(text);
+}
+
 Json percentiles_of(const Latency& delays) {
     Json json = Json::object();
     for (const auto& [name, percent] : kPercentiles) {
@@ -19,11 +23,9 @@ Json percentiles_of(const Latency& delays) {
 
 Json json_of(const Trial& trial) {
     const Tally& tally = trial.tally;
-    Json json{{"seconds", trial.seconds},
-              {"sent", tally.frames},
-              {"sent_data", tally.data_frames},
-              {"checked", trial.is_checked},
-              {"lost", trial.lost()}};
+    Json json{{"seconds", trial.seconds},       {"sent", tally.frames},
+              {"sent_data", tally.data_frames}, {"checked", trial.is_checked},
+              {"lost", trial.lost()},           {"cut_short", or_null(trial.cut_short)}};
     for (const ArrivalKind& kind : kArrivalKinds) json[kind.name] = tally.arrivals.*kind.count;
     json.update({{"target_pps", or_null(trial.target)},
                  {"pps", trial.rate()},
@@ -37,7 +39,7 @@ Json json_of(const Trial& trial) {
     for (const auto& [name, count] : kTransportCounts) reliable[name] = tally.transport.*count;
     reliable.update({{"goodput_gbps", trial.goodput()},
                      {"completion_us", percentiles_of(tally.completion_times)},
-                     {"failure", tally.failure.empty() ? Json() : Json(tally.failure)}});
+                     {"failure", or_null(tally.failure)}});
     return json;
 }
 
@@ -50,11 +52,13 @@ Json json_of(const QpResult& qp, const Trial& trial) {
     json.update({{"messages", qp.tally.messages},
                  {"retransmitted", qp.tally.retransmitted},
                  {"cnps", qp.tally.cnps},
-                 {"failure", qp.tally.failure.empty() ? Json() : Json(qp.tally.failure)}});
+                 {"failure", or_null(qp.tally.failure)}});
     return json;
 }
 
-double zero_loss_rate(const Trial& best) {
+/// A search that did not reach its end has found none.
+Json zero_loss_rate(const Trial& best, bool is_complete) {
+    if (!is_complete) return {};
     return best.is_clean() ? best.rate() : 0;
 }
 
@@ -63,6 +67,7 @@ double zero_loss_rate(const Trial& best) {
 Json to_json(const Result& result) {
     Json json = json_of(result.trial);
     json["passed"] = result.passed();
+    json["cut_short"] = or_null(result.cut_short);
     json["handshakes"] = {{"completed", result.handshakes.completed},
                           {"refused", result.handshakes.refused},
                           {"timed_out", result.handshakes.timed_out},
@@ -72,8 +77,7 @@ Json to_json(const Result& result) {
         for (const Trial& trial : result.search) made += trial.tally.faults.at(kind);
         json["faults"][std::string(kFaultNames.at(kind))] = made;
     }
-    const std::string diagnosis = result.diagnosis();
-    json["diagnosis"] = diagnosis.empty() ? Json() : Json(diagnosis);
+    json["diagnosis"] = or_null(result.diagnosis());
     if (result.rounds && result.passed())
         json["collective"] = {{"rounds", *result.rounds}, {"seconds", result.trial.seconds}};
     for (const PortResult& port : result.ports) {
@@ -83,13 +87,17 @@ Json to_json(const Result& result) {
                                  {"pause_counters", port.pause_counters}});
     }
     for (const QpResult& qp : result.trial.qps) json["qps"].push_back(json_of(qp, result.trial));
-    if (!result.search.empty()) json["zero_loss_pps"] = zero_loss_rate(result.trial);
+    if (!result.search.empty())
+        json["zero_loss_pps"] = zero_loss_rate(result.trial, result.has_searched());
     for (const Trial& trial : result.search) json["search"].push_back(json_of(trial));
     for (const SweepStep& step : result.sweep) {
         json["sweep"].push_back(
-            {{"payload", step.payload}, {"zero_loss_pps", zero_loss_rate(step.best)}});
+            {{"payload", step.payload},
+             {"zero_loss_pps", zero_loss_rate(step.best, step.cut_short.empty())}});
         json["sweep"].back().update(json_of(step.best));
+        json["sweep"].back()["cut_short"] = or_null(step.cut_short);
     }
+    if (!result.sweep.empty()) json["untried_payloads"] = result.untried_sizes;
     return json;
 }
 

@@ -27,6 +27,7 @@ struct Load {
     std::optional<std::uint64_t> messages;
     std::optional<double> seconds;
     Duration stagger{};
+    bool needs_all_messages = false;  // or else the first of the two limits ends it
 };
 
 /// Holds a sender to a rate in frames or bits.

@@ -18,6 +18,7 @@ public:
     void begin(const Quota& quota, Time now) override;
     void stop() override { source_.allow(0); }
     bool is_spent() const override { return source_.is_spent(); }
+    bool is_disconnected() const override { return source_.is_disconnected(); }
     unsigned write(std::span<const Buffer> buffers, unsigned allowance, Emitted* frames,
                    Time now) override;
     bool receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) override;

@@ -59,6 +59,10 @@ void PeerCm::disconnect(std::uint32_t flow, bool /*reconnect*/) {
     queued_.emplace_back(flow, State::dreq_sent);
 }
 
+void PeerCm::cancel_queued() {
+    std::erase_if(queued_, [](const auto& each) { return each.second == State::req_sent; });
+}
+
 Signal PeerCm::signal_for(std::uint32_t index, CmKind kind) const {
     const Connection& connection = connections_[index];
     wire::CmMessage message = message_for(flows_, index, own_, kind);

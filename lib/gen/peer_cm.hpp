@@ -15,6 +15,7 @@ public:
     explicit PeerCm(Flows& flows);
 
     void disconnect(std::uint32_t flow, bool reconnect) override;
+    void cancel_queued() override;
     bool is_idle() const override {
         return answers_.empty() && queued_.empty() && awaited_.empty();
     }

@@ -33,15 +33,16 @@ bool Trial::is_faithful() const {
 }
 
 bool Trial::is_clean() const {
-    return is_faithful() && lost() + tally.arrivals.reordered + tally.arrivals.damaged +
-                                    tally.transport.retransmitted + tally.transport.failed ==
-                                0;
+    return cut_short.empty() && is_faithful() &&
+           lost() + tally.arrivals.reordered + tally.arrivals.damaged +
+                   tally.transport.retransmitted + tally.transport.failed ==
+               0;
 }
 
 bool Trial::passed() const {
     if (!is_reliable) return is_clean();
     const Transport& counts = tally.transport;
-    return is_faithful() && !is_stuck && counts.failed == 0 &&
+    return cut_short.empty() && is_faithful() && counts.failed == 0 &&
            (role != Role::both || (counts.delivered == counts.completed &&
                                    counts.delivered_bytes == counts.completed_bytes));
 }
@@ -55,14 +56,23 @@ std::string_view Trial::limit() const {
 
 bool Result::passed() const {
     const bool has_served = trial.role != Role::server || handshakes.completed > 0;
-    return obstacle.empty() && has_served && (search.empty() ? trial.passed() : trial.is_clean()) &&
+    return cut_short.empty() && obstacle.empty() && has_served &&
+           (search.empty() ? trial.passed() : trial.is_clean()) &&
            handshakes.refused + handshakes.timed_out == 0 &&
            std::ranges::all_of(search, &Trial::is_faithful);
+}
+
+bool Result::has_searched() const {
+    return !search.empty() && (sweep.empty() ? cut_short : sweep.back().cut_short).empty();
 }
 
 std::string Result::diagnosis() const {
     if (!obstacle.empty()) return fmt::format("The links are up, but {}.", obstacle);
     if (!trial.is_checked || trial.tally.arrivals.good > 0 || handshakes.refused > 0 || passed())
+        return {};
+    // Nothing can be said of a path that was not tried.
+    if (!cut_short.empty() && trial.role != Role::server && trial.tally.data_frames == 0 &&
+        handshakes.timed_out == 0)
         return {};
     std::string text = "The links are up";
     const bool is_routed = std::ranges::any_of(ports, &PortResult::has_router);

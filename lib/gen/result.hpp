@@ -9,6 +9,8 @@
 
 namespace rocegate::gen {
 
+inline constexpr const char* kInterrupted = "it was interrupted";
+
 /// The rates over a stretch of a trial.
 struct Sample {
     double seconds;  // at its end
@@ -33,7 +35,7 @@ struct Trial {
     std::optional<double> target;  // frames a second
     double seconds = 0;
     double blocked_seconds = 0;  // time in which a port accepted no more frames
-    bool is_stuck = false;       // it ended with frames that a port did not accept
+    std::string cut_short;       // why it ended before its load did, if so
     Tally tally;
     std::vector<Sample> timeline;
     std::vector<QpResult> qps;
@@ -53,7 +55,7 @@ struct Trial {
     std::uint64_t lost() const;
     /// Whether the path did nothing but delay, lose or damage frames.
     bool is_faithful() const;
-    /// Whether nothing at all went wrong.
+    /// Whether it ran to its end, and nothing at all went wrong.
     bool is_clean() const;
     /// Whether it is clean, or in reliable mode, whether every message got through once.
     bool passed() const;
@@ -76,6 +78,7 @@ struct PortResult {
 struct SweepStep {
     std::uint32_t payload;
     Trial best;
+    std::string cut_short;
 };
 
 struct Result {
@@ -86,8 +89,12 @@ struct Result {
     std::vector<PortResult> ports;
     std::string obstacle;                 // why no traffic could begin
     std::optional<std::uint64_t> rounds;  // of a collective
+    std::string cut_short;  // why the run, the search or the sweep did not reach its end, if so
+    std::vector<std::uint32_t> untried_sizes;  // of a sweep
 
     bool passed() const;
+    /// Whether the search, or a sweep's last one, ran to its end.
+    bool has_searched() const;
     /// Says how far things got, if nothing came back.
     std::string diagnosis() const;
 };

@@ -74,6 +74,7 @@ void Signalling::reconnect(std::uint32_t flow) {
 
 void Signalling::disconnect_all() {
     const std::lock_guard lock(mutex_);
+    cm_->cancel_queued();
     for (std::uint32_t flow = 0; flows_.profile().handshakes && flow < flows_.size(); ++flow)
         cm_->disconnect(flow, false);
     note_idleness();

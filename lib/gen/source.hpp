@@ -17,9 +17,8 @@ public:
     /// Sets how many more messages may begin. Faults and flood frames count as messages.
     void allow(std::uint64_t messages) { allowance_ = messages; }
     /// Whether all that was allowed has been written, or cannot be.
-    bool is_spent() const {
-        return step_ == last_step_ && (allowance_ == 0 || flows_found_down_ >= order_.size());
-    }
+    bool is_spent() const { return step_ == last_step_ && (allowance_ == 0 || is_disconnected()); }
+    bool is_disconnected() const { return flows_found_down_ >= order_.size(); }
 
     /// Writes the next frame. Its size is 0 if none is due.
     Emitted next(Buffer out) {

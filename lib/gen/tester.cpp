@@ -151,7 +151,6 @@ Trial Tester::run(Load load) {
     for (const Worker& worker : workers_) {
         trial.tally.add(worker.tally());
         trial.blocked_seconds = std::max(trial.blocked_seconds, to_seconds(worker.blocked_time()));
-        trial.is_stuck |= worker.has_backlog();
     }
     watch.finish(trial);
     trial.qps = list_qps();
@@ -161,17 +160,22 @@ Trial Tester::run(Load load) {
 
 /// RFC 2544's search for the highest rate that loses nothing. `load` gives the ceiling and the
 /// length of each trial.
-std::vector<Trial> Tester::search(Load load) {
-    std::vector<Trial> trials{run(load)};
-    if (trials.front().is_clean()) return trials;
+void Tester::search(Load load, Result& result) {
+    std::vector<Trial>& trials = result.search;
+    trials.push_back(run(load));
     double low = 0;
-    double high = trials.front().rate();
-    for (int step = 0; step < kSearchSteps && !is_stopped_ && high > 0; ++step) {
+    double high = trials.front().is_clean() ? 0 : trials.front().rate();
+    for (int step = 0; step < kSearchSteps && trials.back().cut_short.empty() && high > 0; ++step) {
+        if (is_stopped_) {
+            result.cut_short = kInterrupted;
+            break;
+        }
         load.rate = {(low + high) / 2};
         const Trial& trial = trials.emplace_back(run(load));
         (trial.is_clean() && trial.met_target() ? low : high) = load.rate->amount;
     }
-    return trials;
+    if (result.cut_short.empty()) result.cut_short = trials.back().cut_short;
+    result.trial = best_of(trials);
 }
 
 std::vector<PortResult> Tester::count_ports() const {
@@ -192,11 +196,17 @@ std::vector<PortResult> Tester::count_ports() const {
 Result Tester::test(const Load& load, bool searches) {
     Result result;
     const std::vector<PortResult> before = count_ports();
-    settle_signalling();
+    if (!is_stopped(steady_now())) settle_signalling();
     result.obstacle = signalling_.obstacle();
-    if (result.obstacle.empty()) {
-        if (searches) result.search = search(load);
-        result.trial = searches ? best_of(result.search) : run(load);
+    if (is_stopped_) {
+        result.cut_short = "it was interrupted before any data was sent";
+    } else if (!result.obstacle.empty()) {
+        result.cut_short = "no data could be sent";
+    } else if (searches) {
+        search(load, result);
+    } else {
+        result.trial = run(load);
+        result.cut_short = result.trial.cut_short;
     }
     signalling_.disconnect_all();
     settle_signalling();

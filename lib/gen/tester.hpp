@@ -26,7 +26,7 @@ private:
     void wait_for_links();
     void settle_signalling();
     Trial run(Load load);
-    std::vector<Trial> search(Load load);
+    void search(Load load, Result& result);
     void run_workers(Watch& watch);
     std::vector<QpResult> list_qps() const;
     std::vector<PortResult> count_ports() const;

@@ -11,21 +11,29 @@ namespace {
 std::string describe_search(const Result& result) {
     std::string text = "Target Mpps   Sent Mpps        Lost\n";
     for (const Trial& trial : result.search) {
-        text += fmt::format("{:>11} {:>11.3f} {:>11}\n",
+        text += fmt::format("{:>11} {:>11.3f} {:>11}{}\n",
                             trial.target ? fmt::format("{:.3f}", *trial.target / 1e6) : "flat out",
-                            trial.rate() / 1e6, trial.lost());
+                            trial.rate() / 1e6, trial.lost(),
+                            trial.cut_short.empty() ? "" : "   cut short");
     }
+    if (!result.has_searched()) return text + "The search did not reach its end.\n\n";
     if (!result.trial.is_clean()) return text + "Frames went wrong at every rate tried.\n\n";
     return text + fmt::format("The zero-loss rate is {:.3f} Mpps.\n\n", result.trial.rate() / 1e6);
 }
 
 std::string describe_sweep(const Result& result) {
     std::string text = " Payload   Zero-loss Mpps     Gbit/s\n";
-    for (const auto& [payload, best] : result.sweep) {
+    for (const auto& [payload, best, cut_short] : result.sweep) {
+        if (!cut_short.empty()) {
+            text += fmt::format("{:>8} {:>16}\n", payload, "cut short");
+            continue;
+        }
         const double share = best.is_clean() ? 1 : 0;
         text += fmt::format("{:>8} {:>16.3f} {:>10.2f}\n", payload, share * best.rate() / 1e6,
                             share * best.gigabits(best.tally.bytes));
     }
+    for (const std::uint32_t payload : result.untried_sizes)
+        text += fmt::format("{:>8} {:>16}\n", payload, "not tried");
     return text + fmt::format("\nThe rest is for {} bytes.\n", result.sweep.back().payload);
 }
 
@@ -131,11 +139,13 @@ std::string to_text(const Result& result, bool lists_qps) {
                             1e3 * trial.seconds / static_cast<double>(*result.rounds));
     }
     if (lists_qps && !trial.qps.empty()) text += describe_qps(trial);
-    if (trial.is_stuck) text += "A port has stopped taking frames.\n";
+    if (!result.cut_short.empty())
+        text += fmt::format("The run was cut short, and has not passed: {}.\n", result.cut_short);
     if (const std::string diagnosis = result.diagnosis(); !diagnosis.empty())
         return text + diagnosis + "\n";
     // In reliable mode the window or the peer may be the limit, too.
-    if (!trial.is_reliable && trial.rate() > 0 && trial.limit() == "generator")
+    if (!trial.is_reliable && result.cut_short.empty() && trial.rate() > 0 &&
+        trial.limit() == "generator")
         text += "The generator itself was the limit, so the device may be faster.\n";
     return text;
 }

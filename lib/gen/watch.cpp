@@ -1,5 +1,7 @@
 #include "gen/watch.hpp"
 
+#include <algorithm>
+
 namespace rocegate::gen {
 
 using namespace std::chrono_literals;
@@ -7,6 +9,7 @@ using namespace std::chrono_literals;
 namespace {
 
 constexpr Duration kSampleInterval = 100ms;
+constexpr Duration kWaitAfterInterrupt = 2s;
 constexpr std::size_t kMostPlottedQps = 16;
 constexpr std::size_t kMostComparedQps = 65536;
 
@@ -29,6 +32,7 @@ Watch::Watch(const Flows& flows, const Signalling& signalling, const std::deque<
     : flows_(flows),
       signalling_(signalling),
       workers_(workers),
+      load_(load),
       is_checked_(is_checked),
       start_(start),
       end_(load.seconds ? start + from_seconds(*load.seconds) : Time::max()),
@@ -64,7 +68,10 @@ std::optional<Time> Watch::spent_at() const {
 /// A server waits a moment after its last connection, since a sweep makes new ones.
 bool Watch::is_done_serving(Time now) const {
     if (phase_ == Phase::stopping) return true;
-    if (now - last_arrival_ < 2s) return false;
+    return now - last_arrival_ >= 2s && has_served_all();
+}
+
+bool Watch::has_served_all() const {
     const HandshakeCounts counts = signalling_.counts();
     return counts.completed > 0 && counts.closed >= counts.completed;
 }
@@ -91,6 +98,17 @@ bool Watch::take_sample(Time now) {
     return true;
 }
 
+/// An interrupt spoils nothing if all was sent before it came, and the answers follow soon.
+void Watch::note_interrupt(Time now) {
+    if (!interrupted_at_ && phase_ == Phase::sending)
+        is_unfinished_ = flows_.profile().role == Role::server ? !has_served_all() : !spent_at();
+    interrupted_at_ = interrupted_at_.value_or(now);
+    phase_ = Phase::stopping;
+    if (now - *interrupted_at_ < kWaitAfterInterrupt) return;
+    is_unfinished_ |= !spent_at() || flows_.profile().is_local();
+    phase_ = Phase::over;
+}
+
 Watch::Phase Watch::update(Time now, bool is_interrupted,
                            const std::function<void(const Sample&)>& on_sample) {
     constexpr Duration kLongestWindDown = 10s;
@@ -100,9 +118,10 @@ Watch::Phase Watch::update(Time now, bool is_interrupted,
         last_arrival_ = now;
         first_arrival_ = first_arrival_.value_or(now);
     }
+    if (is_interrupted) note_interrupt(now);
+    if (phase_ == Phase::over) return phase_;
     // A ring cannot go on without one of its links.
-    if (is_interrupted || now >= end_ ||
-        (profile.pattern == Pattern::ring && sum(&Worker::Progress::failed_qps) > 0))
+    if (now >= end_ || (profile.pattern == Pattern::ring && sum(&Worker::Progress::failed_qps) > 0))
         phase_ = Phase::stopping;
     const bool serves = profile.role == Role::server;
     if (const auto spent = spent_at(); spent && !serves) {
@@ -117,13 +136,34 @@ Watch::Phase Watch::update(Time now, bool is_interrupted,
     return serves && is_done_serving(now) ? Phase::over : phase_;
 }
 
+std::string Watch::why_cut_short(const Trial& trial) const {
+    if (is_unfinished_) return kInterrupted;
+    if (std::ranges::any_of(workers_, &Worker::was_stuck)) return "a port stopped taking frames";
+    const Profile& profile = flows_.profile();
+    if (profile.role == Role::server) return {};
+    const std::uint64_t failed = trial.tally.transport.failed;
+    if (failed >= flows_.size()) return "every QP failed";
+    if (failed > 0 && profile.pattern == Pattern::ring) return "a QP of the ring failed";
+    if (!profile.is_reliable) {
+        const auto has_no_flows = [](const Worker& each) {
+            return each.engine().is_disconnected();
+        };
+        if (std::ranges::any_of(workers_, has_no_flows)) return "no connection was up";
+    } else if (load_.needs_all_messages && failed == 0 &&
+               trial.tally.transport.completed < load_.messages) {
+        return "--duration ended before the last round did";
+    }
+    return {};
+}
+
 void Watch::finish(Trial& trial) const {
+    trial.cut_short = why_cut_short(trial);
     trial.timeline = timeline_;
     if (flows_.profile().role == Role::server) {
         trial.seconds = to_seconds(last_arrival_ - first_arrival_.value_or(last_arrival_));
         return;
     }
-    trial.seconds = to_seconds(spent_at().value_or(start_) - start_);
+    trial.seconds = to_seconds(spent_at().value_or(steady_now()) - start_);
     if (!is_checked_) return;
     std::vector<double> bytes = bytes_of_first(flows_.size());
     trial.fairness = fairness_of(bytes);

@@ -20,7 +20,8 @@ public:
     Phase update(Time now, bool is_interrupted,
                  const std::function<void(const Sample&)>& on_sample);
 
-    /// Fills in the trial's length, timeline and fairness, once the workers have stopped.
+    /// Fills in the trial's length, timeline and fairness, and why it was cut short if it was, once
+    /// the workers have stopped.
     void finish(Trial& trial) const;
 
 private:
@@ -29,15 +30,21 @@ private:
     std::optional<Time> spent_at() const;
     bool is_done_serving(Time now) const;
     Duration longest_silence() const;
+    bool has_served_all() const;
+    void note_interrupt(Time now);
+    std::string why_cut_short(const Trial& trial) const;
     bool take_sample(Time now);
 
     const Flows& flows_;
     const Signalling& signalling_;
     const std::deque<Worker>& workers_;
+    Load load_;
     bool is_checked_;
     Time start_;
     Time end_;
     Phase phase_ = Phase::sending;
+    std::optional<Time> interrupted_at_;
+    bool is_unfinished_ = false;  // because of the interrupt
     std::uint64_t good_ = 0;
     std::optional<Time> first_arrival_;
     Time last_arrival_;

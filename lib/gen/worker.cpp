@@ -53,6 +53,7 @@ void Worker::begin(const Load& load, Time now) {
     tally_ = {};
     progress_ = {};
     blocked_time_ = {};
+    was_stuck_ = false;
     last_round_ = last_taken_ = now;
     pacer_ = load.rate
                  ? Pacer({load.rate->amount * share_of_flows_, load.rate->unit}, load.burst, now)
@@ -72,6 +73,7 @@ bool Worker::run_round(Time now) {
     unsigned work = 0;
     if (has_backlog_) {
         blocked_time_ += now - last_round_;
+        was_stuck_ |= is_stuck(now);
     } else {
         last_taken_ = now;
         work += fill(now);
@@ -84,7 +86,7 @@ bool Worker::run_round(Time now) {
     progress_.data_frames.set(tally_.data_frames);
     progress_.good.set(tally_.arrivals.good);
     progress_.failed_qps.set(tally_.transport.failed);
-    if (progress_.spent_at.get() == 0 && ((!has_backlog_ && engine_->is_spent()) || is_stuck(now)))
+    if (progress_.spent_at.get() == 0 && ((!has_backlog_ && engine_->is_spent()) || was_stuck_))
         progress_.spent_at.set(steady_now().time_since_epoch().count());
     return work > 0;
 }

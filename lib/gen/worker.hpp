@@ -50,6 +50,8 @@ public:
     bool run_round(Time now);
     /// Whether a port has taken nothing for too long.
     bool is_stuck(Time now) const;
+    /// The same for any time in this trial.
+    bool was_stuck() const { return was_stuck_; }
     bool has_backlog() const { return has_backlog_; }
     /// Whether the next frame is so nearly due that it should keep its CPU.
     bool is_nearly_due(Time now) const;
@@ -90,6 +92,7 @@ private:
     std::array<rte_mbuf*, kBurst> spares_{};
     std::array<Buffer, kBurst> buffers_;  // of the spares
     bool has_backlog_ = false;
+    bool was_stuck_ = false;
     Time last_round_;
     Time last_taken_;
     Duration blocked_time_{};

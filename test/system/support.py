@@ -122,6 +122,15 @@ def gen(*arguments):
     return json.loads(result.stdout)
 
 
+def assert_clean_until_interrupted(result):
+    """An interrupted generator never passes, so this checks all else that passing would mean."""
+    wrong = """lost reordered duplicated damaged altered ecn_cleared bad_checksum misaddressed
+        wrong_port leaked""".split()
+    assert {key: result[key] for key in wrong if result[key]} == {}
+    assert result["handshakes"]["refused"] == result["handshakes"]["timed_out"] == 0
+    assert result["cut_short"] == "it was interrupted"
+
+
 @contextmanager
 def gateway_on_memif(policy, folder, *options, ports=1):
     """Yields the gateway, and the --port options that lead to it."""

@@ -17,8 +17,8 @@ import pytest
 from frames import DREQ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
 from paths import ROCEGATE
 from process import Gateway, Process, wait_until
-from support import (CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, gateway_on_memif, gen, json_lines,
-                     rocegate, shake_hands, tshark)
+from support import (CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, assert_clean_until_interrupted,
+                     gateway_on_memif, gen, json_lines, rocegate, shake_hands, tshark)
 
 pytestmark = pytest.mark.threads
 
@@ -226,11 +226,11 @@ def test_a_thousand_reloads_under_load_lose_and_leak_nothing(policy, tmp_path):
             gateway.ask("reload")
         assert load.child.poll() is None
         load.child.terminate()
-        load.wait()
+        assert load.child.wait(60) == 1
         result = json.loads(load.output)
         assert gateway.stop()["policy_generation"] == 1001
-    assert (result["lost"], result["reordered"], result["leaked"]) == (0, 0, 0)
-    assert result["handshakes"]["refused"] == 0 < min(result["faults"].values())
+    assert_clean_until_interrupted(result)
+    assert 0 < min(result["faults"].values())
 
 
 def test_a_flood_costs_other_tenants_nothing(policy, tmp_path):

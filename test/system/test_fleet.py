@@ -15,7 +15,7 @@ from etcd import Etcd, spare_address
 from namespace import Namespace
 from paths import ROCEGATE, ROOT
 from process import Gateway, Process, wait_until
-from support import CLIENT, SERVER, ask, policy_text, rocegate
+from support import CLIENT, SERVER, ask, assert_clean_until_interrupted, policy_text, rocegate
 
 IDLE = ["--port", "net_null0,no-rx=1"]
 SAMPLE_PARTITIONS = ["star", "Default", "all"]
@@ -269,5 +269,5 @@ def test_three_gateways_follow_and_lose_no_frame_while_etcd_dies(namespace, poli
             etcd.start()
         for tester in testers:
             tester.child.terminate()
-            tester.wait()
-            assert json.loads(tester.output)["lost"] == 0
+            assert tester.child.wait(60) == 1
+            assert_clean_until_interrupted(json.loads(tester.output))

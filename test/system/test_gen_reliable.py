@@ -72,6 +72,7 @@ def test_a_ring_with_a_missing_link_ends(fabric, tmp_path):
         result = gen(*ports, "--pattern", "ring", *PATIENT)
     assert (result["handshakes"]["refused"], result["reliable"]["failed_qps"]) == (1, 1)
     assert not result["passed"] and "collective" not in result
+    assert result["cut_short"] == "a QP of the ring failed"
 
 
 def impair(policy, tmp_path, frames, *rules):
