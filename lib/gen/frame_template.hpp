@@ -59,8 +59,8 @@ public:
 
     /// The buffer needs room for the frame, and for at least 192 bytes. A payload that it already
     /// holds is not written again.
-    Emitted write(const Head& head, const Label& label, std::uint32_t psn, Buffer buffer,
-                  std::uint8_t port) const {
+    [[gnu::always_inline]] Emitted write(const Head& head, const Label& label, std::uint32_t psn,
+                                         Buffer buffer, std::uint8_t port) const {
         std::uint8_t* out = buffer.data;
         std::memcpy(out, head.bytes_.data(), head.bytes_.size());
         std::uint8_t* ip = out + head.ip_offset_;

@@ -80,6 +80,7 @@ void Receiver::count_marks(const Flows::Hosts& hosts, Side sender, const wire::F
     ++arrivals_.good;
     const unsigned sent = hosts.heads[sender][class_of(frame.bth().opcode)].traffic_class();
     const bool is_marked = frame.ecn() == wire::kCongestionExperienced;
+    if (!is_marked && (frame.dscp() << 2U | frame.ecn()) == sent) return;
     arrivals_.marked += is_marked ? 1 : 0;
     if (!flows_.profile().is_local()) return;  // what the peer has sent is not known
     arrivals_.ecn_cleared += !is_marked && frame.ecn() != (sent & 3U) ? 1 : 0;

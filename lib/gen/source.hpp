@@ -21,7 +21,7 @@ public:
     bool is_disconnected() const { return flows_found_down_ >= order_.size(); }
 
     /// Writes the next frame. Its size is 0 if none is due.
-    Emitted next(Buffer out) {
+    [[gnu::always_inline]] Emitted next(Buffer out) {
         if (step_ == last_step_) {
             if (allowance_ == 0) return {};
             if (!is_plain_) [[unlikely]] {

@@ -48,7 +48,9 @@ Reliable::Reliable(const Flows& flows, Ends& ends, const std::vector<double>& li
       ends_(ends),
       tally_(tally),
       responding_side_(flows.profile().role == Role::client ? kClient : kServer),
-      timing_stride_(timing_stride_for(flows.profile())) {
+      timing_stride_(timing_stride_for(flows.profile())),
+      middle_response_({.opcode = kReadResponses.middle,
+                        .payload = payload_.of(kReadResponses.middle, flows.profile().mtu)}) {
     for (const double rate : line_rates) dcqcn_.emplace_back(settings_.dcqcn).line_rate = rate;
     for (std::uint32_t flow = 0; flow < ends.sending.size(); ++flow) {
         if (is_own(flow)) own_.push_back(flow);
@@ -226,13 +228,20 @@ Emitted Reliable::write_answer(const Answer& answer, Buffer out) {
     const Reply& reply = answer.reply;
     if (reply.kind == Reply::Kind::acknowledge) return write_acknowledgement(answer, out);
     const Flow& flow = flows_[answer.flow];
+    const std::uint32_t left = reply.read_bytes - answer.segment * flow.mtu;
+    // A middle response has no AETH, so a template can write it.
+    if (answer.segment > 0 && left > flow.mtu && flow.mtu == flows_.profile().mtu) {
+        const Flows::Hosts& hosts = flows_.hosts_of(flow);
+        return middle_response_.write(hosts.heads[answer.sender][kData], flow.labels[answer.sender],
+                                      (reply.psn + answer.segment) & kPsnMask, out,
+                                      hosts.pair.ports[answer.sender]);
+    }
     const wire::Aeth aeth = aeth_of(reply);
     wire::Packet packet{.opcode = IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE,
                         .qpn = flow.labels[answer.sender].qpn,
                         .psn = (reply.psn + answer.segment) & kPsnMask,
                         .extension = wire::bytes_of(aeth)};
     FrameClass kind = kAck;
-    const std::uint32_t left = reply.read_bytes - answer.segment * flow.mtu;
     if (reply.kind == Reply::Kind::read) {
         kind = kData;
         packet.opcode = kReadResponses.at(answer.segment == 0, left <= flow.mtu);
@@ -353,7 +362,9 @@ void Reliable::on_request(std::uint32_t flow, const wire::Frame& frame, Time now
     if (frame.ecn() == wire::kCongestionExperienced) on_mark(flow, responding_side_, now);
     if (const auto reply = end.responder.on_request(frame, own.mtu, tally_.transport)) {
         const Answer answer{flow, responding_side_, *reply};
-        if (end.is_scheduled || reply->kind == Reply::Kind::read) {
+        const bool needs_pacing = reply->kind == Reply::Kind::read &&
+                                  (reply->read_bytes > own.mtu || end.dcqcn.is_limited());
+        if (end.is_scheduled || needs_pacing) {
             add_to_backlog(answer);
         } else {
             append(answers_, answer);

@@ -94,6 +94,7 @@ private:
     std::vector<DcqcnSettings> dcqcn_;  // by port
     std::uint32_t timing_stride_;
     Payload payload_;
+    Body middle_response_;
     Body acknowledgement_{{.opcode = IBV_OPCODE_RC_ACKNOWLEDGE}};  // with an AETH of zeros
 
     std::vector<std::uint32_t> own_;  // the flows whose requesters it runs
