@@ -118,7 +118,6 @@ struct GenOptions {
     std::optional<std::string> policy;
     gen::Profile profile;
     gen::Load load;
-    std::optional<std::uint64_t> rounds;
     std::vector<ForPort<wire::Prefix>> addresses;
     std::vector<ForPort<gen::Interface>> next_hops;
     std::vector<ForPort<std::uint16_t>> vlans;

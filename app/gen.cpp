@@ -10,11 +10,13 @@
 #include "base/signals.hpp"
 #include "base/text.hpp"
 #include "gen/capture.hpp"
+#include "gen/mode.hpp"
 #include "gen/tester.hpp"
 #include "policy/toml_policy.hpp"
 
 namespace rocegate::app {
 
+using gen::refuse_if;
 using gen::Result;
 
 namespace {
@@ -25,9 +27,6 @@ constexpr double kUsualServerSeconds = 60;
 constexpr std::uint64_t kUsualRingRounds = 100;
 
 void check_gen_options(const GenOptions& options) {
-    const auto refuse_if = [](bool is_bad, std::string_view cause) {
-        if (is_bad) throw InputError("{}", cause);
-    };
     const gen::Load& load = options.load;
     const bool searches = options.search || options.sweep;
     refuse_if(options.write.has_value() == !options.ports.ports.empty(),
@@ -35,7 +34,7 @@ void check_gen_options(const GenOptions& options) {
     refuse_if(options.write && (load.seconds || searches),
               "--write excludes --duration, --search and --sweep");
     refuse_if(load.burst > 1 && !load.rate && !searches, "--burst needs a --rate");
-    refuse_if(options.rounds && (load.messages || searches),
+    refuse_if(load.rounds && (load.messages || searches),
               "--rounds excludes --count, --search and --sweep");
     refuse_if(searches && options.profile.role == gen::Role::server,
               "--search and --sweep are for the client");
@@ -51,7 +50,6 @@ void check_gen_options(const GenOptions& options) {
 
 gen::Profile profile_for(const GenOptions& options, const std::vector<std::string>& ports) {
     gen::Profile profile = options.profile;
-    profile.is_reliable |= options.rounds || options.load.stagger != Duration::zero();
     profile.interfaces.resize(std::max<std::size_t>(ports.size(), 1));
     const auto interface_of = [&](const std::string& name) -> gen::Interface& {
         if (name.empty() && ports.size() <= 1) return profile.interfaces.front();
@@ -75,22 +73,16 @@ gen::Profile profile_for(const GenOptions& options, const std::vector<std::strin
     return profile;
 }
 
-/// The rounds of a collective, if the run is one.
-std::optional<std::uint64_t> rounds_of(const GenOptions& options) {
-    const bool is_bounded =
-        options.load.messages || options.load.seconds || options.search || options.sweep;
-    if (options.rounds || is_bounded || options.profile.pattern != gen::Pattern::ring)
-        return options.rounds;
-    return kUsualRingRounds;
-}
-
 gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
     gen::Load load = options.load;
-    if (const auto rounds = rounds_of(options)) {
+    const bool is_ring = plan.profile.pattern == gen::Pattern::ring;
+    if (is_ring && !load.rounds && !load.messages && !load.seconds && !options.search &&
+        !options.sweep)
+        load.rounds = kUsualRingRounds;
+    if (load.rounds) {
         // An all-reduce passes each part round the ring twice: to sum it, and to share the sum.
-        const bool is_ring = plan.profile.pattern == gen::Pattern::ring;
-        load.messages = *rounds * plan.connections * (is_ring ? 2 * (plan.pairs.size() - 1) : 1);
-        load.needs_all_messages = true;
+        load.messages =
+            *load.rounds * plan.connections * (is_ring ? 2 * (plan.pairs.size() - 1) : 1);
     }
     if (plan.profile.role == gen::Role::server) {
         load.seconds = load.seconds.value_or(kUsualServerSeconds);
@@ -134,7 +126,7 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
         names.push_back(spec.name);
         checks &= !spec.is_sink;
     }
-    const gen::Plan plan = make_plan(policy, profile_for(options, names), names);
+    const gen::Plan plan = make_plan(policy, profile_for(options, names), names, options.load);
     if (!checks && (options.search || options.sweep || plan.profile.is_reliable))
         throw InputError("{} needs ports on which frames come back",
                          plan.profile.is_reliable ? "reliable mode" : "--search");
@@ -167,7 +159,7 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
     gen::Tester tester(ports, plan, how);
     if (plan.profile.role == gen::Role::server) fmt::print(stderr, "listening\n");
     Result result = tester.test(load, options.search);
-    if (result.trial.tally.transport.completed == load.messages) result.rounds = rounds_of(options);
+    if (result.trial.tally.transport.completed == load.messages) result.rounds = load.rounds;
     return result;
 }
 
@@ -177,8 +169,9 @@ Result write_file(const policy::Policy* policy, const GenOptions& options) {
     std::error_code absent;
     if (options.write != "-" && !std::filesystem::is_fifo(*options.write, absent))
         signals.emplace({SIGINT, SIGTERM});
-    return write_capture(make_plan(policy, profile_for(options, {}), {}), options.load,
-                         *options.write, [&] { return signals && signals->wait({}) > 0; });
+    return write_capture(make_plan(policy, profile_for(options, {}), {}, options.load),
+                         options.load, *options.write,
+                         [&] { return signals && signals->wait({}) > 0; });
 }
 
 }  // namespace

@@ -275,7 +275,7 @@ void CommandLine::add_gen() {
     gen::Load& load = gen_.load;
     command.add_option("--count", load.messages, "Messages in all (default for a file: 1000)")
         ->check(between(0, 1e18));
-    command.add_option("--rounds", gen_.rounds, "Rounds of the pattern, in reliable mode")
+    command.add_option("--rounds", load.rounds, "Rounds of the pattern, in reliable mode")
         ->check(between(1, 1e9));
     command
         .add_option("--duration", load.seconds,

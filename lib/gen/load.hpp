@@ -27,7 +27,7 @@ struct Load {
     std::optional<std::uint64_t> messages;
     std::optional<double> seconds;
     Duration stagger{};
-    bool needs_all_messages = false;  // or else the first of the two limits ends it
+    std::optional<std::uint64_t> rounds;  // of a collective; they set the number of messages
 };
 
 /// Holds a sender to a rate in frames or bits.

@@ -11,6 +11,7 @@ sources = files(
     'layout.cpp',
     'load.cpp',
     'messages.cpp',
+    'mode.cpp',
     'neighbours.cpp',
     'open_loop.cpp',
     'patterns.cpp',

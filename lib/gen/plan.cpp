@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "gen/emitted.hpp"
+#include "gen/mode.hpp"
 
 namespace rocegate::gen {
 
@@ -11,40 +12,18 @@ namespace {
 
 constexpr std::uint32_t kUsualServerConnections = 4096;
 
-void refuse_if(bool is_bad, std::string_view cause) {
-    if (is_bad) throw InputError("{}", cause);
-}
-
 void check_mix(const Profile& profile, bool has_policy) {
-    const bool has_addresses = std::ranges::any_of(
-        profile.interfaces, [](const Interface& each) { return !each.addresses.empty(); });
-    refuse_if(has_policy && has_addresses, "--policy gives the addresses, so leave out --address");
+    refuse_if(has_policy && profile.has_addresses(),
+              "--policy gives the addresses, so leave out --address");
     refuse_if(!has_policy && profile.flooder, "--flood needs --policy");
     refuse_if(profile.churn != 0 && !profile.handshakes, "--churn needs handshakes");
     refuse_if(profile.pairs && (profile.hosts || profile.pattern != Pattern::pairs),
               "--pairs does not go with --hosts or with another --pattern");
     refuse_if(has_policy && profile.hosts && profile.pattern == Pattern::pairs,
               "--hosts is for a --pattern or a run without a policy; give --pairs");
-    refuse_if((profile.role == Role::client) == profile.peers.empty(),
-              "--peer and --role client go together");
-    if (!profile.is_local()) {
-        refuse_if(!has_addresses, "one end of a connection needs an --address of its own");
-        refuse_if(!profile.handshakes, "a peer needs handshakes, so leave out --no-cm");
-        refuse_if(profile.pattern == Pattern::ring, "a ring needs all its hosts in one generator");
-    }
     const auto [first, last] = profile.udp_ports;
     refuse_if(first >= kFaultPort && last <= kLearningPort,
               "--udp-ports: 47824 to 47826 mark the generator's own special frames");
-    if (!profile.is_reliable) return;
-    refuse_if(profile.churn != 0 || profile.fault_share != 0 || profile.flooder,
-              "--churn, --faults and --flood are not for reliable mode");
-    for (const Verb verb : profile.verbs) {
-        refuse_if(verb == Verb::ud || verb == Verb::cnp,
-                  "reliable mode has no --op ud or cnp; it sends CNPs by itself");
-        refuse_if(profile.pattern == Pattern::ring &&
-                      (verb == Verb::read || verb == Verb::fetch_add || verb == Verb::cmp_swap),
-                  "a ring passes its data on by --op send, send_imm, write or write_imm");
-    }
 }
 
 /// Applies a port's own MAC, VLAN and next hop.
@@ -109,12 +88,11 @@ std::vector<QpClasses> choose_classes(const Plan& plan) {
 
 }  // namespace
 
-Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::string> ports) {
-    if (!profile.peers.empty() && profile.role == Role::both) profile.role = Role::client;
-    profile.is_reliable |= !profile.is_local() || profile.pattern == Pattern::ring;
-    profile.acks &= !profile.is_reliable;
+Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::string> ports,
+               const Load& load) {
     profile.interfaces.resize(std::max<std::size_t>(ports.size(), 1));
     check_mix(profile, policy != nullptr);
+    decide_mode(profile, load);
 
     Plan plan{std::move(profile), std::move(ports)};
     plan.pairs = policy != nullptr ? choose_pairs(*policy, plan.profile, plan.ports)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gen/classes.hpp"
+#include "gen/load.hpp"
 #include "gen/pairs.hpp"
 
 namespace rocegate::gen {
@@ -17,7 +18,8 @@ struct Plan {
     std::optional<Pair> flooding_pair;
 };
 
-/// The policy may be null. Throws InputError.
-Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::string> ports);
+/// The policy may be null. The load matters only to the mode. Throws InputError.
+Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::string> ports,
+               const Load& load = {});
 
 }  // namespace rocegate::gen

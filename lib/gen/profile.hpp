@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -114,6 +115,10 @@ struct Profile {
     std::uint32_t generation = 0;
 
     bool is_local() const { return role == Role::both; }
+    bool has_addresses() const {
+        return std::ranges::any_of(interfaces,
+                                   [](const Interface& each) { return !each.addresses.empty(); });
+    }
 };
 
 }  // namespace rocegate::gen

@@ -149,8 +149,7 @@ std::string Watch::why_cut_short(const Trial& trial) const {
             return each.engine().is_disconnected();
         };
         if (std::ranges::any_of(workers_, has_no_flows)) return "no connection was up";
-    } else if (load_.needs_all_messages && failed == 0 &&
-               trial.tally.transport.completed < load_.messages) {
+    } else if (load_.rounds && failed == 0 && trial.tally.transport.completed < load_.messages) {
         return "--duration ended before the last round did";
     }
     return {};

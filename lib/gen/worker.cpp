@@ -11,7 +11,7 @@ namespace rocegate::gen {
 namespace {
 
 std::unique_ptr<Engine> make_engine(const Worker::Context& context, Share& share, Tally& tally) {
-    if (context.ends == nullptr) {
+    if (!context.flows.profile().is_reliable) {
         return std::make_unique<OpenLoop>(context.flows, std::move(share.flows), context.signalling,
                                           tally, context.is_checked);
     }
