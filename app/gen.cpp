@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "gen/capture.hpp"
 #include "gen/mode.hpp"
+#include "gen/ring.hpp"
 #include "gen/tester.hpp"
 #include "policy/toml_policy.hpp"
 
@@ -80,9 +81,9 @@ gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
         !options.sweep)
         load.rounds = kUsualRingRounds;
     if (load.rounds) {
-        // An all-reduce passes each part round the ring twice: to sum it, and to share the sum.
-        load.messages =
-            *load.rounds * plan.connections * (is_ring ? 2 * (plan.pairs.size() - 1) : 1);
+        const std::uint64_t steps =
+            is_ring ? gen::RingCollective::steps_in_round(plan.pairs.size()) : 1;
+        load.messages = *load.rounds * plan.connections * steps;
     }
     if (plan.profile.role == gen::Role::server) {
         load.seconds = load.seconds.value_or(kUsualServerSeconds);

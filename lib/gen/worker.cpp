@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "gen/open_loop.hpp"
+#include "gen/ring.hpp"
 
 namespace rocegate::gen {
 
@@ -20,6 +21,8 @@ std::unique_ptr<Engine> make_engine(const Worker::Context& context, Share& share
     for (std::size_t port = 0; port < line_rates.size(); ++port) {
         if (share.tx_queues[port]) line_rates[port] = given.value_or(context.ports[port].speed());
     }
+    if (context.flows.profile().pattern == Pattern::ring)
+        return std::make_unique<RingCollective>(context.flows, *context.ends, line_rates, tally);
     return std::make_unique<rc::Reliable>(context.flows, *context.ends, line_rates, tally);
 }
 

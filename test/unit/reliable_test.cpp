@@ -11,6 +11,7 @@
 #include "gen/load.hpp"
 #include "gen/psn_window.hpp"
 #include "gen/receiver.hpp"
+#include "gen/ring.hpp"
 #include "wire/parser.hpp"
 #include "wire/rewrite.hpp"
 
@@ -30,9 +31,10 @@ gen::Plan plan_of(gen::Profile profile) {
 }
 
 /// All hosts on one port, whose frames come back after a delay.
-class Simulation {
+template <typename Engine>
+class SimulationOf {
 public:
-    explicit Simulation(const gen::Profile& profile) : plan_(plan_of(profile)) {}
+    explicit SimulationOf(const gen::Profile& profile) : plan_(plan_of(profile)) {}
 
     /// Gives the frame its times of arrival.
     std::function<std::vector<Time>(Frame&, const wire::Frame&)> path = [this](auto&, auto&) {
@@ -86,13 +88,15 @@ public:
     gen::Tally tally;
     gen::Flows flows{plan_};
     gen::rc::Ends ends{flows};
-    gen::rc::Reliable engine{flows, ends, {2e9}, tally};
+    Engine engine{flows, ends, {2e9}, tally};
 
 private:
     gen::Signalling signalling_{flows, true};
     gen::Receiver receiver_{flows, signalling_, engine, tally.arrivals};
     std::multimap<Time, Frame> flight_;
 };
+
+using Simulation = SimulationOf<gen::rc::Reliable>;
 
 RC_GTEST_PROP(Reliable, DeliversEachMessageOnceWhateverThePathDoes, ()) {
     gen::Profile profile{
@@ -232,7 +236,7 @@ TEST(Reliable, FindsImmediateDataThatWasChanged) {
 }
 
 TEST(Reliable, EachStepOfARingWaitsForTheOneBefore) {
-    Simulation simulation({.pattern = gen::Pattern::ring, .hosts = 4});
+    SimulationOf<gen::RingCollective> simulation({.pattern = gen::Pattern::ring, .hosts = 4});
     simulation.path = [&](auto&, auto&) { return std::vector{simulation.now + 1ms}; };
     simulation.run({.messages = 4 * 6});
     EXPECT_EQ(simulation.tally.transport.delivered, 24U);

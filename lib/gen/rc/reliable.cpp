@@ -92,16 +92,14 @@ void Reliable::stop() {
     }
 }
 
-/// In a ring, a host passes on each message only when it has had the one before from its left.
+void Reliable::limit_messages(std::uint32_t flow, std::uint64_t count) {
+    ends_.sending[flow].limit = count;
+    post(flow);
+}
+
 void Reliable::post(std::uint32_t flow) {
     SendingEnd& end = ends_.sending[flow];
-    std::uint64_t posted = end.goal;
-    if (flows_.profile().pattern == Pattern::ring) {
-        const std::size_t hosts = flows_.plan().pairs.size();
-        const std::size_t left = flow % hosts == 0 ? flow + hosts - 1 : flow - 1;
-        posted = std::min(posted, ends_.receiving[left].responder.delivered() + 1);
-    }
-    end.requester.post_up_to(posted);
+    end.requester.post_up_to(std::min(end.goal, end.limit));
     note_progress(flow);
 }
 
@@ -370,9 +368,6 @@ void Reliable::on_request(std::uint32_t flow, const wire::Frame& frame, Time now
             append(answers_, answer);
         }
     }
-    if (flows_.profile().pattern != Pattern::ring) return;
-    const auto hosts = static_cast<std::uint32_t>(flows_.plan().pairs.size());
-    post((flow + 1) % hosts == 0 ? flow + 1 - hosts : flow + 1);
 }
 
 std::uint64_t Reliable::bytes_of(std::uint32_t flow) const {

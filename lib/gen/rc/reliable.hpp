@@ -14,8 +14,9 @@ namespace rocegate::gen::rc {
 struct alignas(kCacheLine) SendingEnd {
     Requester requester;
     Dcqcn dcqcn;
-    NotificationPoint notifier;  // for marks on READ responses
-    std::uint64_t goal = 0;      // the number of the message behind its last
+    NotificationPoint notifier;        // for marks on READ responses
+    std::uint64_t goal = 0;            // the number of the message behind its last
+    std::uint64_t limit = UINT64_MAX;  // messages from this number on wait for the application
     std::uint32_t cnps = 0;
     bool is_started = false;
     bool is_scheduled = false;
@@ -64,6 +65,13 @@ public:
     bool receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) override;
     std::uint64_t bytes_of(std::uint32_t flow) const override;
     void add_to(QpTally& tally, std::uint32_t flow) const override;
+
+protected:
+    /// Holds a flow's messages back from this number on, until a later call lets them go.
+    void limit_messages(std::uint32_t flow, std::uint64_t count);
+    std::uint64_t delivered(std::uint32_t flow) const {
+        return ends_.receiving[flow].responder.delivered();
+    }
 
 private:
     std::uint8_t port_of(std::uint32_t flow, Side side) const {
