@@ -10,8 +10,8 @@ namespace rocegate::gen {
 class RingCollective : public rc::Reliable {
 public:
     RingCollective(const Flows& flows, rc::Ends& ends, const std::vector<double>& line_rates,
-                   Tally& tally)
-        : Reliable(flows, ends, line_rates, tally),
+                   Tally& tally, rc::PortMask own_ports = ~rc::PortMask())
+        : Reliable(flows, ends, line_rates, tally, own_ports),
           hosts_(static_cast<std::uint32_t>(flows.plan().pairs.size())) {
         for (std::uint32_t flow = 0; flow < flows.size(); ++flow) limit_messages(flow, 1);
     }

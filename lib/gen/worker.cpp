@@ -18,12 +18,16 @@ std::unique_ptr<Engine> make_engine(const Worker::Context& context, Share& share
     }
     const auto& given = context.flows.profile().transport.dcqcn.line_rate;
     std::vector<double> line_rates(context.ports.size());
+    rc::PortMask own_ports;
     for (std::size_t port = 0; port < line_rates.size(); ++port) {
-        if (share.tx_queues[port]) line_rates[port] = given.value_or(context.ports[port].speed());
+        own_ports[port] = share.tx_queues[port].has_value();
+        line_rates[port] = given.value_or(context.ports[port].speed());
     }
     if (context.flows.profile().pattern == Pattern::ring)
-        return std::make_unique<RingCollective>(context.flows, *context.ends, line_rates, tally);
-    return std::make_unique<rc::Reliable>(context.flows, *context.ends, line_rates, tally);
+        return std::make_unique<RingCollective>(context.flows, *context.ends, line_rates, tally,
+                                                own_ports);
+    return std::make_unique<rc::Reliable>(context.flows, *context.ends, line_rates, tally,
+                                          own_ports);
 }
 
 int register_imprint() {

@@ -42,11 +42,12 @@ void append(Queue& queue, const Answer& answer) {
 }  // namespace
 
 Reliable::Reliable(const Flows& flows, Ends& ends, const std::vector<double>& line_rates,
-                   Tally& tally)
+                   Tally& tally, PortMask own_ports)
     : flows_(flows),
       settings_(flows.profile().transport),
       ends_(ends),
       tally_(tally),
+      own_ports_(own_ports),
       responding_side_(flows.profile().role == Role::client ? kClient : kServer),
       timing_stride_(timing_stride_for(flows.profile())),
       middle_response_({.opcode = kReadResponses.middle,
@@ -374,7 +375,7 @@ std::uint64_t Reliable::bytes_of(std::uint32_t flow) const {
     if (!ends_.sending.empty()) return is_own(flow) ? ends_.sending[flow].requester.bytes() : 0;
     // A server's flows have their pairs rewritten, but never move to another port.
     const auto& waiting = flows_.plan().pairs;
-    const bool is_here = *dcqcn_[waiting[flow % waiting.size()].ports[kServer]].line_rate > 0;
+    const bool is_here = own_ports_[waiting[flow % waiting.size()].ports[kServer]];
     return is_here ? ends_.receiving[flow].responder.bytes() : 0;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <deque>
 
 #include "gen/engine.hpp"
@@ -51,11 +52,14 @@ struct Ends {
     std::vector<ReceivingEnd> receiving;
 };
 
+using PortMask = std::bitset<256>;
+
 /// Runs the requesters and responders of some ports, and takes turns among them.
 class Reliable : public Engine {
 public:
-    /// `line_rates` has a rate for each port that is this engine's, and 0 for the others.
-    Reliable(const Flows& flows, Ends& ends, const std::vector<double>& line_rates, Tally& tally);
+    /// `line_rates` is by port. With several engines, each port must be the own port of just one.
+    Reliable(const Flows& flows, Ends& ends, const std::vector<double>& line_rates, Tally& tally,
+             PortMask own_ports = ~PortMask());
 
     void begin(const Quota& quota, Time now) override;
     void stop() override;
@@ -77,7 +81,7 @@ private:
     std::uint8_t port_of(std::uint32_t flow, Side side) const {
         return flows_.hosts_of(flows_[flow]).pair.ports[side];
     }
-    bool is_own(std::uint32_t flow) const { return *dcqcn_[port_of(flow, kClient)].line_rate > 0; }
+    bool is_own(std::uint32_t flow) const { return own_ports_[port_of(flow, kClient)]; }
     Requester::Context context_for(std::uint32_t flow, Time now);
     void post(std::uint32_t flow);
     void schedule(std::uint32_t flow);
@@ -98,6 +102,7 @@ private:
     const Settings& settings_;
     Ends& ends_;
     Tally& tally_;
+    PortMask own_ports_;
     Side responding_side_;
     std::vector<DcqcnSettings> dcqcn_;  // by port
     std::uint32_t timing_stride_;
