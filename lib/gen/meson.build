@@ -18,6 +18,7 @@ sources = files(
     'peer_cm.cpp',
     'plan.cpp',
     'policy_pairs.cpp',
+    'rc/answers.cpp',
     'rc/dcqcn.cpp',
     'rc/reliable.cpp',
     'rc/requester.cpp',
