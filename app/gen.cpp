@@ -12,7 +12,7 @@
 #include "gen/capture.hpp"
 #include "gen/mode.hpp"
 #include "gen/ring.hpp"
-#include "gen/tester.hpp"
+#include "gen/search.hpp"
 #include "policy/toml_policy.hpp"
 
 namespace rocegate::app {
@@ -93,31 +93,6 @@ gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
     return load;
 }
 
-Result sweep(drivers::PortSet& ports, const policy::Policy* policy, const gen::Plan& whole,
-             const gen::Load& load, const gen::Tester::Options& how) {
-    Result result;
-    std::vector<gen::SweepStep> steps;
-    gen::Profile profile = whole.profile;
-    for (const std::uint32_t size : whole.profile.sizes) {
-        profile.sizes = {size};
-        ++profile.generation;
-        const gen::Plan plan = make_plan(policy, profile, whole.ports);
-        gen::Tester tester(ports, plan, how);
-        result = tester.test(load, true);
-        steps.push_back({size, result.trial, result.cut_short});
-        if (!result.passed() || tester.was_stopped()) break;
-    }
-    result.untried_sizes.assign(whole.profile.sizes.begin() + std::ssize(steps),
-                                whole.profile.sizes.end());
-    if (!result.untried_sizes.empty() && result.cut_short.empty()) {
-        result.cut_short = result.passed()
-                               ? gen::kInterrupted
-                               : fmt::format("the size {} failed", steps.back().payload);
-    }
-    result.sweep = std::move(steps);
-    return result;
-}
-
 Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
     const Signals signals{SIGINT, SIGTERM};
     auto specs = drivers::parse_ports(options.ports);
@@ -159,7 +134,7 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
     if (options.sweep) return sweep(ports, policy, plan, load, how);
     gen::Tester tester(ports, plan, how);
     if (plan.profile.role == gen::Role::server) fmt::print(stderr, "listening\n");
-    Result result = tester.test(load, options.search);
+    Result result = options.search ? search(tester, load) : tester.test(load);
     if (result.trial.tally.transport.completed == load.messages) result.rounds = load.rounds;
     return result;
 }

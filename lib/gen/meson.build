@@ -25,6 +25,7 @@ sources = files(
     'rc/responder.cpp',
     'receiver.cpp',
     'result.cpp',
+    'search.cpp',
     'signalling.cpp',
     'source.cpp',
     'tester.cpp',

@@ -14,13 +14,7 @@ namespace {
 
 constexpr Duration kLinkWait = 10s;
 constexpr Duration kWatchInterval = 1ms;
-constexpr int kSearchSteps = 8;
 constexpr std::uint32_t kMostQpsListedUnasked = 64;
-
-const Trial& best_of(const std::vector<Trial>& trials) {
-    return *std::ranges::max_element(
-        trials, {}, [](const Trial& each) { return each.is_clean() ? each.rate() : -each.rate(); });
-}
 
 /// Runs a worker until `phase_at(now)` says that the trial is over.
 template <typename PhaseAt>
@@ -158,26 +152,6 @@ Trial Tester::run(Load load) {
     return trial;
 }
 
-/// RFC 2544's search for the highest rate that loses nothing. `load` gives the ceiling and the
-/// length of each trial.
-void Tester::search(Load load, Result& result) {
-    std::vector<Trial>& trials = result.search;
-    trials.push_back(run(load));
-    double low = 0;
-    double high = trials.front().is_clean() ? 0 : trials.front().rate();
-    for (int step = 0; step < kSearchSteps && trials.back().cut_short.empty() && high > 0; ++step) {
-        if (is_stopped_) {
-            result.cut_short = kInterrupted;
-            break;
-        }
-        load.rate = {(low + high) / 2};
-        const Trial& trial = trials.emplace_back(run(load));
-        (trial.is_clean() && trial.met_target() ? low : high) = load.rate->amount;
-    }
-    if (result.cut_short.empty()) result.cut_short = trials.back().cut_short;
-    result.trial = best_of(trials);
-}
-
 std::vector<PortResult> Tester::count_ports() const {
     std::vector<PortResult> rows;
     for (std::size_t port = 0; port < ports_.size(); ++port) {
@@ -193,7 +167,14 @@ std::vector<PortResult> Tester::count_ports() const {
     return rows;
 }
 
-Result Tester::test(const Load& load, bool searches) {
+Result Tester::test(const Load& load) {
+    return while_connected([&](Result& result) {
+        result.trial = run(load);
+        result.cut_short = result.trial.cut_short;
+    });
+}
+
+Result Tester::while_connected(const std::function<void(Result&)>& measure) {
     Result result;
     const std::vector<PortResult> before = count_ports();
     if (!is_stopped(steady_now())) settle_signalling();
@@ -202,11 +183,8 @@ Result Tester::test(const Load& load, bool searches) {
         result.cut_short = "it was interrupted before any data was sent";
     } else if (!result.obstacle.empty()) {
         result.cut_short = "no data could be sent";
-    } else if (searches) {
-        search(load, result);
     } else {
-        result.trial = run(load);
-        result.cut_short = result.trial.cut_short;
+        measure(result);
     }
     signalling_.disconnect_all();
     settle_signalling();

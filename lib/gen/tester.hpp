@@ -18,15 +18,17 @@ public:
     /// Waits for the links. The plan must outlive it. Throws InputError.
     Tester(drivers::PortSet& ports, const Plan& plan, Options options);
 
-    /// Connects, runs one trial or a search, and disconnects.
-    Result test(const Load& load, bool searches);
+    /// Connects, runs one trial, and disconnects.
+    Result test(const Load& load);
+    /// Connects, lets `measure` run its trials and record them, and disconnects.
+    Result while_connected(const std::function<void(Result&)>& measure);
+    /// Runs one trial on the connections that are up.
+    Trial run(Load load);
     bool was_stopped() const { return is_stopped_; }
 
 private:
     void wait_for_links();
     void settle_signalling();
-    Trial run(Load load);
-    void search(Load load, Result& result);
     void run_workers(Watch& watch);
     std::vector<QpResult> list_qps() const;
     std::vector<PortResult> count_ports() const;
