@@ -10,8 +10,8 @@
 
 #include "admin/new_members.hpp"
 #include "fleet/confirmation.hpp"
-#include "gen/load.hpp"
-#include "gen/profile.hpp"
+#include "gen/plan/load.hpp"
+#include "gen/plan/profile.hpp"
 #include "ha/options.hpp"
 #include "runtime/options.hpp"
 

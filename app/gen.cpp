@@ -9,10 +9,10 @@
 #include "base/json.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
-#include "gen/capture.hpp"
-#include "gen/mode.hpp"
-#include "gen/ring.hpp"
-#include "gen/search.hpp"
+#include "gen/collective/ring.hpp"
+#include "gen/plan/mode.hpp"
+#include "gen/run/capture.hpp"
+#include "gen/run/search.hpp"
 #include "policy/toml_policy.hpp"
 
 namespace rocegate::app {

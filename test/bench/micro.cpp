@@ -10,7 +10,7 @@
 #include "control/controller.hpp"
 #include "datapath/stages/icrc.hpp"
 #include "drivers/eal.hpp"
-#include "gen/handshakes.hpp"
+#include "gen/signalling/handshakes.hpp"
 #include "policy/toml_policy.hpp"
 #include "wire/icrc.hpp"
 #include "wire/parser.hpp"

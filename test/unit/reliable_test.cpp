@@ -8,10 +8,10 @@
 #include <numeric>
 #include <set>
 
-#include "gen/load.hpp"
-#include "gen/psn_window.hpp"
-#include "gen/receiver.hpp"
-#include "gen/ring.hpp"
+#include "gen/collective/ring.hpp"
+#include "gen/engine/receiver.hpp"
+#include "gen/open_loop/psn_window.hpp"
+#include "gen/plan/load.hpp"
 #include "wire/parser.hpp"
 #include "wire/rewrite.hpp"
 

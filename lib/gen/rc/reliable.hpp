@@ -3,8 +3,8 @@
 #include <bitset>
 #include <deque>
 
-#include "gen/engine.hpp"
-#include "gen/payload.hpp"
+#include "gen/engine/engine.hpp"
+#include "gen/frames/payload.hpp"
 #include "gen/rc/dcqcn.hpp"
 #include "gen/rc/requester.hpp"
 #include "gen/rc/responder.hpp"

@@ -2,8 +2,8 @@
 
 #include "base/random.hpp"
 #include "base/relaxed.hpp"
-#include "gen/messages.hpp"
-#include "gen/tally.hpp"
+#include "gen/engine/tally.hpp"
+#include "gen/frames/messages.hpp"
 
 namespace rocegate::gen::rc {
 

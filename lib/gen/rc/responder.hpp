@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "base/relaxed.hpp"
+#include "gen/engine/tally.hpp"
 #include "gen/rc/dcqcn.hpp"
-#include "gen/tally.hpp"
 #include "wire/frame.hpp"
 
 namespace rocegate::gen::rc {

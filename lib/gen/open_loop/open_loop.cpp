@@ -1,0 +1,88 @@
+#include "gen/open_loop/open_loop.hpp"
+
+#include "wire/icrc.hpp"
+#include "wire/parser.hpp"
+
+namespace rocegate::gen {
+
+OpenLoop::OpenLoop(Flows& flows, std::vector<std::uint32_t> own, Signalling& signalling,
+                   Tally& tally, bool is_checked)
+    : flows_(flows),
+      tally_(tally),
+      source_(flows, std::move(own), signalling, tally, is_checked),
+      is_checked_(is_checked),
+      seen_(flows.size()) {}
+
+void OpenLoop::begin(const Quota& quota, Time /*now*/) {
+    std::uint64_t messages = quota.messages ? 0 : UINT64_MAX;
+    for (const std::uint32_t flow : source_.own_flows())
+        messages += quota.messages ? quota.of_flow(flow, flows_.size()) : 0;
+    source_.allow(messages);
+    for (std::uint32_t flow = 0; is_checked_ && flow < flows_.size(); ++flow) {
+        seen_[flow].frames = 0;
+        seen_[flow].bytes.set(0);
+    }
+}
+
+unsigned OpenLoop::write(std::span<const Buffer> buffers, unsigned allowance, Emitted* frames,
+                         Time /*now*/) {
+    unsigned count = 0;
+    for (std::size_t turns = std::min<std::size_t>(allowance, buffers.size()); turns > 0; --turns) {
+        frames[count] = source_.next(buffers[count]);
+        count += frames[count].size != 0 ? 1 : 0;
+    }
+    if (!is_checked_ || count == 0) return count;
+    // One frame of each burst is timed, in each position in turn.
+    const unsigned timed = bursts_++ % count;
+    wire::Frame frame;
+    wire::parse({buffers[timed].data, frames[timed].size}, frame);
+    if (frames[timed].kind == Emitted::Kind::data && frame.operation() != wire::kCongestion)
+        stopwatch_for(identity_of(frame)) = {identity_of(frame), steady_now()};
+    return count;
+}
+
+/// The frame's ICRC fits its bytes. If it is also the ICRC that was sent, so are the bytes.
+bool OpenLoop::is_intact(const Flow& flow, Side sender, const wire::Frame& frame) {
+    const Label& current = flow.labels[sender];
+    const Label label =
+        current.qpn == frame.qpn() ? current : flows_.label_for(flow, sender, frame.qpn());
+    const Body*& body = latest_bodies_[frame.bth().opcode];
+    const auto fits = [&] {
+        return body != nullptr &&
+               body->icrc(frame.ipv6, label, frame.bth().psn.get()) == found_icrc(frame);
+    };
+    if (fits()) return true;
+    body = flows_.messages().find(frame);
+    return fits();
+}
+
+bool OpenLoop::receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) {
+    Arrivals& arrivals = tally_.arrivals;
+    if (!is_intact(flows_[flow], sender, frame)) {
+        ++arrivals.altered;
+        return false;
+    }
+    Seen& seen = seen_[flow];
+    const std::uint32_t psn = frame.bth().psn.get();
+    const bool is_cnp = frame.operation() == wire::kCongestion;
+    const auto arrival = is_cnp ? seen.windows.back().add(psn)
+                                : seen.windows[sender].add(psn - flows_[flow].first_psns[kClient]);
+    if (arrival == PsnWindow::Arrival::repeated) {
+        ++arrivals.duplicated;
+        return false;
+    }
+    arrivals.reordered += arrival == PsnWindow::Arrival::late ? 1 : 0;
+    ++seen.frames;
+    seen.bytes.add(frame.payload().size());
+    Stopwatch& stopwatch = stopwatch_for(identity_of(frame));
+    if (!is_cnp && stopwatch.frame == identity_of(frame))
+        tally_.latency.add(now - std::exchange(stopwatch, {}).started);
+    return true;
+}
+
+void OpenLoop::add_to(QpTally& tally, std::uint32_t flow) const {
+    tally.frames += seen_[flow].frames;
+    tally.bytes += bytes_of(flow);
+}
+
+}  // namespace rocegate::gen

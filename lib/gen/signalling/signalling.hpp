@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "gen/signalling/connection_manager.hpp"
+#include "gen/signalling/neighbours.hpp"
+
+namespace rocegate::gen {
+
+/// All that is not data: first neighbour discovery, and then the handshakes. It is the only thing
+/// that workers share, and they take its lock only while it has work.
+class Signalling {
+public:
+    /// Throws InputError.
+    Signalling(Flows& flows, bool comes_back);
+
+    bool is_idle() const { return is_idle_.load(std::memory_order_acquire); }
+    /// The next frame that is due on a port, if any.
+    std::optional<Signal> take(std::uint8_t port, Time now);
+    void on_handshake(std::uint8_t port, const wire::Frame& frame);
+    void on_discovery(std::uint8_t port, const wire::Discovery& message);
+    void reconnect(std::uint32_t flow);
+    void disconnect_all();
+
+    HandshakeCounts counts() const;
+    /// Says why no handshake could begin, if that is so.
+    std::string obstacle() const;
+
+private:
+    std::optional<Signal> next(Time now);
+    void note_idleness();
+
+    mutable std::mutex mutex_;
+    Flows& flows_;
+    Neighbours neighbours_;
+    std::unique_ptr<ConnectionManager> cm_;
+    std::vector<std::deque<Signal>> due_;  // by port
+    std::size_t due_count_ = 0;
+    bool has_macs_;
+    alignas(kCacheLine) std::atomic<bool> is_idle_{false};
+};
+
+}  // namespace rocegate::gen
