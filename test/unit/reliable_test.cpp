@@ -61,18 +61,18 @@ public:
         const wire::Aeth aeth{syndrome};
         flight_.emplace(now + kDelay, build(flows.path_of(flows[0], gen::kServer, gen::kAck),
                                             {.opcode = IBV_OPCODE_RC_ACKNOWLEDGE,
-                                             .qpn = flows[0].labels[gen::kServer].qpn,
+                                             .qpn = flows[0].qp_fields[gen::kServer].qpn,
                                              .psn = flows[0].first_psns[0] + psn_offset,
                                              .extension = bytes_of(aeth)}));
     }
 
 private:
     bool send() {
-        const std::array buffers{gen::Buffer{bytes_.data(), imprint_}};
-        gen::Emitted emitted;
-        if (engine.write(buffers, 1, &emitted, now) == 0) return false;
-        imprint_ = emitted.imprint;
-        Frame frame(bytes_.begin(), bytes_.begin() + emitted.size);
+        const std::array buffers{gen::Buffer{bytes_.data(), template_id_}};
+        gen::FrameDescriptor descriptor;
+        if (engine.write(buffers, 1, &descriptor, now) == 0) return false;
+        template_id_ = descriptor.template_id;
+        Frame frame(bytes_.begin(), bytes_.begin() + descriptor.size);
         wire::Frame parsed;
         EXPECT_EQ(wire::parse(frame, parsed), Verdict::forward);
         for (const Time arrival : path(frame, parsed)) flight_.emplace(arrival, frame);
@@ -81,7 +81,7 @@ private:
 
     gen::Plan plan_;
     std::array<std::uint8_t, gen::kMostRoom> bytes_{};  // used again, as an mbuf is
-    gen::Imprint imprint_ = 0;
+    gen::TemplateId template_id_ = 0;
 
 public:
     Time now{1s};
@@ -305,7 +305,7 @@ TEST(Dcqcn, MarkedReadResponsesDrawOneCnpAnIntervalWhichSlowsTheResponder) {
     simulation.path = [&](Frame& bytes, const wire::Frame& frame) {
         if (frame.payload().size() == 256) mark_congestion(bytes.data(), frame);
         if (frame.operation() == wire::kCongestion) {
-            EXPECT_EQ(frame.qpn(), simulation.flows[0].labels[gen::kClient].qpn);
+            EXPECT_EQ(frame.qpn(), simulation.flows[0].qp_fields[gen::kClient].qpn);
             cnps.push_back(simulation.now);
         }
         return std::vector{simulation.now + kDelay};

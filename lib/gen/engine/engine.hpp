@@ -36,8 +36,8 @@ public:
 
     /// Writes frames into the first of `buffers`, and returns how many. Only responses may go
     /// beyond the `allowance`.
-    virtual unsigned write(std::span<const Buffer> buffers, unsigned allowance, Emitted* frames,
-                           Time now) = 0;
+    virtual unsigned write(std::span<const Buffer> buffers, unsigned allowance,
+                           FrameDescriptor* frames, Time now) = 0;
     /// Takes a frame whose ICRC, addresses and port are right. Returns whether it is good.
     virtual bool receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) = 0;
 

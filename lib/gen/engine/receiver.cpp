@@ -62,7 +62,7 @@ void Receiver::receive_data(std::uint8_t port, std::uint8_t* bytes, const wire::
         frame.ethernet().destination != hosts.pair.paths[other(sender)].link.source) {
         // Other people's traffic may have the same QP number.
         const bool is_own = has_source || has_destination ||
-                            frame.udp().source_port.get() == flow.labels[sender].udp_source_port;
+                            frame.udp().source_port.get() == flow.qp_fields[sender].udp_source_port;
         ++(is_own ? arrivals_.misaddressed : arrivals_.stray);
     } else if (port != hosts.pair.ports[other(sender)]) {
         ++arrivals_.wrong_port;
@@ -78,7 +78,7 @@ void Receiver::receive_data(std::uint8_t port, std::uint8_t* bytes, const wire::
 
 void Receiver::count_marks(const Flows::Hosts& hosts, Side sender, const wire::Frame& frame) {
     ++arrivals_.good;
-    const unsigned sent = hosts.heads[sender][class_of(frame.bth().opcode)].traffic_class();
+    const unsigned sent = hosts.headers[sender][class_of(frame.bth().opcode)].traffic_class();
     const bool is_marked = frame.ecn() == wire::kCongestionExperienced;
     if (!is_marked && (frame.dscp() << 2U | frame.ecn()) == sent) return;
     arrivals_.marked += is_marked ? 1 : 0;

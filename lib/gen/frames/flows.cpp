@@ -7,16 +7,18 @@ namespace rocegate::gen {
 
 namespace {
 
-std::array<Head, kFrameClasses> heads_for(const wire::Path& path, const QpClasses& classes) {
-    return {Head(marked(path, classes[kData])), Head(marked(path, classes[kAck])),
-            Head(marked(path, classes[kCnp]))};
+std::array<HeaderTemplate, kFrameClasses> headers_for(const wire::Path& path,
+                                                      const QpClasses& classes) {
+    return {HeaderTemplate(marked(path, classes[kData])),
+            HeaderTemplate(marked(path, classes[kAck])),
+            HeaderTemplate(marked(path, classes[kCnp]))};
 }
 
 }  // namespace
 
 Flows::Hosts::Hosts(const Pair& hosts, const QpClasses& qp_classes)
-    : heads{heads_for(hosts.paths[kClient], qp_classes),
-            heads_for(hosts.paths[kServer], qp_classes)},
+    : headers{headers_for(hosts.paths[kClient], qp_classes),
+              headers_for(hosts.paths[kServer], qp_classes)},
       classes(qp_classes),
       pair(hosts) {}
 
@@ -46,43 +48,44 @@ Flows::Flows(const Plan& plan)
         const wire::OperationSet allowed = hosts_of(flow).pair.allowed;
         flow.messages = &messages_.for_qp(datagram, allowed);
         if (flow.messages->empty()) flow.messages = &messages_.for_qp(!datagram, allowed);
-        label(index);
+        assign_qpns(index);
     }
 }
 
 wire::Path Flows::path_of(const Flow& flow, Side sender, FrameClass kind) const {
     const Hosts& hosts = hosts_of(flow);
     wire::Path path = marked(hosts.pair.paths[sender], hosts.classes[kind]);
-    path.udp_source_port = flow.labels[sender].udp_source_port;
+    path.udp_source_port = flow.qp_fields[sender].udp_source_port;
     return path;
 }
 
-Label Flows::label_for(const Flow& flow, Side sender, wire::Qpn qpn) const {
+QpFields Flows::qp_fields_for(const Flow& flow, Side sender, wire::Qpn qpn) const {
     const auto [first, last] = profile().udp_ports;
     Random random((number(qpn) - kFirstQpn) % kQpnsPerSide);
     std::uint16_t port = kFaultPort;
     while (port >= kFaultPort && port <= kLearningPort)
         port = static_cast<std::uint16_t>(first + random.next() % (last - first + 1U));
-    return {qpn, hosts_of(flow).heads[sender][kData].share_of(port, qpn), port};
+    return {qpn, hosts_of(flow).headers[sender][kData].partial_icrc(port, qpn), port};
 }
 
 void Flows::renew(std::uint32_t index) {
     ++flows_[index].incarnation;
-    label(index);
+    assign_qpns(index);
 }
 
 void Flows::set_peer_qpn(Flow& flow, Side sender, wire::Qpn qpn) const {
-    Label& label = flow.labels[sender];
-    label.qpn = qpn;
-    label.icrc_share = hosts_of(flow).heads[sender][kData].share_of(label.udp_source_port, qpn);
+    QpFields& fields = flow.qp_fields[sender];
+    fields.qpn = qpn;
+    fields.partial_icrc =
+        hosts_of(flow).headers[sender][kData].partial_icrc(fields.udp_source_port, qpn);
 }
 
-void Flows::label(std::uint32_t index) {
+void Flows::assign_qpns(std::uint32_t index) {
     Flow& flow = flows_[index];
     const std::uint32_t offset = (flow.incarnation * (index_mask_ + 1) + index) % kQpnsPerSide;
     for (const Side sender : {kClient, kServer}) {
         const wire::Qpn qpn{kFirstQpn + offset + (sender == kClient ? kQpnsPerSide : 0)};
-        flow.labels[sender] = label_for(flow, sender, qpn);
+        flow.qp_fields[sender] = qp_fields_for(flow, sender, qpn);
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/random.hpp"
 #include "base/relaxed.hpp"
-#include "gen/frames/emitted.hpp"
+#include "gen/frames/descriptor.hpp"
 #include "gen/frames/messages.hpp"
 #include "gen/plan/plan.hpp"
 #include "wire/psn.hpp"
@@ -16,7 +16,7 @@ using wire::kPsnMask;
 /// One connection, or one datagram QP with its client. Only the worker that sends on it counts
 /// in it. Signalling changes the rest while it is down.
 struct alignas(kCacheLine) Flow {
-    std::array<Label, 2> labels;  // by sender
+    std::array<QpFields, 2> qp_fields;  // by sender
     const std::vector<const Message*>* messages = nullptr;
     std::uint32_t pair = 0;
     std::uint32_t incarnation = 0;
@@ -46,7 +46,7 @@ public:
     struct Hosts {
         Hosts(const Pair& hosts, const QpClasses& qp_classes);
 
-        std::array<std::array<Head, kFrameClasses>, 2> heads;  // by sender
+        std::array<std::array<HeaderTemplate, kFrameClasses>, 2> headers;  // by sender
         QpClasses classes;
         Pair pair;
     };
@@ -67,7 +67,7 @@ public:
     /// For frames that are built without a template.
     wire::Path path_of(const Flow& flow, Side sender, FrameClass kind) const;
     /// For a flow's frames to this QP, which it may have had in an earlier connection.
-    Label label_for(const Flow& flow, Side sender, wire::Qpn qpn) const;
+    QpFields qp_fields_for(const Flow& flow, Side sender, wire::Qpn qpn) const;
     /// Gives a flow new QP numbers, for a new connection.
     void renew(std::uint32_t index);
     /// Takes in the number that a peer has chosen for the QP that `sender` sends to.
@@ -88,7 +88,7 @@ private:
     static constexpr std::uint32_t kFirstQpn = 0x100;
     static constexpr std::uint32_t kQpnsPerSide = 2 * kMaxConnections;
 
-    void label(std::uint32_t index);
+    void assign_qpns(std::uint32_t index);
 
     const Plan& plan_;
     Messages messages_;

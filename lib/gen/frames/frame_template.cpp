@@ -20,14 +20,14 @@ std::pair<std::size_t, std::size_t> addresses_in(bool ipv6) {
                 : std::pair{offsetof(wire::Ipv4, source), sizeof(wire::Ipv4)};
 }
 
-Imprint next_serial() {
-    static std::atomic<Imprint> made = 0;
+TemplateId next_template_id() {
+    static std::atomic<TemplateId> made = 0;
     return ++made << 8U;
 }
 
 }  // namespace
 
-Head::Head(const wire::Path& path) : traffic_class_(path.traffic_class) {
+HeaderTemplate::HeaderTemplate(const wire::Path& path) : traffic_class_(path.traffic_class) {
     std::array<std::uint8_t, 128> whole{};
     const wire::Frame frame = build(path, {}, whole.data());
     ip_offset_ = static_cast<std::uint8_t>(frame.ip_offset);
@@ -41,7 +41,7 @@ Head::Head(const wire::Path& path) : traffic_class_(path.traffic_class) {
     checksum_without_length_ = wire::ones_sum(wire::bytes_of(ip));
 }
 
-std::uint32_t Head::share_of(std::uint16_t udp_source_port, wire::Qpn qpn) const {
+std::uint32_t HeaderTemplate::partial_icrc(std::uint16_t udp_source_port, wire::Qpn qpn) const {
     const auto [first, end] = addresses_in(ipv6_);
     std::array<std::uint8_t, sizeof(wire::Ipv6) + sizeof(wire::Udp) + sizeof(wire::Bth)> varying{};
     std::copy(&bytes_[ip_offset_ + first], &bytes_[ip_offset_ + end], &varying[first]);
@@ -51,8 +51,8 @@ std::uint32_t Head::share_of(std::uint16_t udp_source_port, wire::Qpn qpn) const
         0, std::span(varying).first(end + sizeof(wire::Udp) + sizeof(wire::Bth) - kPsnBytes));
 }
 
-Body::Body(wire::Packet packet)
-    : serial_(next_serial()),
+PayloadTemplate::PayloadTemplate(wire::Packet packet)
+    : id_(next_template_id()),
       ack_request_(std::exchange(packet.ack_request, false) ? kAckRequest : 0) {
     for (const bool ipv6 : {false, true}) {
         const wire::IpAddress zero = *wire::IpAddress::parse(ipv6 ? "::" : "0.0.0.0");

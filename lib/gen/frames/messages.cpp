@@ -39,18 +39,18 @@ const std::vector<const Message*>& Messages::for_qp(bool datagram, wire::Operati
     return list->second;
 }
 
-const Body* Messages::find(const wire::Frame& frame) const {
+const PayloadTemplate* Messages::find(const wire::Frame& frame) const {
     const std::uint8_t opcode = frame.bth().opcode;
-    const auto found = bodies_.find(
+    const auto found = templates_.find(
         {opcode, frame.payload().size(),
          has_reth(opcode) ? wire::view<wire::Reth>(frame.extension()).length.get() : 0});
-    return found == bodies_.end() ? nullptr : &found->second;
+    return found == templates_.end() ? nullptr : &found->second;
 }
 
-const Body* Messages::body(std::uint8_t opcode, std::uint32_t payload_bytes,
-                           std::uint32_t message_bytes, bool ack_request) {
+const PayloadTemplate* Messages::template_for(std::uint8_t opcode, std::uint32_t payload_bytes,
+                                              std::uint32_t message_bytes, bool ack_request) {
     const Key key(opcode, payload_bytes, has_reth(opcode) ? message_bytes : 0);
-    if (const auto known = bodies_.find(key); known != bodies_.end()) return &known->second;
+    if (const auto known = templates_.find(key); known != templates_.end()) return &known->second;
 
     std::array<std::uint8_t, sizeof(wire::AtomicEth)> extension{};
     const wire::OpcodeInfo& info = wire::kOpcodes[opcode];
@@ -76,7 +76,7 @@ const Body* Messages::body(std::uint8_t opcode, std::uint32_t payload_bytes,
                               .ack_request = ack_request,
                               .extension = extension,
                               .payload = payload.of(opcode, payload_bytes)};
-    return &bodies_.try_emplace(key, packet).first->second;
+    return &templates_.try_emplace(key, packet).first->second;
 }
 
 void Messages::add_segments(Message& message, Side sender, const Opcodes& opcodes,
@@ -86,13 +86,13 @@ void Messages::add_segments(Message& message, Side sender, const Opcodes& opcode
     message.psns = wire::psns_for(size, mtu);
     for (std::uint32_t i = 0; i < message.psns; ++i) {
         const bool last = i + 1 == message.psns;
-        message.steps.push_back({body(opcodes.at(i == 0, last), last ? size - i * mtu : mtu, size,
-                                      last && is_acknowledged),
+        message.steps.push_back({template_for(opcodes.at(i == 0, last), last ? size - i * mtu : mtu,
+                                              size, last && is_acknowledged),
                                  sender, kData, i});
     }
     if (is_acknowledged) {
-        message.steps.push_back(
-            {body(IBV_OPCODE_RC_ACKNOWLEDGE, 0, 0, false), kServer, kAck, message.psns - 1});
+        message.steps.push_back({template_for(IBV_OPCODE_RC_ACKNOWLEDGE, 0, 0, false), kServer,
+                                 kAck, message.psns - 1});
     }
 }
 
@@ -100,7 +100,8 @@ Message Messages::make(Verb verb, std::uint32_t size) {
     Message message{.operation = wire::kSend, .psns = 1, .bytes = size};
     const auto add = [&](std::uint8_t opcode, Side sender, FrameClass kind, bool ack_request) {
         const std::uint32_t payload = wire::is_datagram(opcode) ? size : 0;
-        message.steps.push_back({body(opcode, payload, size, ack_request), sender, kind, 0});
+        message.steps.push_back(
+            {template_for(opcode, payload, size, ack_request), sender, kind, 0});
     };
     Opcodes sends{IBV_OPCODE_RC_SEND_FIRST, IBV_OPCODE_RC_SEND_MIDDLE, IBV_OPCODE_RC_SEND_LAST,
                   IBV_OPCODE_RC_SEND_ONLY};

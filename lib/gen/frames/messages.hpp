@@ -16,7 +16,7 @@ wire::Deth usual_deth();
 /// The frames of one message, its responses included.
 struct Message {
     struct Step {
-        const Body* body;
+        const PayloadTemplate* payload_template;
         Side sender;
         FrameClass kind;
         std::uint32_t psn_offset;
@@ -58,19 +58,19 @@ public:
     const std::vector<const Message*>& for_qp(bool datagram, wire::OperationSet allowed);
 
     /// The body that a frame has if it is one of these messages', going by its opcode and lengths.
-    const Body* find(const wire::Frame& frame) const;
+    const PayloadTemplate* find(const wire::Frame& frame) const;
 
 private:
     /// The opcode, the payload's length, and the message's if the headers have it.
     using Key = std::tuple<std::uint8_t, std::size_t, std::uint32_t>;
 
-    const Body* body(std::uint8_t opcode, std::uint32_t payload_bytes, std::uint32_t message_bytes,
-                     bool ack_request);
+    const PayloadTemplate* template_for(std::uint8_t opcode, std::uint32_t payload_bytes,
+                                        std::uint32_t message_bytes, bool ack_request);
     void add_segments(Message& message, Side sender, const Opcodes& opcodes, std::uint32_t size);
     Message make(Verb verb, std::uint32_t size);
 
     const Profile& profile_;
-    std::map<Key, Body> bodies_;
+    std::map<Key, PayloadTemplate> templates_;
     std::vector<Message> all_;
     std::map<std::pair<bool, wire::OperationSet>, std::vector<const Message*>> lists_;
 };

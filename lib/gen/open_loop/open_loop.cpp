@@ -11,7 +11,7 @@ OpenLoop::OpenLoop(Flows& flows, std::vector<std::uint32_t> own, Signalling& sig
       tally_(tally),
       source_(flows, std::move(own), signalling, tally, is_checked),
       is_checked_(is_checked),
-      seen_(flows.size()) {}
+      by_flow_(flows.size()) {}
 
 void OpenLoop::begin(const Quota& quota, Time /*now*/) {
     std::uint64_t messages = quota.messages ? 0 : UINT64_MAX;
@@ -19,13 +19,13 @@ void OpenLoop::begin(const Quota& quota, Time /*now*/) {
         messages += quota.messages ? quota.of_flow(flow, flows_.size()) : 0;
     source_.allow(messages);
     for (std::uint32_t flow = 0; is_checked_ && flow < flows_.size(); ++flow) {
-        seen_[flow].frames = 0;
-        seen_[flow].bytes.set(0);
+        by_flow_[flow].frames = 0;
+        by_flow_[flow].bytes.set(0);
     }
 }
 
-unsigned OpenLoop::write(std::span<const Buffer> buffers, unsigned allowance, Emitted* frames,
-                         Time /*now*/) {
+unsigned OpenLoop::write(std::span<const Buffer> buffers, unsigned allowance,
+                         FrameDescriptor* frames, Time /*now*/) {
     unsigned count = 0;
     for (std::size_t turns = std::min<std::size_t>(allowance, buffers.size()); turns > 0; --turns) {
         frames[count] = source_.next(buffers[count]);
@@ -36,23 +36,24 @@ unsigned OpenLoop::write(std::span<const Buffer> buffers, unsigned allowance, Em
     const unsigned timed = bursts_++ % count;
     wire::Frame frame;
     wire::parse({buffers[timed].data, frames[timed].size}, frame);
-    if (frames[timed].kind == Emitted::Kind::data && frame.operation() != wire::kCongestion)
+    if (frames[timed].kind == FrameDescriptor::Kind::data && frame.operation() != wire::kCongestion)
         stopwatch_for(identity_of(frame)) = {identity_of(frame), steady_now()};
     return count;
 }
 
 /// The frame's ICRC fits its bytes. If it is also the ICRC that was sent, so are the bytes.
 bool OpenLoop::is_intact(const Flow& flow, Side sender, const wire::Frame& frame) {
-    const Label& current = flow.labels[sender];
-    const Label label =
-        current.qpn == frame.qpn() ? current : flows_.label_for(flow, sender, frame.qpn());
-    const Body*& body = latest_bodies_[frame.bth().opcode];
+    const QpFields& current = flow.qp_fields[sender];
+    const QpFields fields =
+        current.qpn == frame.qpn() ? current : flows_.qp_fields_for(flow, sender, frame.qpn());
+    const PayloadTemplate*& payload_template = latest_templates_[frame.bth().opcode];
     const auto fits = [&] {
-        return body != nullptr &&
-               body->icrc(frame.ipv6, label, frame.bth().psn.get()) == found_icrc(frame);
+        return payload_template != nullptr &&
+               payload_template->icrc(frame.ipv6, fields, frame.bth().psn.get()) ==
+                   found_icrc(frame);
     };
     if (fits()) return true;
-    body = flows_.messages().find(frame);
+    payload_template = flows_.messages().find(frame);
     return fits();
 }
 
@@ -62,7 +63,7 @@ bool OpenLoop::receive(std::uint32_t flow, Side sender, const wire::Frame& frame
         ++arrivals.altered;
         return false;
     }
-    Seen& seen = seen_[flow];
+    FlowArrivals& seen = by_flow_[flow];
     const std::uint32_t psn = frame.bth().psn.get();
     const bool is_cnp = frame.operation() == wire::kCongestion;
     const auto arrival = is_cnp ? seen.windows.back().add(psn)
@@ -81,7 +82,7 @@ bool OpenLoop::receive(std::uint32_t flow, Side sender, const wire::Frame& frame
 }
 
 void OpenLoop::add_to(QpTally& tally, std::uint32_t flow) const {
-    tally.frames += seen_[flow].frames;
+    tally.frames += by_flow_[flow].frames;
     tally.bytes += bytes_of(flow);
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/pages.hpp"
 #include "gen/engine/engine.hpp"
+#include "gen/open_loop/frame_source.hpp"
 #include "gen/open_loop/psn_window.hpp"
-#include "gen/open_loop/source.hpp"
 
 namespace rocegate::gen {
 
@@ -19,14 +19,14 @@ public:
     void stop() override { source_.allow(0); }
     bool is_spent() const override { return source_.is_spent(); }
     bool is_disconnected() const override { return source_.is_disconnected(); }
-    unsigned write(std::span<const Buffer> buffers, unsigned allowance, Emitted* frames,
+    unsigned write(std::span<const Buffer> buffers, unsigned allowance, FrameDescriptor* frames,
                    Time now) override;
     bool receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) override;
-    std::uint64_t bytes_of(std::uint32_t flow) const override { return seen_[flow].bytes.get(); }
+    std::uint64_t bytes_of(std::uint32_t flow) const override { return by_flow_[flow].bytes.get(); }
     void add_to(QpTally& tally, std::uint32_t flow) const override;
 
 private:
-    struct Seen {
+    struct FlowArrivals {
         std::array<PsnWindow, 3> windows;  // by sender, and then the CNPs
         std::uint64_t frames;
         Counter bytes;
@@ -46,12 +46,12 @@ private:
 
     const Flows& flows_;
     Tally& tally_;
-    Source source_;
+    FrameSource source_;
     bool is_checked_;
     unsigned bursts_ = 0;
     /// Of all flows, since the port chooses the queue that a frame comes back by.
-    PagedArray<Seen> seen_;
-    std::array<const Body*, 256> latest_bodies_{};  // by opcode
+    PagedArray<FlowArrivals> by_flow_;
+    std::array<const PayloadTemplate*, 256> latest_templates_{};  // by opcode
     std::array<Stopwatch, 1024> stopwatches_{};
 };
 

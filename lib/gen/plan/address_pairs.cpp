@@ -13,7 +13,7 @@ using wire::IpAddress;
 
 namespace {
 
-struct Placed {
+struct PlacedHosts {
     std::vector<IpAddress> addresses;
     std::vector<std::uint8_t> ports;
 
@@ -39,8 +39,8 @@ IpAddress address_of(const Profile& profile, std::size_t port, std::size_t place
     return address;
 }
 
-Placed place_hosts(const Profile& profile, std::size_t ports) {
-    Placed hosts;
+PlacedHosts place_hosts(const Profile& profile, std::size_t ports) {
+    PlacedHosts hosts;
     for (std::size_t port = 0; !profile.hosts && !profile.pairs && port < ports; ++port) {
         for (const wire::Prefix& each : profile.interfaces[port].addresses)
             hosts.add(each.address, port);
@@ -76,7 +76,7 @@ Pair pair_of(const Profile& profile, const IpAddress& client, const IpAddress& s
 }  // namespace
 
 std::vector<Pair> choose_pairs(const Profile& profile, std::size_t ports) {
-    const Placed hosts = place_hosts(profile, ports);
+    const PlacedHosts hosts = place_hosts(profile, ports);
     const std::size_t count = hosts.ports.size();
     std::vector<Pair> pairs;
     const auto add = [&](std::size_t host, const IpAddress& peer, std::uint8_t peers_port) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "gen/frames/emitted.hpp"
+#include "gen/frames/descriptor.hpp"
 #include "gen/plan/mode.hpp"
 
 namespace rocegate::gen {

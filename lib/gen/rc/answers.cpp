@@ -69,21 +69,21 @@ void Reliable::on_request(std::uint32_t flow, const wire::Frame& frame, Time now
 }
 
 /// The AETH lies just before the ICRC, so its share of that is simply added.
-Emitted Reliable::write_acknowledgement(const Answer& answer, Buffer out) const {
+FrameDescriptor Reliable::write_acknowledgement(const Answer& answer, Buffer out) const {
     const Flow& flow = flows_[answer.flow];
     const Flows::Hosts& hosts = flows_.hosts_of(flow);
-    const Emitted emitted =
-        acknowledgement_.write(hosts.heads[answer.sender][kAck], flow.labels[answer.sender],
+    const FrameDescriptor descriptor =
+        acknowledgement_.write(hosts.headers[answer.sender][kAck], flow.qp_fields[answer.sender],
                                answer.reply.psn, out, hosts.pair.ports[answer.sender]);
     const wire::Aeth aeth = aeth_of(answer.reply);
-    std::uint8_t* icrc = out.data + emitted.size - sizeof(std::uint32_t);
+    std::uint8_t* icrc = out.data + descriptor.size - sizeof(std::uint32_t);
     wire::edit<wire::Aeth>(icrc - sizeof aeth) = aeth;
     wire::store_raw(icrc, wire::load_raw<std::uint32_t>(icrc) ^
                               htole32(wire::crc_register(0, wire::bytes_of(aeth))));
-    return emitted;
+    return descriptor;
 }
 
-Emitted Reliable::write_answer(const Answer& answer, Buffer out) {
+FrameDescriptor Reliable::write_answer(const Answer& answer, Buffer out) {
     const Reply& reply = answer.reply;
     if (reply.kind == Reply::Kind::acknowledge) return write_acknowledgement(answer, out);
     const Flow& flow = flows_[answer.flow];
@@ -91,13 +91,13 @@ Emitted Reliable::write_answer(const Answer& answer, Buffer out) {
     // A middle response has no AETH, so a template can write it.
     if (answer.segment > 0 && left > flow.mtu && flow.mtu == flows_.profile().mtu) {
         const Flows::Hosts& hosts = flows_.hosts_of(flow);
-        return middle_response_.write(hosts.heads[answer.sender][kData], flow.labels[answer.sender],
-                                      (reply.psn + answer.segment) & kPsnMask, out,
-                                      hosts.pair.ports[answer.sender]);
+        return middle_response_.write(
+            hosts.headers[answer.sender][kData], flow.qp_fields[answer.sender],
+            (reply.psn + answer.segment) & kPsnMask, out, hosts.pair.ports[answer.sender]);
     }
     const wire::Aeth aeth = aeth_of(reply);
     wire::Packet packet{.opcode = IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE,
-                        .qpn = flow.labels[answer.sender].qpn,
+                        .qpn = flow.qp_fields[answer.sender].qpn,
                         .psn = (reply.psn + answer.segment) & kPsnMask,
                         .extension = wire::bytes_of(aeth)};
     FrameClass kind = kAck;
@@ -114,7 +114,7 @@ Emitted Reliable::write_answer(const Answer& answer, Buffer out) {
 }
 
 /// Gives the next responder with a backlog its turn. The size is 0 if it may not send now.
-Emitted Reliable::write_backlog(Buffer out, Time now) {
+FrameDescriptor Reliable::write_backlog(Buffer out, Time now) {
     const Flow& flow = flows_[backlogs_.current()];
     ReceivingEnd& end = ends_.receiving[backlogs_.current()];
     if (!flow.is_up.load(std::memory_order_relaxed) || end.incarnation != flow.incarnation)
@@ -123,11 +123,11 @@ Emitted Reliable::write_backlog(Buffer out, Time now) {
         backlogs_.defer_current(end.dcqcn.next_send());
         return {};
     }
-    Emitted emitted;
+    FrameDescriptor descriptor;
     if (!end.backlog.empty()) {
         Answer& answer = end.backlog.front();
-        emitted = write_answer(answer, out);
-        end.dcqcn.on_send(dcqcn_[emitted.port], emitted.size, now);
+        descriptor = write_answer(answer, out);
+        end.dcqcn.on_send(dcqcn_[descriptor.port], descriptor.size, now);
         if (++answer.segment * flow.mtu >= answer.reply.read_bytes)
             end.backlog.erase(end.backlog.begin());
     }
@@ -137,7 +137,7 @@ Emitted Reliable::write_backlog(Buffer out, Time now) {
     } else {
         backlogs_.remove_current();
     }
-    return emitted;
+    return descriptor;
 }
 
 }  // namespace rocegate::gen::rc

@@ -117,8 +117,8 @@ void Reliable::run_timers(Time now) {
     next_timer_round_ = now + settings_.timeout / 16;
 }
 
-unsigned Reliable::write(std::span<const Buffer> buffers, unsigned allowance, Emitted* frames,
-                         Time now) {
+unsigned Reliable::write(std::span<const Buffer> buffers, unsigned allowance,
+                         FrameDescriptor* frames, Time now) {
     run_timers(now);
     unsigned count = 0;
     while (count < buffers.size()) {
@@ -138,7 +138,7 @@ unsigned Reliable::write(std::span<const Buffer> buffers, unsigned allowance, Em
 }
 
 /// Gives the first ready flow its turn. The size is 0 if it has nothing to send.
-Emitted Reliable::write_request(Buffer out, Time now) {
+FrameDescriptor Reliable::write_request(Buffer out, Time now) {
     const std::uint32_t index = requesters_.current();
     const Flow& flow = flows_[index];
     SendingEnd& end = ends_.sending[index];
@@ -158,25 +158,26 @@ Emitted Reliable::write_request(Buffer out, Time now) {
 
     const Message& message = request->message;
     const Flows::Hosts& hosts = flows_.hosts_of(flow);
-    const Emitted emitted = message.needs_response() && request->segment > 0
-                                ? write_rest_of_read(out.data, flow, *request)
-                                : message.steps[request->segment].body->write(
-                                      hosts.heads[kClient][kData], flow.labels[kClient],
-                                      request->psn | (request->wants_ack ? Body::kAckRequest : 0),
-                                      out, hosts.pair.ports[kClient]);
-    end.dcqcn.on_send(dcqcn_[emitted.port], emitted.size, now);
-    return emitted;
+    const FrameDescriptor descriptor =
+        message.needs_response() && request->segment > 0
+            ? write_rest_of_read(out.data, flow, *request)
+            : message.steps[request->segment].payload_template->write(
+                  hosts.headers[kClient][kData], flow.qp_fields[kClient],
+                  request->psn | (request->wants_ack ? PayloadTemplate::kAckRequest : 0), out,
+                  hosts.pair.ports[kClient]);
+    end.dcqcn.on_send(dcqcn_[descriptor.port], descriptor.size, now);
+    return descriptor;
 }
 
-Emitted Reliable::write_rest_of_read(std::uint8_t* out, const Flow& flow,
-                                     const Requester::Request& request) const {
+FrameDescriptor Reliable::write_rest_of_read(std::uint8_t* out, const Flow& flow,
+                                             const Requester::Request& request) const {
     const std::uint32_t done = request.segment * flow.mtu;
     const wire::Reth reth{wire::big_endian(flows_.profile().remote_address + done),
                           wire::big_endian(flows_.profile().rkey),
                           wire::big_endian(request.message.bytes - done)};
     const wire::Frame frame = build(flows_.path_of(flow, kClient, kData),
                                     {.opcode = IBV_OPCODE_RC_RDMA_READ_REQUEST,
-                                     .qpn = flow.labels[kClient].qpn,
+                                     .qpn = flow.qp_fields[kClient].qpn,
                                      .psn = request.psn,
                                      .ack_request = true,
                                      .extension = wire::bytes_of(reth)},
@@ -187,7 +188,8 @@ Emitted Reliable::write_rest_of_read(std::uint8_t* out, const Flow& flow,
 
 bool Reliable::receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) {
     const Flow& own = flows_[flow];
-    if (!own.is_up || own.labels[sender].qpn != frame.qpn()) return true;  // of an ended connection
+    if (!own.is_up || own.qp_fields[sender].qpn != frame.qpn())
+        return true;  // of an ended connection
     if (!flows_.hosts_of(own).pair.is_foreign && !payload_.is_in(frame)) {
         ++tally_.arrivals.altered;
         return false;

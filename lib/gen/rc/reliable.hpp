@@ -64,7 +64,7 @@ public:
     void begin(const Quota& quota, Time now) override;
     void stop() override;
     bool is_spent() const override { return unfinished_ == 0; }
-    unsigned write(std::span<const Buffer> buffers, unsigned allowance, Emitted* frames,
+    unsigned write(std::span<const Buffer> buffers, unsigned allowance, FrameDescriptor* frames,
                    Time now) override;
     bool receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) override;
     std::uint64_t bytes_of(std::uint32_t flow) const override;
@@ -87,12 +87,12 @@ private:
     void schedule(std::uint32_t flow);
     void note_progress(std::uint32_t flow);
     void run_timers(Time now);
-    Emitted write_request(Buffer out, Time now);
-    Emitted write_rest_of_read(std::uint8_t* out, const Flow& flow,
-                               const Requester::Request& request) const;
-    Emitted write_acknowledgement(const Answer& answer, Buffer out) const;
-    Emitted write_answer(const Answer& answer, Buffer out);
-    Emitted write_backlog(Buffer out, Time now);
+    FrameDescriptor write_request(Buffer out, Time now);
+    FrameDescriptor write_rest_of_read(std::uint8_t* out, const Flow& flow,
+                                       const Requester::Request& request) const;
+    FrameDescriptor write_acknowledgement(const Answer& answer, Buffer out) const;
+    FrameDescriptor write_answer(const Answer& answer, Buffer out);
+    FrameDescriptor write_backlog(Buffer out, Time now);
     void on_request(std::uint32_t flow, const wire::Frame& frame, Time now);
     void add_to_backlog(const Answer& answer);
     void on_mark(std::uint32_t flow, Side receiver, Time now);
@@ -107,8 +107,9 @@ private:
     std::vector<DcqcnSettings> dcqcn_;  // by port
     std::uint32_t timing_stride_;
     Payload payload_;
-    Body middle_response_;
-    Body acknowledgement_{{.opcode = IBV_OPCODE_RC_ACKNOWLEDGE}};  // with an AETH of zeros
+    PayloadTemplate middle_response_;
+    PayloadTemplate acknowledgement_{
+        {.opcode = IBV_OPCODE_RC_ACKNOWLEDGE}};  // with an AETH of zeros
 
     std::vector<std::uint32_t> own_;  // the flows whose requesters it runs
     std::size_t unfinished_ = 0;

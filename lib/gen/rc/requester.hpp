@@ -64,7 +64,7 @@ public:
     void reset_counts();
 
 private:
-    struct Place {
+    struct Position {
         std::uint64_t number = 0;  // of a message
         std::uint32_t first_psn = 0;
     };
@@ -83,8 +83,8 @@ private:
     std::uint32_t next_psn_ = 0;
     std::uint32_t awaited_ = 0;  // behind the last that has asked for an answer
     std::uint32_t highest_ = 0;  // behind the last ever sent
-    Place oldest_;
-    Place next_;
+    Position oldest_;
+    Position next_;
     std::uint64_t begun_ = 0;
     std::uint64_t posted_ = 0;
     Time deadline_;

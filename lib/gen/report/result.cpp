@@ -25,7 +25,7 @@ std::uint64_t Trial::lost() const {
     return tally.data_frames - std::min(tally.data_frames, tally.arrivals.good);
 }
 
-bool Trial::is_faithful() const {
+bool Trial::has_no_violations() const {
     return tally.arrivals.leaked == 0 &&
            std::ranges::none_of(kArrivalKinds, [&](const ArrivalKind& kind) {
                return kind.fault != nullptr && tally.arrivals.*kind.count > 0;
@@ -33,7 +33,7 @@ bool Trial::is_faithful() const {
 }
 
 bool Trial::is_clean() const {
-    return cut_short.empty() && is_faithful() &&
+    return cut_short.empty() && has_no_violations() &&
            lost() + tally.arrivals.reordered + tally.arrivals.damaged +
                    tally.transport.retransmitted + tally.transport.failed ==
                0;
@@ -42,7 +42,7 @@ bool Trial::is_clean() const {
 bool Trial::passed() const {
     if (!is_reliable) return is_clean();
     const Transport& counts = tally.transport;
-    return cut_short.empty() && is_faithful() && counts.failed == 0 &&
+    return cut_short.empty() && has_no_violations() && counts.failed == 0 &&
            (role != Role::both || (counts.delivered == counts.completed &&
                                    counts.delivered_bytes == counts.completed_bytes));
 }
@@ -56,10 +56,10 @@ std::string_view Trial::limit() const {
 
 bool Result::passed() const {
     const bool has_served = trial.role != Role::server || handshakes.completed > 0;
-    return cut_short.empty() && obstacle.empty() && has_served &&
+    return cut_short.empty() && discovery_failure.empty() && has_served &&
            (search.empty() ? trial.passed() : trial.is_clean()) &&
            handshakes.refused + handshakes.timed_out == 0 &&
-           std::ranges::all_of(search, &Trial::is_faithful);
+           std::ranges::all_of(search, &Trial::has_no_violations);
 }
 
 bool Result::has_searched() const {
@@ -67,7 +67,8 @@ bool Result::has_searched() const {
 }
 
 std::string Result::diagnosis() const {
-    if (!obstacle.empty()) return fmt::format("The links are up, but {}.", obstacle);
+    if (!discovery_failure.empty())
+        return fmt::format("The links are up, but {}.", discovery_failure);
     if (!trial.is_checked || trial.tally.arrivals.good > 0 || handshakes.refused > 0 || passed())
         return {};
     // Nothing can be said of a path that was not tried.

@@ -54,7 +54,7 @@ struct Trial {
     /// One end of a connection cannot tell.
     std::uint64_t lost() const;
     /// Whether the path did nothing but delay, lose or damage frames.
-    bool is_faithful() const;
+    bool has_no_violations() const;
     /// Whether it ran to its end, and nothing at all went wrong.
     bool is_clean() const;
     /// Whether it is clean, or in reliable mode, whether every message got through once.
@@ -87,7 +87,7 @@ struct Result {
     std::vector<SweepStep> sweep;
     HandshakeCounts handshakes;
     std::vector<PortResult> ports;
-    std::string obstacle;                 // why no traffic could begin
+    std::string discovery_failure;        // why no traffic could begin
     std::optional<std::uint64_t> rounds;  // of a collective
     std::string cut_short;  // why the run, the search or the sweep did not reach its end, if so
     std::vector<std::uint32_t> untried_sizes;  // of a sweep

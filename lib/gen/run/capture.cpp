@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "drivers/capture/writer.hpp"
 #include "gen/engine/engine.hpp"
-#include "gen/open_loop/source.hpp"
+#include "gen/open_loop/frame_source.hpp"
 
 namespace rocegate::gen {
 
@@ -23,7 +23,7 @@ Result write_capture(const Plan& plan, const Load& load, const std::string& path
     Signalling signalling(flows, false);
     std::vector<std::uint32_t> all(flows.size());
     std::iota(all.begin(), all.end(), 0);
-    Source source(flows, std::move(all), signalling, tally, false);
+    FrameSource source(flows, std::move(all), signalling, tally, false);
     source.allow(load.messages.value_or(kUsualMessages));
 
     drivers::CaptureWriter writer(path, path.ends_with(".pcapng") ? Format::pcapng : Format::pcap);
@@ -44,11 +44,12 @@ Result write_capture(const Plan& plan, const Load& load, const std::string& path
             result.cut_short = kInterrupted;
             break;
         }
-        if (const auto signal = signalling.is_idle() ? std::nullopt : signalling.take(0, time)) {
-            write(signal->bytes);
-        } else if (const Emitted emitted = source.next({frame.data()}); emitted.size > 0) {
-            write(std::span(frame).first(emitted.size));
-            tally.data_frames += emitted.kind == Emitted::Kind::data ? 1 : 0;
+        if (const auto control = signalling.is_idle() ? std::nullopt : signalling.take(0, time)) {
+            write(control->bytes);
+        } else if (const FrameDescriptor descriptor = source.next({frame.data()});
+                   descriptor.size > 0) {
+            write(std::span(frame).first(descriptor.size));
+            tally.data_frames += descriptor.kind == FrameDescriptor::Kind::data ? 1 : 0;
         }
     }
     writer.flush();

@@ -31,8 +31,8 @@ std::vector<std::size_t> group_ports(const Plan& plan, std::size_t ports) {
 
 }  // namespace
 
-std::vector<Share> lay_out(const Flows& flows, const std::vector<QueueCounts>& ports,
-                           std::size_t workers) {
+std::vector<Assignment> lay_out(const Flows& flows, const std::vector<QueueCounts>& ports,
+                                std::size_t workers) {
     const Profile& profile = flows.profile();
     if (workers > 1 && (profile.churn != 0 || profile.flooder))
         throw InputError("--churn and --flood need a single worker");
@@ -41,32 +41,35 @@ std::vector<Share> lay_out(const Flows& flows, const std::vector<QueueCounts>& p
     if (profile.is_reliable && workers > groups)
         throw InputError("in reliable mode a port has one worker, so --workers can be at most {}",
                          groups);
-    std::vector<std::vector<std::size_t>> crews(groups);
+    std::vector<std::vector<std::size_t>> workers_by_group(groups);
     for (std::size_t i = 0; i < std::max(groups, workers); ++i)
-        crews[i % groups].push_back(i % workers);
+        workers_by_group[i % groups].push_back(i % workers);
 
-    std::vector<Share> shares(workers, {std::vector<std::optional<std::uint16_t>>(ports.size())});
+    std::vector<Assignment> assignments(workers,
+                                        {std::vector<std::optional<std::uint16_t>>(ports.size())});
     for (std::size_t port = 0; port < ports.size(); ++port) {
-        const std::vector<std::size_t>& crew = crews[group_of[port]];
-        if (crew.size() > ports[port].tx)
+        const std::vector<std::size_t>& group_workers = workers_by_group[group_of[port]];
+        if (group_workers.size() > ports[port].tx)
             throw InputError(
-                "{0} workers share port {1}, which has {2} transmit queues; give "
+                "{0} workers assignment port {1}, which has {2} transmit queues; give "
                 "--queues {0}, or more pairs of ports",
-                crew.size(), flows.plan().ports[port], ports[port].tx);
-        for (std::size_t queue = 0; queue < crew.size(); ++queue)
-            shares[crew[queue]].tx_queues[port] = queue;
+                group_workers.size(), flows.plan().ports[port], ports[port].tx);
+        for (std::size_t queue = 0; queue < group_workers.size(); ++queue)
+            assignments[group_workers[queue]].tx_queues[port] = queue;
         for (std::size_t queue = 0; queue < ports[port].rx; ++queue)
-            shares[crew[queue % crew.size()]].rx_queues.emplace_back(port, queue);
+            assignments[group_workers[queue % group_workers.size()]].rx_queues.emplace_back(port,
+                                                                                            queue);
     }
     std::vector<std::size_t> dealt(groups);
     for (std::uint32_t flow = 0; flow < flows.size(); ++flow) {
         const std::size_t group = group_of[flows.hosts_of(flows[flow]).pair.ports[kClient]];
-        shares[crews[group][dealt[group]++ % crews[group].size()]].flows.push_back(flow);
+        assignments[workers_by_group[group][dealt[group]++ % workers_by_group[group].size()]]
+            .flows.push_back(flow);
     }
-    const auto is_idle = [](const Share& each) { return each.flows.empty(); };
-    if (!profile.is_reliable && std::ranges::any_of(shares, is_idle))
+    const auto is_idle = [](const Assignment& each) { return each.flows.empty(); };
+    if (!profile.is_reliable && std::ranges::any_of(assignments, is_idle))
         throw InputError("{} connections are too few for {} workers", flows.size(), workers);
-    return shares;
+    return assignments;
 }
 
 }  // namespace rocegate::gen

@@ -13,15 +13,16 @@ using namespace std::chrono_literals;
 namespace {
 
 constexpr Duration kLinkWait = 10s;
-constexpr Duration kWatchInterval = 1ms;
+constexpr Duration kMonitorInterval = 1ms;
 constexpr std::uint32_t kMostQpsListedUnasked = 64;
 
 /// Runs a worker until `phase_at(now)` says that the trial is over.
 template <typename PhaseAt>
 void work(Worker& worker, PhaseAt phase_at) {
-    for (Watch::Phase phase = Watch::Phase::sending; phase != Watch::Phase::over;) {
+    for (TrialMonitor::Phase phase = TrialMonitor::Phase::sending;
+         phase != TrialMonitor::Phase::over;) {
         const Time now = steady_now();
-        const Watch::Phase before = std::exchange(phase, phase_at(now));
+        const TrialMonitor::Phase before = std::exchange(phase, phase_at(now));
         if (phase != before) worker.stop();
         if (!worker.run_round(now) && !worker.is_nearly_due(now)) std::this_thread::yield();
     }
@@ -37,12 +38,13 @@ Tester::Tester(drivers::PortSet& ports, const Plan& plan, Options options)
     std::vector<QueueCounts> queues(ports.size());
     for (std::size_t i = 0; i < ports.size(); ++i)
         queues[i] = {ports[i].rx_queues(), ports[i].tx_queues()};
-    std::vector<Share> shares = lay_out(flows_, queues, options_.workers);
+    std::vector<Assignment> assignments = lay_out(flows_, queues, options_.workers);
     wait_for_links();
     if (plan.profile.is_reliable) ends_.emplace(flows_);
     const Worker::Context context{ports, flows_, signalling_, ends_ ? &*ends_ : nullptr,
                                   options_.is_checked};
-    for (Share& share : shares) workers_.emplace_back(context, std::move(share));
+    for (Assignment& assignment : assignments)
+        workers_.emplace_back(context, std::move(assignment));
 }
 
 void Tester::wait_for_links() {
@@ -65,7 +67,7 @@ bool Tester::is_stopped(Time now) {
 }
 
 /// Gives each worker its turn on this thread, until no handshake is under way.
-void Tester::settle_signalling() {
+void Tester::finish_signalling() {
     const Time start = steady_now();
     // Even after an interrupt, a little time goes to tearing connections down.
     for (Time now = start; !(is_stopped(now) && now - start > 1s); now = steady_now()) {
@@ -81,16 +83,16 @@ void Tester::settle_signalling() {
     }
 }
 
-void Tester::run_workers(Watch& watch) {
-    std::atomic phase = Watch::Phase::sending;
+void Tester::run_workers(TrialMonitor& monitor) {
+    std::atomic phase = TrialMonitor::Phase::sending;
     const auto look = [&](Time now) {
-        phase = watch.update(now, is_stopped(now), options_.on_sample);
+        phase = monitor.update(now, is_stopped(now), options_.on_sample);
     };
     if (workers_.size() == 1) {
         Time next_look;
         return work(workers_.front(), [&](Time now) {
             if (now >= next_look) {
-                next_look = now + kWatchInterval;
+                next_look = now + kMonitorInterval;
                 look(now);
             }
             return phase.load(std::memory_order_relaxed);
@@ -100,8 +102,8 @@ void Tester::run_workers(Watch& watch) {
     for (Worker& worker : workers_)
         jobs.emplace_back([&] { work(worker, [&](Time) { return phase.load(); }); });
     const drivers::WorkerThreads threads(std::move(jobs));
-    for (; phase != Watch::Phase::over; look(steady_now()))
-        std::this_thread::sleep_for(kWatchInterval);
+    for (; phase != TrialMonitor::Phase::over; look(steady_now()))
+        std::this_thread::sleep_for(kMonitorInterval);
 }
 
 double Tester::speed_of_senders() const {
@@ -123,7 +125,7 @@ std::vector<QpResult> Tester::list_qps() const {
         const Flow& flow = flows_[index];
         if (serves && flow.incarnation == profile.generation) continue;  // it was never used
         const wire::Path& path = flows_.hosts_of(flow).pair.paths[kClient];
-        rows.push_back({path.source, path.destination, flow.labels[kClient].qpn,
+        rows.push_back({path.source, path.destination, flow.qp_fields[kClient].qpn,
                         flows_.hosts_of(flow).classes[kData]});
         for (const Worker& worker : workers_) worker.engine().add_to(rows.back().tally, index);
     }
@@ -139,14 +141,14 @@ Trial Tester::run(Load load) {
                 .role = profile.role};
     const Time start = steady_now();
     for (Worker& worker : workers_) worker.begin(load, start);
-    Watch watch(flows_, signalling_, workers_, load, options_.is_checked, start);
-    run_workers(watch);
+    TrialMonitor monitor(flows_, signalling_, workers_, load, options_.is_checked, start);
+    run_workers(monitor);
 
     for (const Worker& worker : workers_) {
         trial.tally.add(worker.tally());
         trial.blocked_seconds = std::max(trial.blocked_seconds, to_seconds(worker.blocked_time()));
     }
-    watch.finish(trial);
+    monitor.finish(trial);
     trial.qps = list_qps();
     if (load.rate) trial.set_target(*load.rate);
     return trial;
@@ -177,17 +179,17 @@ Result Tester::test(const Load& load) {
 Result Tester::while_connected(const std::function<void(Result&)>& measure) {
     Result result;
     const std::vector<PortResult> before = count_ports();
-    if (!is_stopped(steady_now())) settle_signalling();
-    result.obstacle = signalling_.obstacle();
+    if (!is_stopped(steady_now())) finish_signalling();
+    result.discovery_failure = signalling_.discovery_failure();
     if (is_stopped_) {
         result.cut_short = "it was interrupted before any data was sent";
-    } else if (!result.obstacle.empty()) {
+    } else if (!result.discovery_failure.empty()) {
         result.cut_short = "no data could be sent";
     } else {
         measure(result);
     }
     signalling_.disconnect_all();
-    settle_signalling();
+    finish_signalling();
 
     result.handshakes = signalling_.counts();
     result.ports = count_ports();

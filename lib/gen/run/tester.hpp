@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gen/run/watch.hpp"
+#include "gen/run/trial_monitor.hpp"
 
 namespace rocegate::gen {
 
@@ -28,8 +28,8 @@ public:
 
 private:
     void wait_for_links();
-    void settle_signalling();
-    void run_workers(Watch& watch);
+    void finish_signalling();
+    void run_workers(TrialMonitor& monitor);
     std::vector<QpResult> list_qps() const;
     std::vector<PortResult> count_ports() const;
     double speed_of_senders() const;

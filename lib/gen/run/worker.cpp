@@ -11,16 +11,17 @@ namespace rocegate::gen {
 
 namespace {
 
-std::unique_ptr<Engine> make_engine(const Worker::Context& context, Share& share, Tally& tally) {
+std::unique_ptr<Engine> make_engine(const Worker::Context& context, Assignment& assignment,
+                                    Tally& tally) {
     if (!context.flows.profile().is_reliable) {
-        return std::make_unique<OpenLoop>(context.flows, std::move(share.flows), context.signalling,
-                                          tally, context.is_checked);
+        return std::make_unique<OpenLoop>(context.flows, std::move(assignment.flows),
+                                          context.signalling, tally, context.is_checked);
     }
     const auto& given = context.flows.profile().transport.dcqcn.line_rate;
     std::vector<double> line_rates(context.ports.size());
     rc::PortMask own_ports;
     for (std::size_t port = 0; port < line_rates.size(); ++port) {
-        own_ports[port] = share.tx_queues[port].has_value();
+        own_ports[port] = assignment.tx_queues[port].has_value();
         line_rates[port] = given.value_or(context.ports[port].speed());
     }
     if (context.flows.profile().pattern == Pattern::ring)
@@ -30,8 +31,9 @@ std::unique_ptr<Engine> make_engine(const Worker::Context& context, Share& share
                                           own_ports);
 }
 
-int register_imprint() {
-    const rte_mbuf_dynfield field{"rocegate_imprint", sizeof(Imprint), alignof(Imprint), 0};
+int register_template_id() {
+    const rte_mbuf_dynfield field{"rocegate_template_id", sizeof(TemplateId), alignof(TemplateId),
+                                  0};
     const int offset = rte_mbuf_dynfield_register(&field);
     if (offset < 0) throw InputError("the drivers have left no room in an mbuf for the generator");
     return offset;
@@ -39,21 +41,21 @@ int register_imprint() {
 
 }  // namespace
 
-Worker::Worker(const Context& context, Share share)
+Worker::Worker(const Context& context, Assignment assignment)
     : ports_(context.ports),
-      imprint_offset_(register_imprint()),
+      template_id_offset_(register_template_id()),
       signalling_(context.signalling),
-      share_of_flows_(static_cast<double>(share.flows.size()) / context.flows.size()),
-      engine_(make_engine(context, share, tally_)),
+      share_of_flows_(static_cast<double>(assignment.flows.size()) / context.flows.size()),
+      engine_(make_engine(context, assignment, tally_)),
       receiver_(context.flows, context.signalling, *engine_, tally_.arrivals) {
-    if (context.is_checked) rx_queues_ = share.rx_queues;
+    if (context.is_checked) rx_queues_ = assignment.rx_queues;
     for (std::size_t port = 0; port < ports_.size(); ++port)
-        outlets_.push_back({&ports_[port], share.tx_queues[port]});
+        tx_queues_.push_back({&ports_[port], assignment.tx_queues[port]});
 }
 
 Worker::~Worker() {
-    rte_pktmbuf_free_bulk(spares_.data() + missing_spares_, kBurst - missing_spares_);
-    for (Outlet& outlet : outlets_) rte_pktmbuf_free_bulk(outlet.frames.data(), outlet.count);
+    rte_pktmbuf_free_bulk(free_mbufs_.data() + mbufs_used_, kBurst - mbufs_used_);
+    for (TxQueue& tx : tx_queues_) rte_pktmbuf_free_bulk(tx.frames.data(), tx.count);
 }
 
 void Worker::begin(const Load& load, Time now) {
@@ -93,41 +95,43 @@ bool Worker::run_round(Time now) {
     progress_.data_frames.set(tally_.data_frames);
     progress_.good.set(tally_.arrivals.good);
     progress_.failed_qps.set(tally_.transport.failed);
-    if (progress_.spent_at.get() == 0 && ((!has_backlog_ && engine_->is_spent()) || was_stuck_))
-        progress_.spent_at.set(steady_now().time_since_epoch().count());
+    if (progress_.finished_at.get() == 0 && ((!has_backlog_ && engine_->is_spent()) || was_stuck_))
+        progress_.finished_at.set(steady_now().time_since_epoch().count());
     return work > 0;
 }
 
 /// The worker that has a port's first transmit queue sends its signalling.
-unsigned Worker::write_signals(std::span<const Buffer> buffers, Emitted* frames, Time now) {
+unsigned Worker::write_control_frames(std::span<const Buffer> buffers, FrameDescriptor* frames,
+                                      Time now) {
     unsigned count = 0;
-    for (std::size_t port = 0; port < outlets_.size(); ++port) {
-        for (; outlets_[port].queue == 0 && count < buffers.size(); ++count) {
-            const auto signal = signalling_.take(static_cast<std::uint8_t>(port), now);
-            if (!signal) break;
-            std::ranges::copy(signal->bytes, buffers[count].data);
-            frames[count] = {static_cast<std::uint32_t>(signal->bytes.size()), signal->port,
-                             signal->kind};
+    for (std::size_t port = 0; port < tx_queues_.size(); ++port) {
+        for (; tx_queues_[port].queue == 0 && count < buffers.size(); ++count) {
+            const auto control = signalling_.take(static_cast<std::uint8_t>(port), now);
+            if (!control) break;
+            std::ranges::copy(control->bytes, buffers[count].data);
+            frames[count] = {static_cast<std::uint32_t>(control->bytes.size()), control->port,
+                             control->kind};
         }
     }
     return count;
 }
 
 /// No port receives into the pool that these mbufs come from, so they keep their bytes.
-Imprint& Worker::imprint_of(rte_mbuf* mbuf) const {
-    return *RTE_MBUF_DYNFIELD(mbuf, imprint_offset_, Imprint*);
+TemplateId& Worker::template_id_of(rte_mbuf* mbuf) const {
+    return *RTE_MBUF_DYNFIELD(mbuf, template_id_offset_, TemplateId*);
 }
 
 unsigned Worker::fill(Time now) {
-    if (missing_spares_ > 0 &&
-        rte_pktmbuf_alloc_bulk(ports_.own_pool().get(), spares_.data(), missing_spares_) != 0)
+    if (mbufs_used_ > 0 &&
+        rte_pktmbuf_alloc_bulk(ports_.own_pool().get(), free_mbufs_.data(), mbufs_used_) != 0)
         return 0;
-    for (unsigned i = 0; i < missing_spares_; ++i)
-        buffers_[i] = {rte_pktmbuf_mtod(spares_[i], std::uint8_t*), imprint_of(spares_[i])};
-    std::array<Emitted, kBurst> frames;
+    for (unsigned i = 0; i < mbufs_used_; ++i)
+        buffers_[i] = {rte_pktmbuf_mtod(free_mbufs_[i], std::uint8_t*),
+                       template_id_of(free_mbufs_[i])};
+    std::array<FrameDescriptor, kBurst> frames;
     const auto allowance = static_cast<unsigned>(
         std::min<std::uint64_t>(pacer_.allowance(tally_.frames, tally_.bytes, now), kBurst));
-    unsigned count = signalling_.is_idle() ? 0 : write_signals(buffers_, frames.data(), now);
+    unsigned count = signalling_.is_idle() ? 0 : write_control_frames(buffers_, frames.data(), now);
     count +=
         engine_->write(std::span(buffers_).subspan(count), allowance, frames.data() + count, now);
 
@@ -135,36 +139,36 @@ unsigned Worker::fill(Time now) {
     unsigned data_frames = count;
     tally_.frames += count;
     for (unsigned i = 0; i < count; ++i) {
-        const Emitted& frame = frames[i];
-        spares_[i]->pkt_len = spares_[i]->data_len = static_cast<std::uint16_t>(frame.size);
-        imprint_of(spares_[i]) = frame.imprint;
-        Outlet& outlet = outlets_[frame.port];
-        outlet.frames[outlet.count++] = spares_[i];
+        const FrameDescriptor& frame = frames[i];
+        free_mbufs_[i]->pkt_len = free_mbufs_[i]->data_len = static_cast<std::uint16_t>(frame.size);
+        template_id_of(free_mbufs_[i]) = frame.template_id;
+        TxQueue& tx = tx_queues_[frame.port];
+        tx.frames[tx.count++] = free_mbufs_[i];
         bytes += frame.size;
-        if (frame.kind == Emitted::Kind::data) continue;
+        if (frame.kind == FrameDescriptor::Kind::data) continue;
         --data_frames;
-        if (frame.kind != Emitted::Kind::discovery) continue;
+        if (frame.kind != FrameDescriptor::Kind::discovery) continue;
         --tally_.frames;
         bytes -= frame.size;
     }
     tally_.bytes += bytes;
     tally_.data_frames += data_frames;
-    return missing_spares_ = count;
+    return mbufs_used_ = count;
 }
 
 void Worker::flush() {
     has_backlog_ = false;
-    for (Outlet& outlet : outlets_) {
-        if (outlet.count == 0) continue;
+    for (TxQueue& tx : tx_queues_) {
+        if (tx.count == 0) continue;
         auto sent = static_cast<unsigned>(
-            outlet.port->transmit(*outlet.queue, std::span(outlet.frames).first(outlet.count)));
+            tx.port->transmit(*tx.queue, std::span(tx.frames).first(tx.count)));
         // A frame that can never leave is lost, as it would be further along.
-        if (sent < outlet.count && outlet.port->refusal(*outlet.queue) != Verdict::forward)
-            rte_pktmbuf_free(outlet.frames[sent++]);
-        outlet.count -= sent;
-        outlet.counts.sent += sent;
-        std::copy_n(outlet.frames.begin() + sent, outlet.count, outlet.frames.begin());
-        has_backlog_ |= outlet.count > 0;
+        if (sent < tx.count && tx.port->refusal(*tx.queue) != Verdict::forward)
+            rte_pktmbuf_free(tx.frames[sent++]);
+        tx.count -= sent;
+        tx.counts.sent += sent;
+        std::copy_n(tx.frames.begin() + sent, tx.count, tx.frames.begin());
+        has_backlog_ |= tx.count > 0;
     }
 }
 
@@ -173,13 +177,13 @@ unsigned Worker::receive() {
     for (const auto& [port, queue] : rx_queues_) {
         // Receive more than is sent at a time, so that a backlog of returning frames clears.
         std::array<rte_mbuf*, 2 * kBurst> frames;
-        const auto count = static_cast<unsigned>(outlets_[port].port->receive(queue, frames));
+        const auto count = static_cast<unsigned>(tx_queues_[port].port->receive(queue, frames));
         if (count == 0) continue;
         const Time now = steady_now();
         for (rte_mbuf* frame : std::span(frames).first(count))
             receiver_.receive(port, {rte_pktmbuf_mtod(frame, std::uint8_t*), frame->data_len}, now);
         rte_pktmbuf_free_bulk(frames.data(), count);
-        outlets_[port].counts.received += count;
+        tx_queues_[port].counts.received += count;
         total += count;
     }
     return total;

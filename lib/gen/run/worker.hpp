@@ -29,7 +29,7 @@ public:
         Counter data_frames;
         Counter good;
         Counter failed_qps;
-        Relaxed<std::int64_t> spent_at;  // on the steady clock; 0 while it has work
+        Relaxed<std::int64_t> finished_at;  // on the steady clock; 0 while it has work
     };
     struct PortCounts {
         std::uint64_t sent = 0;
@@ -37,7 +37,7 @@ public:
     };
 
     /// Throws InputError.
-    Worker(const Context& context, Share share);
+    Worker(const Context& context, Assignment assignment);
     ~Worker();
     Worker(const Worker&) = delete;
     Worker& operator=(const Worker&) = delete;
@@ -59,11 +59,11 @@ public:
     const Progress& progress() const { return progress_; }
     const Engine& engine() const { return *engine_; }
     const Tally& tally() const { return tally_; }
-    const PortCounts& counts_of(std::size_t port) const { return outlets_[port].counts; }
+    const PortCounts& counts_of(std::size_t port) const { return tx_queues_[port].counts; }
     Duration blocked_time() const { return blocked_time_; }
 
 private:
-    struct Outlet {
+    struct TxQueue {
         drivers::Port* port;
         std::optional<std::uint16_t> queue;
         unsigned count = 0;
@@ -71,25 +71,26 @@ private:
         PortCounts counts;
     };
 
-    Imprint& imprint_of(rte_mbuf* mbuf) const;
+    TemplateId& template_id_of(rte_mbuf* mbuf) const;
     unsigned fill(Time now);
-    unsigned write_signals(std::span<const Buffer> buffers, Emitted* frames, Time now);
+    unsigned write_control_frames(std::span<const Buffer> buffers, FrameDescriptor* frames,
+                                  Time now);
     void flush();
     unsigned receive();
 
     drivers::PortSet& ports_;
-    int imprint_offset_;
+    int template_id_offset_;
     Signalling& signalling_;
     Tally tally_;
     double share_of_flows_;
     std::vector<std::pair<std::uint8_t, std::uint16_t>> rx_queues_;
-    std::vector<Outlet> outlets_;
+    std::vector<TxQueue> tx_queues_;
     std::unique_ptr<Engine> engine_;
     Receiver receiver_;
     Pacer pacer_;
 
-    unsigned missing_spares_ = kBurst;  // from the front
-    std::array<rte_mbuf*, kBurst> spares_{};
+    unsigned mbufs_used_ = kBurst;  // from the front
+    std::array<rte_mbuf*, kBurst> free_mbufs_{};
     std::array<Buffer, kBurst> buffers_;  // of the spares
     bool has_backlog_ = false;
     bool was_stuck_ = false;

@@ -43,8 +43,8 @@ wire::CmMessage message_for(const Flows& flows, std::uint32_t index, Side sender
                             wire::CmKind kind) {
     const Flow& flow = flows[index];
     const Pair& pair = flows.hosts_of(flow).pair;
-    const wire::Qpn own = flow.labels[other(sender)].qpn;
-    const wire::Qpn peers = flow.labels[sender].qpn;
+    const wire::Qpn own = flow.qp_fields[other(sender)].qpn;
+    const wire::Qpn peers = flow.qp_fields[sender].qpn;
     wire::CmMessage message = usual_message(kind, pair.paths[sender].source);
     message.transaction =
         flows.profile().seed << 48U ^ std::uint64_t{flow.incarnation} << 24U ^ index;

@@ -27,7 +27,7 @@ public:
     virtual void cancel_queued() = 0;
     virtual bool is_idle() const = 0;
     /// The next message that is due, if any.
-    virtual std::optional<Signal> next(Time now) = 0;
+    virtual std::optional<ControlFrame> next(Time now) = 0;
     /// Takes a CM message or a learning frame.
     virtual void on_arrival(std::uint8_t port, const wire::Frame& frame) = 0;
 

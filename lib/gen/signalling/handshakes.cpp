@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kWindow = 128;
 constexpr unsigned kMostTries = 8;
-constexpr Duration kPatience = std::chrono::milliseconds(250);
+constexpr Duration kResponseTimeout = std::chrono::milliseconds(250);
 
 Side sender_of(std::optional<CmKind> kind) {
     return kind == CmKind::rep || kind == CmKind::drep || kind == CmKind::sidr_rep ? kServer
@@ -36,7 +36,7 @@ void Handshakes::cancel_queued() {
     std::erase_if(queued_, [](const Task& each) { return each.opening != CmKind::dreq; });
 }
 
-Signal Handshakes::signal_for(std::uint32_t index, Step step) const {
+ControlFrame Handshakes::frame_for(std::uint32_t index, Step step) const {
     const Flow& flow = flows_[index];
     const Side sender = sender_of(step);
     const std::uint8_t port = flows_.hosts_of(flow).pair.ports[sender];
@@ -46,12 +46,12 @@ Signal Handshakes::signal_for(std::uint32_t index, Step step) const {
                 port};
     path.udp_source_port = kLearningPort;
     return {build(path, {.opcode = IBV_OPCODE_UD_SEND_ONLY,
-                         .qpn = flow.labels[kClient].qpn,
+                         .qpn = flow.qp_fields[kClient].qpn,
                          .extension = bytes_of(usual_deth())}),
             port};
 }
 
-std::optional<Signal> Handshakes::next(Time now) {
+std::optional<ControlFrame> Handshakes::next(Time now) {
     if (now >= next_check_) repeat_overdue(now);
     for (; due_.empty() && !queued_.empty() && under_way_.size() < kWindow; queued_.pop_front()) {
         const Task& task = queued_.front();
@@ -64,16 +64,16 @@ std::optional<Signal> Handshakes::next(Time now) {
         const auto exchange = under_way_.find(index);
         if (exchange == under_way_.end()) continue;
         const Step step = exchange->second.sent;
-        exchange->second.repeat_at = now + kPatience;
-        Signal signal = signal_for(index, step);
+        exchange->second.repeat_at = now + kResponseTimeout;
+        ControlFrame control = frame_for(index, step);
         if (!comes_back_) advance(index, step);
-        return signal;
+        return control;
     }
     return std::nullopt;
 }
 
 void Handshakes::repeat_overdue(Time now) {
-    next_check_ = now + kPatience / 4;
+    next_check_ = now + kResponseTimeout / 4;
     for (auto each = under_way_.begin(); each != under_way_.end();) {
         const auto exchange = each++;
         if (exchange->second.repeat_at > now) continue;

@@ -19,7 +19,7 @@ public:
     void disconnect(std::uint32_t flow, bool reconnect) override;
     void cancel_queued() override;
     bool is_idle() const override { return queued_.empty() && under_way_.empty(); }
-    std::optional<Signal> next(Time now) override;
+    std::optional<ControlFrame> next(Time now) override;
     void on_arrival(std::uint8_t port, const wire::Frame& frame) override;
 
 private:
@@ -39,7 +39,7 @@ private:
     };
 
     void repeat_overdue(Time now);
-    Signal signal_for(std::uint32_t index, Step step) const;
+    ControlFrame frame_for(std::uint32_t index, Step step) const;
     void advance(std::uint32_t index, Step arrived);
 
     Flows& flows_;

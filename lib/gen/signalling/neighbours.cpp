@@ -12,13 +12,13 @@ namespace {
 
 constexpr std::size_t kMostAsked = 64;
 constexpr std::size_t kMostReplies = 4096;
-constexpr unsigned kMostQuestions = 8;
-constexpr Duration kQuestionInterval = std::chrono::milliseconds(500);
+constexpr unsigned kMostSolicitations = 8;
+constexpr Duration kSolicitationInterval = std::chrono::milliseconds(500);
 
 }  // namespace
 
 Neighbours::Neighbours(const Plan& plan) : plan_(plan) {
-    std::set<Question> questions;
+    std::set<Solicitation> solicitations;
     for (const Pair& pair : plan.pairs) {
         for (const Side side : {kClient, kServer}) {
             const Interface& interface = plan.profile.interfaces[pair.ports[side]];
@@ -26,33 +26,35 @@ Neighbours::Neighbours(const Plan& plan) : plan_(plan) {
             if ((side == kServer && !plan.profile.is_local()) ||
                 (interface.addresses.empty() && !interface.has_router()))
                 continue;
-            const Place place(pair.ports[side], pair.paths[side].source);
+            const PortAddress place(pair.ports[side], pair.paths[side].source);
             own_[place] = pair.paths[side].link;
-            if (const auto& next_hop = pair.next_hops[side]) questions.emplace(place, *next_hop);
+            if (const auto& next_hop = pair.next_hops[side])
+                solicitations.emplace(place, *next_hop);
         }
     }
-    waiting_.assign(questions.begin(), questions.end());
+    waiting_.assign(solicitations.begin(), solicitations.end());
 }
 
-std::optional<Signal> Neighbours::next(Time now) {
+std::optional<ControlFrame> Neighbours::next(Time now) {
     if (!answers_.empty()) {
-        Signal signal = std::move(answers_.front());
+        ControlFrame control = std::move(answers_.front());
         answers_.pop_front();
-        return signal;
+        return control;
     }
     for (; !waiting_.empty() && asked_.size() < kMostAsked; waiting_.pop_back())
         asked_[waiting_.back()] = {};
-    for (auto& [question, timer] : asked_) {
+    for (auto& [solicitation, timer] : asked_) {
         if (timer.due > now) continue;
-        const auto& [asker, target] = question;
-        if (timer.tries++ < kMostQuestions) {
-            timer.due = now + kQuestionInterval;
-            return Signal{build(wire::Discovery{true, own_.at(asker), asker.second, target}),
-                          asker.first, Emitted::Kind::discovery};
+        const auto& [asker, target] = solicitation;
+        if (timer.tries++ < kMostSolicitations) {
+            timer.due = now + kSolicitationInterval;
+            return ControlFrame{build(wire::Discovery{true, own_.at(asker), asker.second, target}),
+                                asker.first, FrameDescriptor::Kind::discovery};
         }
-        failure_ = fmt::format("{} did not answer {} {} requests from {} on port {}",
-                               target.to_string(), kMostQuestions, target.is_v4() ? "ARP" : "ND",
-                               asker.second.to_string(), quote(plan_.ports.at(asker.first)));
+        failure_ =
+            fmt::format("{} did not answer {} {} requests from {} on port {}", target.to_string(),
+                        kMostSolicitations, target.is_v4() ? "ARP" : "ND", asker.second.to_string(),
+                        quote(plan_.ports.at(asker.first)));
         waiting_.clear();
         asked_.clear();
         break;
@@ -70,7 +72,7 @@ void Neighbours::on_arrival(std::uint8_t port, const wire::Discovery& message) {
         wire::Link link = own->second;
         link.destination = message.link.source;
         answers_.push_back({build(wire::Discovery{false, link, message.target, message.sender}),
-                            port, Emitted::Kind::discovery});
+                            port, FrameDescriptor::Kind::discovery});
     }
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/time.hpp"
-#include "gen/frames/emitted.hpp"
+#include "gen/frames/descriptor.hpp"
 #include "gen/plan/plan.hpp"
 #include "wire/discovery.hpp"
 
@@ -18,7 +18,7 @@ public:
 
     bool is_asking() const { return !waiting_.empty() || !asked_.empty(); }
     bool is_idle() const { return !is_asking() && answers_.empty(); }
-    std::optional<Signal> next(Time now);
+    std::optional<ControlFrame> next(Time now);
     void on_arrival(std::uint8_t port, const wire::Discovery& message);
 
     /// Gives a pair the MACs that it needs. They must all be known.
@@ -27,8 +27,8 @@ public:
     const std::string& failure() const { return failure_; }
 
 private:
-    using Place = std::pair<std::uint8_t, wire::IpAddress>;  // a port, and an address there
-    using Question = std::pair<Place, wire::IpAddress>;      // who asks, and for whom
+    using PortAddress = std::pair<std::uint8_t, wire::IpAddress>;  // a port, and an address there
+    using Solicitation = std::pair<PortAddress, wire::IpAddress>;  // who asks, and for whom
 
     struct Timer {
         Time due;
@@ -36,11 +36,11 @@ private:
     };
 
     const Plan& plan_;
-    std::map<Place, wire::Link> own_;
-    std::map<Place, wire::Mac> known_;
-    std::vector<Question> waiting_;
-    std::map<Question, Timer> asked_;
-    std::deque<Signal> answers_;
+    std::map<PortAddress, wire::Link> own_;
+    std::map<PortAddress, wire::Mac> known_;
+    std::vector<Solicitation> waiting_;
+    std::map<Solicitation, Timer> asked_;
+    std::deque<ControlFrame> answers_;
     std::string failure_;
 };
 

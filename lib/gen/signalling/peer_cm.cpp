@@ -63,7 +63,7 @@ void PeerCm::cancel_queued() {
     std::erase_if(queued_, [](const auto& each) { return each.second == State::req_sent; });
 }
 
-Signal PeerCm::signal_for(std::uint32_t index, CmKind kind) const {
+ControlFrame PeerCm::frame_for(std::uint32_t index, CmKind kind) const {
     const Connection& connection = connections_[index];
     wire::CmMessage message = message_for(flows_, index, own_, kind);
     message.receiver_id = connection.peer_id;
@@ -77,11 +77,11 @@ Signal PeerCm::signal_for(std::uint32_t index, CmKind kind) const {
             flows_.hosts_of(flow).pair.ports[own_]};
 }
 
-std::optional<Signal> PeerCm::next(Time now) {
+std::optional<ControlFrame> PeerCm::next(Time now) {
     if (!answers_.empty()) {
-        Signal signal = std::move(answers_.front());
+        ControlFrame control = std::move(answers_.front());
         answers_.pop_front();
-        return signal;
+        return control;
     }
     for (; !queued_.empty() && awaited_.size() < kMostAwaited; queued_.pop_front()) {
         const auto [index, state] = queued_.front();
@@ -99,8 +99,8 @@ std::optional<Signal> PeerCm::next(Time now) {
         }
         counts_.repeated += timer.tries++ > 0 ? 1 : 0;
         timer.due = now + cm_timeout(connection.timeout);
-        if (state == State::dreq_sent) return signal_for(index, CmKind::dreq);
-        return signal_for(index, state == State::req_sent ? CmKind::req : CmKind::rep);
+        if (state == State::dreq_sent) return frame_for(index, CmKind::dreq);
+        return frame_for(index, state == State::req_sent ? CmKind::req : CmKind::rep);
     }
     return std::nullopt;
 }
@@ -199,7 +199,7 @@ void PeerCm::on_reply(std::uint32_t index, const wire::CmMessage& reply) {
     }
     // A repeated REP means that the RTU was lost.
     if (own_ == kClient && connection.state == State::established)
-        answers_.push_back(signal_for(index, CmKind::rtu));
+        answers_.push_back(frame_for(index, CmKind::rtu));
 }
 
 void PeerCm::on_arrival(std::uint8_t port, const wire::Frame& frame) {
@@ -214,7 +214,7 @@ void PeerCm::on_arrival(std::uint8_t port, const wire::Frame& frame) {
     if (index >= flows_.size()) return;
     const Flow& flow = flows_[index];
     const State state = connections_[index].state;
-    if (state == State::closed || number(flow.labels[other(own_)].qpn) != message->receiver_id ||
+    if (state == State::closed || number(flow.qp_fields[other(own_)].qpn) != message->receiver_id ||
         flows_.hosts_of(flow).pair.paths[own_].destination != frame.source())
         return;
     if (message->kind == CmKind::rep) {

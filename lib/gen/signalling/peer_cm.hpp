@@ -19,7 +19,7 @@ public:
     bool is_idle() const override {
         return answers_.empty() && queued_.empty() && awaited_.empty();
     }
-    std::optional<Signal> next(Time now) override;
+    std::optional<ControlFrame> next(Time now) override;
     void on_arrival(std::uint8_t port, const wire::Frame& frame) override;
 
 private:
@@ -44,7 +44,7 @@ private:
     };
     using PeerKey = std::pair<wire::IpAddress, std::uint32_t>;
 
-    Signal signal_for(std::uint32_t index, wire::CmKind kind) const;
+    ControlFrame frame_for(std::uint32_t index, wire::CmKind kind) const;
     void answer(std::uint8_t port, const wire::Frame& frame, const wire::CmMessage& message,
                 wire::CmKind kind, std::uint16_t reason = 0);
     void on_request(std::uint8_t port, const wire::Frame& frame, const wire::CmMessage& request);
@@ -60,7 +60,7 @@ private:
     std::vector<Connection> connections_;
     std::deque<std::pair<std::uint32_t, State>> queued_;
     std::map<std::uint32_t, Timer> awaited_;  // the flows whose last message needs an answer
-    std::deque<Signal> answers_;
+    std::deque<ControlFrame> answers_;
     /// A server's, by port, so that a flow always stays with one worker.
     std::vector<std::deque<std::uint32_t>> free_flows_;
     std::map<PeerKey, std::uint32_t> accepted_;

@@ -18,17 +18,17 @@ Signalling::Signalling(Flows& flows, bool comes_back)
     } else {
         cm_ = std::make_unique<PeerCm>(flows);
     }
-    note_idleness();
+    update_idle();
 }
 
-void Signalling::note_idleness() {
+void Signalling::update_idle() {
     const bool is_stuck = !neighbours_.failure().empty();
     is_idle_ =
         due_count_ == 0 && neighbours_.is_idle() && (is_stuck || (has_macs_ && cm_->is_idle()));
 }
 
-std::optional<Signal> Signalling::next(Time now) {
-    if (auto signal = neighbours_.next(now)) return signal;
+std::optional<ControlFrame> Signalling::next(Time now) {
+    if (auto control = neighbours_.next(now)) return control;
     if (neighbours_.is_asking() || !neighbours_.failure().empty()) return std::nullopt;
     for (std::uint32_t i = 0; !has_macs_ && i < flows_.hosts().size(); ++i) {
         const Flows::Hosts& hosts = flows_.hosts()[i];
@@ -38,38 +38,38 @@ std::optional<Signal> Signalling::next(Time now) {
     return cm_->next(now);
 }
 
-std::optional<Signal> Signalling::take(std::uint8_t port, Time now) {
+std::optional<ControlFrame> Signalling::take(std::uint8_t port, Time now) {
     constexpr std::size_t kMostDue = 64;
     const std::lock_guard lock(mutex_);
-    for (std::optional<Signal> signal;
-         due_[port].empty() && due_count_ < kMostDue && (signal = next(now)); ++due_count_)
-        due_[signal->port].push_back(std::move(*signal));
-    std::optional<Signal> taken;
+    for (std::optional<ControlFrame> control;
+         due_[port].empty() && due_count_ < kMostDue && (control = next(now)); ++due_count_)
+        due_[control->port].push_back(std::move(*control));
+    std::optional<ControlFrame> taken;
     if (!due_[port].empty()) {
         taken = std::move(due_[port].front());
         due_[port].pop_front();
         --due_count_;
     }
-    note_idleness();
+    update_idle();
     return taken;
 }
 
 void Signalling::on_handshake(std::uint8_t port, const wire::Frame& frame) {
     const std::lock_guard lock(mutex_);
     cm_->on_arrival(port, frame);
-    note_idleness();
+    update_idle();
 }
 
 void Signalling::on_discovery(std::uint8_t port, const wire::Discovery& message) {
     const std::lock_guard lock(mutex_);
     neighbours_.on_arrival(port, message);
-    note_idleness();
+    update_idle();
 }
 
 void Signalling::reconnect(std::uint32_t flow) {
     const std::lock_guard lock(mutex_);
     cm_->disconnect(flow, true);
-    note_idleness();
+    update_idle();
 }
 
 void Signalling::disconnect_all() {
@@ -77,7 +77,7 @@ void Signalling::disconnect_all() {
     cm_->cancel_queued();
     for (std::uint32_t flow = 0; flows_.profile().handshakes && flow < flows_.size(); ++flow)
         cm_->disconnect(flow, false);
-    note_idleness();
+    update_idle();
 }
 
 HandshakeCounts Signalling::counts() const {
@@ -85,7 +85,7 @@ HandshakeCounts Signalling::counts() const {
     return cm_->counts();
 }
 
-std::string Signalling::obstacle() const {
+std::string Signalling::discovery_failure() const {
     const std::lock_guard lock(mutex_);
     return neighbours_.failure();
 }

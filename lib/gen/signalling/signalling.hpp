@@ -17,7 +17,7 @@ public:
 
     bool is_idle() const { return is_idle_.load(std::memory_order_acquire); }
     /// The next frame that is due on a port, if any.
-    std::optional<Signal> take(std::uint8_t port, Time now);
+    std::optional<ControlFrame> take(std::uint8_t port, Time now);
     void on_handshake(std::uint8_t port, const wire::Frame& frame);
     void on_discovery(std::uint8_t port, const wire::Discovery& message);
     void reconnect(std::uint32_t flow);
@@ -25,17 +25,17 @@ public:
 
     HandshakeCounts counts() const;
     /// Says why no handshake could begin, if that is so.
-    std::string obstacle() const;
+    std::string discovery_failure() const;
 
 private:
-    std::optional<Signal> next(Time now);
-    void note_idleness();
+    std::optional<ControlFrame> next(Time now);
+    void update_idle();
 
     mutable std::mutex mutex_;
     Flows& flows_;
     Neighbours neighbours_;
     std::unique_ptr<ConnectionManager> cm_;
-    std::vector<std::deque<Signal>> due_;  // by port
+    std::vector<std::deque<ControlFrame>> due_;  // by port
     std::size_t due_count_ = 0;
     bool has_macs_;
     alignas(kCacheLine) std::atomic<bool> is_idle_{false};

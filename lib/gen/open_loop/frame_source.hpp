@@ -6,12 +6,12 @@
 namespace rocegate::gen {
 
 /// The data frames of some flows in open loop, with the faults and the flood that go with them.
-class Source {
+class FrameSource {
 public:
     /// CNPs that are to be `checked` get a serial number as their PSN, which receivers ignore.
     /// Throws InputError.
-    Source(Flows& flows, std::vector<std::uint32_t> own, Signalling& signalling, Tally& tally,
-           bool is_checked);
+    FrameSource(Flows& flows, std::vector<std::uint32_t> own, Signalling& signalling, Tally& tally,
+                bool is_checked);
 
     const std::vector<std::uint32_t>& own_flows() const { return order_; }
     /// Sets how many more messages may begin. Faults and flood frames count as messages.
@@ -21,11 +21,11 @@ public:
     bool is_disconnected() const { return flows_found_down_ >= order_.size(); }
 
     /// Writes the next frame. Its size is 0 if none is due.
-    [[gnu::always_inline]] Emitted next(Buffer out) {
+    [[gnu::always_inline]] FrameDescriptor next(Buffer out) {
         if (step_ == last_step_) {
             if (allowance_ == 0) return {};
-            if (!is_plain_) [[unlikely]] {
-                if (const auto other = next_unusual(out.data)) return *other;
+            if (!sends_only_data_) [[unlikely]] {
+                if (const auto other = next_fault_or_flood(out.data)) return *other;
             }
             if (!begin_message()) return {};
         }
@@ -34,8 +34,9 @@ public:
         std::uint32_t psn = first_psn_ + step.psn_offset;
         if (step.kind == kCnp) [[unlikely]]
             psn = numbers_cnps_ ? flow_->cnps_sent++ : 0;
-        return step.body->write(hosts.heads[step.sender][step.kind], flow_->labels[step.sender],
-                                psn & kPsnMask, out, hosts.pair.ports[step.sender]);
+        return step.payload_template->write(hosts.headers[step.sender][step.kind],
+                                            flow_->qp_fields[step.sender], psn & kPsnMask, out,
+                                            hosts.pair.ports[step.sender]);
     }
 
 private:
@@ -57,9 +58,9 @@ private:
         return true;
     }
 
-    std::optional<Emitted> next_unusual(std::uint8_t* out);
-    Emitted write_fault(std::uint8_t* out);
-    Emitted write_flood(std::uint8_t* out);
+    std::optional<FrameDescriptor> next_fault_or_flood(std::uint8_t* out);
+    FrameDescriptor write_fault(std::uint8_t* out);
+    FrameDescriptor write_flood(std::uint8_t* out);
     void plan_faults();
 
     const Profile& profile_;
@@ -67,7 +68,7 @@ private:
     Signalling& signalling_;
     Tally& tally_;
     Random random_;
-    bool is_plain_;
+    bool sends_only_data_;
     bool numbers_cnps_;
     std::uint64_t allowance_ = 0;
     std::uint64_t since_churn_ = 0;

@@ -9,12 +9,12 @@
 namespace rocegate::gen {
 
 /// Follows a trial from outside its workers: it takes the samples, and says when the trial ends.
-class Watch {
+class TrialMonitor {
 public:
     enum class Phase : std::uint8_t { sending, stopping, over };
 
-    Watch(const Flows& flows, const Signalling& signalling, const std::deque<Worker>& workers,
-          const Load& load, bool is_checked, Time start);
+    TrialMonitor(const Flows& flows, const Signalling& signalling,
+                 const std::deque<Worker>& workers, const Load& load, bool is_checked, Time start);
 
     /// `on_sample` is called for each new sample.
     Phase update(Time now, bool is_interrupted,
@@ -27,7 +27,7 @@ public:
 private:
     std::uint64_t sum(Counter Worker::Progress::*counter) const;
     std::vector<double> bytes_of_first(std::size_t flows) const;
-    std::optional<Time> spent_at() const;
+    std::optional<Time> finished_at() const;
     bool is_done_serving(Time now) const;
     Duration longest_silence() const;
     bool has_served_all() const;

@@ -1,4 +1,4 @@
-#include "gen/open_loop/source.hpp"
+#include "gen/open_loop/frame_source.hpp"
 
 #include <algorithm>
 
@@ -15,14 +15,14 @@ bool can_make(Fault fault, const Pair& pair) {
 
 }  // namespace
 
-Source::Source(Flows& flows, std::vector<std::uint32_t> own, Signalling& signalling, Tally& tally,
-               bool is_checked)
+FrameSource::FrameSource(Flows& flows, std::vector<std::uint32_t> own, Signalling& signalling,
+                         Tally& tally, bool is_checked)
     : profile_(flows.profile()),
       flows_(flows),
       signalling_(signalling),
       tally_(tally),
       random_(profile_.seed + own.front()),
-      is_plain_(profile_.churn == 0 && profile_.fault_share == 0 && !profile_.flooder),
+      sends_only_data_(profile_.churn == 0 && profile_.fault_share == 0 && !profile_.flooder),
       numbers_cnps_(is_checked),
       order_(std::move(own)) {
     if (profile_.fault_share > 0) plan_faults();
@@ -30,7 +30,7 @@ Source::Source(Flows& flows, std::vector<std::uint32_t> own, Signalling& signall
         std::swap(order_[i], order_[random_.below(i + 1)]);
 }
 
-void Source::plan_faults() {
+void FrameSource::plan_faults() {
     const auto& asked = profile_.faults;
     // The first flows have one pair each.
     const auto sample = std::span(order_).first(std::min(order_.size(), flows_.hosts().size()));
@@ -51,7 +51,7 @@ void Source::plan_faults() {
     }
 }
 
-std::optional<Emitted> Source::next_unusual(std::uint8_t* out) {
+std::optional<FrameDescriptor> FrameSource::next_fault_or_flood(std::uint8_t* out) {
     if (profile_.churn != 0 && since_churn_ >= profile_.churn) {
         since_churn_ = 0;
         signalling_.reconnect(random_.pick(order_));
@@ -62,7 +62,7 @@ std::optional<Emitted> Source::next_unusual(std::uint8_t* out) {
     return floods ? write_flood(out) : write_fault(out);
 }
 
-Emitted Source::write_fault(std::uint8_t* out) {
+FrameDescriptor FrameSource::write_fault(std::uint8_t* out) {
     const auto& [fault, able] = random_.pick(faults_);
     const std::uint32_t index = random_.pick(able);
     const Flow& flow = flows_[index];
@@ -74,18 +74,18 @@ Emitted Source::write_fault(std::uint8_t* out) {
                              flows_.hosts_of(flow).classes[kData]);
     path.udp_source_port = kFaultPort;
     const wire::Packet packet{
-        .qpn = fault == Fault::unknown_qp ? Flows::unused_qpn(index) : flow.labels[kClient].qpn,
+        .qpn = fault == Fault::unknown_qp ? Flows::unused_qpn(index) : flow.qp_fields[kClient].qpn,
         .psn = flow.psn(),
         .pkey = fault == Fault::foreign_key ? flows_.plan().foreign_key : wire::kDefaultPKey,
         .payload = std::span(kZeros).first(std::min(random_.pick(profile_.sizes), profile_.mtu))};
     build(path, packet, out);
     const auto size = static_cast<std::uint32_t>(frame_size(path, packet));
     if (fault == Fault::bad_icrc) out[size - 1] ^= 1U;
-    return {size, pair.ports[kClient], Emitted::Kind::fault};
+    return {size, pair.ports[kClient], FrameDescriptor::Kind::fault};
 }
 
 /// Alternates between a REQ that is never completed and a frame to a new QP.
-Emitted Source::write_flood(std::uint8_t* out) {
+FrameDescriptor FrameSource::write_flood(std::uint8_t* out) {
     const Pair& pair = *flows_.plan().flooding_pair;
     wire::Path path = marked(pair.paths[kClient], flows_.plan().classes.front()[kData]);
     path.udp_source_port = kFloodPort;
@@ -96,7 +96,8 @@ Emitted Source::write_flood(std::uint8_t* out) {
     request.service = wire::rdma_cm_service(pair.service, false);
     const auto frame = flooded_ % 2 == 0 ? build_cm(path, request) : build(path, {.qpn = qpn});
     std::copy(frame.begin(), frame.end(), out);
-    return {static_cast<std::uint32_t>(frame.size()), pair.ports[kClient], Emitted::Kind::flood};
+    return {static_cast<std::uint32_t>(frame.size()), pair.ports[kClient],
+            FrameDescriptor::Kind::flood};
 }
 
 }  // namespace rocegate::gen

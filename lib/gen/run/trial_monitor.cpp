@@ -1,4 +1,4 @@
-#include "gen/run/watch.hpp"
+#include "gen/run/trial_monitor.hpp"
 
 #include <algorithm>
 
@@ -27,8 +27,9 @@ std::optional<double> fairness_of(const std::vector<double>& shares) {
 
 }  // namespace
 
-Watch::Watch(const Flows& flows, const Signalling& signalling, const std::deque<Worker>& workers,
-             const Load& load, bool is_checked, Time start)
+TrialMonitor::TrialMonitor(const Flows& flows, const Signalling& signalling,
+                           const std::deque<Worker>& workers, const Load& load, bool is_checked,
+                           Time start)
     : flows_(flows),
       signalling_(signalling),
       workers_(workers),
@@ -40,13 +41,13 @@ Watch::Watch(const Flows& flows, const Signalling& signalling, const std::deque<
       last_sample_(start),
       sampled_bytes_(is_checked && flows.size() <= kMostPlottedQps ? flows.size() : 0) {}
 
-std::uint64_t Watch::sum(Counter Worker::Progress::*counter) const {
+std::uint64_t TrialMonitor::sum(Counter Worker::Progress::*counter) const {
     std::uint64_t total = 0;
     for (const Worker& worker : workers_) total += (worker.progress().*counter).get();
     return total;
 }
 
-std::vector<double> Watch::bytes_of_first(std::size_t flows) const {
+std::vector<double> TrialMonitor::bytes_of_first(std::size_t flows) const {
     std::vector<double> bytes(flows);
     for (const Worker& worker : workers_) {
         for (std::uint32_t flow = 0; flow < flows; ++flow)
@@ -55,10 +56,10 @@ std::vector<double> Watch::bytes_of_first(std::size_t flows) const {
     return bytes;
 }
 
-std::optional<Time> Watch::spent_at() const {
+std::optional<Time> TrialMonitor::finished_at() const {
     Time latest = start_;
     for (const Worker& worker : workers_) {
-        const Duration since_epoch(worker.progress().spent_at.get());
+        const Duration since_epoch(worker.progress().finished_at.get());
         if (since_epoch == Duration::zero()) return std::nullopt;
         latest = std::max(latest, Time(since_epoch));
     }
@@ -66,24 +67,24 @@ std::optional<Time> Watch::spent_at() const {
 }
 
 /// A server waits a moment after its last connection, since a sweep makes new ones.
-bool Watch::is_done_serving(Time now) const {
+bool TrialMonitor::is_done_serving(Time now) const {
     if (phase_ == Phase::stopping) return true;
     return now - last_arrival_ >= 2s && has_served_all();
 }
 
-bool Watch::has_served_all() const {
+bool TrialMonitor::has_served_all() const {
     const HandshakeCounts counts = signalling_.counts();
     return counts.completed > 0 && counts.closed >= counts.completed;
 }
 
-Duration Watch::longest_silence() const {
+Duration TrialMonitor::longest_silence() const {
     if (!is_checked_) return 0s;
     if (!flows_.profile().is_local()) return 1s;  // a host may have more to send
     // When all good frames are back, a leaked fault or a duplicate may still be behind them.
     return good_ >= sum(&Worker::Progress::data_frames) ? 30ms : 300ms;
 }
 
-bool Watch::take_sample(Time now) {
+bool TrialMonitor::take_sample(Time now) {
     // The interval grows with the run, so that a long run's timeline stays small.
     if (now - last_sample_ < std::max(kSampleInterval, (now - start_) / 200)) return false;
     const double seconds = to_seconds(now - std::exchange(last_sample_, now));
@@ -99,18 +100,18 @@ bool Watch::take_sample(Time now) {
 }
 
 /// An interrupt spoils nothing if all was sent before it came, and the answers follow soon.
-void Watch::note_interrupt(Time now) {
+void TrialMonitor::note_interrupt(Time now) {
     if (!interrupted_at_ && phase_ == Phase::sending)
-        is_unfinished_ = flows_.profile().role == Role::server ? !has_served_all() : !spent_at();
+        is_unfinished_ = flows_.profile().role == Role::server ? !has_served_all() : !finished_at();
     interrupted_at_ = interrupted_at_.value_or(now);
     phase_ = Phase::stopping;
     if (now - *interrupted_at_ < kWaitAfterInterrupt) return;
-    is_unfinished_ |= !spent_at() || flows_.profile().is_local();
+    is_unfinished_ |= !finished_at() || flows_.profile().is_local();
     phase_ = Phase::over;
 }
 
-Watch::Phase Watch::update(Time now, bool is_interrupted,
-                           const std::function<void(const Sample&)>& on_sample) {
+TrialMonitor::Phase TrialMonitor::update(Time now, bool is_interrupted,
+                                         const std::function<void(const Sample&)>& on_sample) {
     constexpr Duration kLongestWindDown = 10s;
     const Profile& profile = flows_.profile();
     const std::uint64_t good = sum(&Worker::Progress::good);
@@ -124,7 +125,7 @@ Watch::Phase Watch::update(Time now, bool is_interrupted,
     if (now >= end_ || (profile.pattern == Pattern::ring && sum(&Worker::Progress::failed_qps) > 0))
         phase_ = Phase::stopping;
     const bool serves = profile.role == Role::server;
-    if (const auto spent = spent_at(); spent && !serves) {
+    if (const auto spent = finished_at(); spent && !serves) {
         const bool is_over = now - std::max(*spent, last_arrival_) >= longest_silence() ||
                              now - *spent > kLongestWindDown;
         return is_over ? Phase::over : phase_;
@@ -136,7 +137,7 @@ Watch::Phase Watch::update(Time now, bool is_interrupted,
     return serves && is_done_serving(now) ? Phase::over : phase_;
 }
 
-std::string Watch::why_cut_short(const Trial& trial) const {
+std::string TrialMonitor::why_cut_short(const Trial& trial) const {
     if (is_unfinished_) return kInterrupted;
     if (std::ranges::any_of(workers_, &Worker::was_stuck)) return "a port stopped taking frames";
     const Profile& profile = flows_.profile();
@@ -155,14 +156,14 @@ std::string Watch::why_cut_short(const Trial& trial) const {
     return {};
 }
 
-void Watch::finish(Trial& trial) const {
+void TrialMonitor::finish(Trial& trial) const {
     trial.cut_short = why_cut_short(trial);
     trial.timeline = timeline_;
     if (flows_.profile().role == Role::server) {
         trial.seconds = to_seconds(last_arrival_ - first_arrival_.value_or(last_arrival_));
         return;
     }
-    trial.seconds = to_seconds(spent_at().value_or(steady_now()) - start_);
+    trial.seconds = to_seconds(finished_at().value_or(steady_now()) - start_);
     if (!is_checked_) return;
     std::vector<double> bytes = bytes_of_first(flows_.size());
     trial.fairness = fairness_of(bytes);
