@@ -5,9 +5,9 @@
 
 namespace rocegate::gen {
 
-/// Sorts the frames that come to a worker, and checks what no path may change in them. A router or
-/// a trunk may change the source MAC, the VLAN tags, the hop limit and the DSCP, set ECN's
-/// congestion mark, and put in the partition's real key.
+/// Classifies a worker's received frames, and checks the fields that a network must not change. A
+/// router or a trunk may change the source MAC, the VLAN tags, the hop limit and the DSCP, set
+/// ECN's congestion mark, and put in the partition's real key.
 class Receiver {
 public:
     Receiver(const Flows& flows, Signalling& signalling, Engine& engine, Arrivals& arrivals)

@@ -12,12 +12,12 @@ namespace rocegate::gen {
 /// Counts of the frames that have come back.
 struct Arrivals {
     std::uint64_t good = 0;
-    // Among the good.
+    // These frames are also counted as good.
     std::uint64_t reordered = 0;  // behind a later frame of its QP
     std::uint64_t marked = 0;     // ECN's congestion mark
     std::uint64_t ecn_cleared = 0;
     std::uint64_t remarked = 0;  // with another DSCP
-    // The others.
+    // These frames are not.
     std::uint64_t duplicated = 0;
     std::uint64_t leaked = 0;  // faulty frames that the gateway should have dropped
     std::uint64_t damaged = 0;
@@ -32,7 +32,7 @@ struct Arrivals {
 struct ArrivalKind {
     const char* name;
     std::uint64_t Arrivals::*count;
-    const char* fault;  // what it means, if no sound path causes it
+    const char* fault;  // the report's text, if such a frame fails the test
 };
 
 inline constexpr auto kArrivalKinds = std::to_array<ArrivalKind>({
@@ -108,8 +108,8 @@ struct Tally {
     }
 };
 
-/// Of one connection. In open loop, the frames and bytes are those that came back. In reliable
-/// mode they are the requests sent, and the bytes of the messages completed or delivered.
+/// The counters of one connection. In open loop, the frames and bytes are those that came back. In
+/// reliable mode they are the requests sent, and the bytes of the messages completed or delivered.
 struct QpTally {
     std::uint64_t frames = 0;
     std::uint64_t bytes = 0;

@@ -5,12 +5,13 @@
 
 namespace rocegate::gen {
 
-// The UDP source port tells the receiver what a frame was meant to be.
+// These UDP source ports mark the special frames, so that the receiver can tell them from data.
 inline constexpr std::uint16_t kFaultPort = 0xbad0;
 inline constexpr std::uint16_t kFloodPort = 0xbad1;
 inline constexpr std::uint16_t kLearningPort = 0xbad2;
 
-/// Says which template's payload a buffer holds, and where. With 0, that is not known.
+/// Identifies the payload template whose bytes a buffer holds, and their offset, so that they need
+/// not be copied again. 0 means that the contents are unknown.
 using TemplateId = std::uint32_t;
 
 /// Room for a frame.
@@ -19,14 +20,14 @@ struct Buffer {
     TemplateId template_id = 0;
 };
 
-/// A frame that has been written.
+/// Describes a frame that has been written into a buffer.
 struct FrameDescriptor {
     enum class Kind : std::uint8_t { data, fault, flood, cm, discovery };
 
     std::uint32_t size = 0;
     std::uint8_t port = 0;
     Kind kind = Kind::data;
-    TemplateId template_id = 0;  // that its buffer has now
+    TemplateId template_id = 0;  // of the buffer after the write
 };
 
 /// A frame of a handshake or of neighbour discovery, which waits to be sent.

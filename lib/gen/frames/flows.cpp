@@ -28,7 +28,7 @@ Flows::Flows(const Plan& plan)
       flows_(plan.connections),
       index_mask_(std::bit_ceil(plan.connections) - 1) {
     const Profile& profile = plan.profile;
-    // A server finds out its pairs when their requests come, so each flow has its own.
+    // A server learns each client from its REQ, so its flows cannot share header templates.
     const std::size_t pairs = profile.role == Role::server ? size() : plan.classes.size();
     hosts_.reserve(pairs);
     for (std::size_t i = 0; i < pairs; ++i)

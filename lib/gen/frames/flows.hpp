@@ -13,18 +13,18 @@ namespace rocegate::gen {
 
 using wire::kPsnMask;
 
-/// One connection, or one datagram QP with its client. Only the worker that sends on it counts
-/// in it. Signalling changes the rest while it is down.
+/// One connection, or one datagram QP with its client. Only the worker that sends on the flow
+/// updates its counters. The connection manager changes the other fields while the flow is down.
 struct alignas(kCacheLine) Flow {
     std::array<QpFields, 2> qp_fields;  // by sender
     const std::vector<const Message*>* messages = nullptr;
     std::uint32_t pair = 0;
     std::uint32_t incarnation = 0;
     std::array<std::uint32_t, 2> first_psns{};  // by sender
-    // In open loop, since the start.
+    // These count from the start of the run, and only in open loop.
     std::uint32_t psns_used = 0;
     std::uint32_t cnps_sent = 0;
-    // From the handshake.
+    // The handshake sets these.
     std::uint16_t mtu = 0;
     std::uint8_t read_depth = 0;  // how many READs the responder takes at a time
     std::uint8_t rnr_retries = 0;
@@ -64,16 +64,17 @@ public:
     const std::vector<Hosts>& hosts() const { return hosts_; }
     void set_hosts(std::uint32_t place, const Hosts& hosts) { hosts_[place] = hosts; }
 
-    /// For frames that are built without a template.
+    /// The path of a flow's frames, for those that are built without a template.
     wire::Path path_of(const Flow& flow, Side sender, FrameClass kind) const;
-    /// For a flow's frames to this QP, which it may have had in an earlier connection.
+    /// The fields of a flow's frames to this QP number, which may be that of an earlier connection.
     QpFields qp_fields_for(const Flow& flow, Side sender, wire::Qpn qpn) const;
     /// Gives a flow new QP numbers, for a new connection.
     void renew(std::uint32_t index);
-    /// Takes in the number that a peer has chosen for the QP that `sender` sends to.
+    /// Records the QP number from a peer's REQ or REP as the destination of `sender`'s frames.
     void set_peer_qpn(Flow& flow, Side sender, wire::Qpn qpn) const;
 
-    /// The flow that has or had this QP, which may be beyond size(), and the side that sends to it.
+    /// The flow that has or had this QP number, and the side that sends to it. The index is size()
+    /// or more if the number is no flow's.
     std::pair<std::uint32_t, Side> owner_of(wire::Qpn qpn) const {
         const std::uint32_t offset = number(qpn) - kFirstQpn;
         return {offset < 2 * kQpnsPerSide ? offset & index_mask_ : size(),

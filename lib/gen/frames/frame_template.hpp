@@ -1,8 +1,8 @@
 #pragma once
 
-// Templates that write a frame in a few nanoseconds. A frame is a Head, which depends on the two
-// hosts, and a Body, which depends on the opcode and length. The CRC is linear, so the ICRC is
-// combined from a precomputed share of each, without reading the frame.
+// Templates that write a frame in a few nanoseconds. The header template depends on the two hosts,
+// and the payload template on the opcode and length. The CRC is linear, so the ICRC is the XOR of
+// precomputed partial CRCs, and the frame need not be read.
 
 #include <array>
 #include <cstring>
@@ -19,7 +19,7 @@ class HeaderTemplate {
 public:
     explicit HeaderTemplate(const wire::Path& path);
 
-    /// What the addresses, the UDP source port and the QP add to the ICRC.
+    /// The partial CRC of the addresses, the UDP source port and the QP number.
     std::uint32_t partial_icrc(std::uint16_t udp_source_port, wire::Qpn qpn) const;
 
     std::uint8_t traffic_class() const { return traffic_class_; }
@@ -35,7 +35,7 @@ private:
     std::uint32_t checksum_without_length_ = 0;
 };
 
-/// What differs from one QP to the next.
+/// The header fields that differ from one QP to the next.
 struct QpFields {
     wire::Qpn qpn{};
     std::uint32_t partial_icrc = 0;
@@ -47,7 +47,7 @@ class PayloadTemplate {
 public:
     explicit PayloadTemplate(wire::Packet packet);
 
-    /// Added to a PSN, it asks for an acknowledgement.
+    /// The BTH's AckReq bit, which a caller may OR into the PSN.
     static constexpr std::uint32_t kAckRequest = std::uint32_t{wire::Bth::kAckRequest} << 24U;
 
     std::uint32_t icrc(bool ipv6, const QpFields& fields, std::uint32_t psn) const {
@@ -99,13 +99,16 @@ private:
     static constexpr std::size_t kShortTemplate = 32;
 
     std::vector<std::uint8_t> bytes_;
-    /// They cover all that a frame with a short body may have overwritten in the meantime.
+    /// The start of `bytes_`. It is always copied, because a short frame may have overwritten that
+    /// part of a buffer without changing the buffer's template ID.
     std::array<std::uint8_t, 96> first_bytes_{};
     TemplateId id_;  // unique, and with its low byte left for the offset
     std::uint16_t udp_length_ = 0;
     std::uint32_t ack_request_;
-    std::array<std::uint32_t, 2> icrc_{};  // by family, with all that varies set to zero
-    /// Carries a CRC register from the PSN to the end of the frame, a byte at a time.
+    /// The ICRC for IPv4 and for IPv6, with the addresses, the QP fields and the PSN set to zero.
+    std::array<std::uint32_t, 2> icrc_{};
+    /// Lookup tables that advance a CRC from the PSN's position to the end of the frame. There is
+    /// one for each byte of the CRC.
     std::array<std::array<std::uint32_t, 256>, 4> to_end_{};
 };
 

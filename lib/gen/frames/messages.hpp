@@ -57,11 +57,11 @@ public:
     /// object.
     const std::vector<const Message*>& for_qp(bool datagram, wire::OperationSet allowed);
 
-    /// The body that a frame has if it is one of these messages', going by its opcode and lengths.
+    /// The template with this frame's opcode and lengths, or null if no message has such a frame.
     const PayloadTemplate* find(const wire::Frame& frame) const;
 
 private:
-    /// The opcode, the payload's length, and the message's if the headers have it.
+    /// The opcode, the payload's length, and the RETH's length if there is a RETH.
     using Key = std::tuple<std::uint8_t, std::size_t, std::uint32_t>;
 
     const PayloadTemplate* template_for(std::uint8_t opcode, std::uint32_t payload_bytes,

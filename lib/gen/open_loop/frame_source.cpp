@@ -32,7 +32,7 @@ FrameSource::FrameSource(Flows& flows, std::vector<std::uint32_t> own, Signallin
 
 void FrameSource::plan_faults() {
     const auto& asked = profile_.faults;
-    // The first flows have one pair each.
+    // The first flows cover every pair of hosts, so only they need to be examined.
     const auto sample = std::span(order_).first(std::min(order_.size(), flows_.hosts().size()));
     for (std::size_t kind = 0; kind < kFaultNames.size(); ++kind) {
         const auto fault = static_cast<Fault>(kind);

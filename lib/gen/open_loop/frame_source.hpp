@@ -16,7 +16,7 @@ public:
     const std::vector<std::uint32_t>& own_flows() const { return order_; }
     /// Sets how many more messages may begin. Faults and flood frames count as messages.
     void allow(std::uint64_t messages) { allowance_ = messages; }
-    /// Whether all that was allowed has been written, or cannot be.
+    /// Whether every allowed message has been written, or no connection is left to send it on.
     bool is_spent() const { return step_ == last_step_ && (allowance_ == 0 || is_disconnected()); }
     bool is_disconnected() const { return flows_found_down_ >= order_.size(); }
 

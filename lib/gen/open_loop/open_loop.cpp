@@ -41,7 +41,7 @@ unsigned OpenLoop::write(std::span<const Buffer> buffers, unsigned allowance,
     return count;
 }
 
-/// The frame's ICRC fits its bytes. If it is also the ICRC that was sent, so are the bytes.
+/// The ICRC has been verified, so a frame is unchanged if that ICRC equals the one that was sent.
 bool OpenLoop::is_intact(const Flow& flow, Side sender, const wire::Frame& frame) {
     const QpFields& current = flow.qp_fields[sender];
     const QpFields fields =

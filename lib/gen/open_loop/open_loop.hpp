@@ -49,7 +49,7 @@ private:
     FrameSource source_;
     bool is_checked_;
     unsigned bursts_ = 0;
-    /// Of all flows, since the port chooses the queue that a frame comes back by.
+    /// It covers all workers' flows, because RSS chooses the queue on which a frame comes back.
     PagedArray<FlowArrivals> by_flow_;
     std::array<const PayloadTemplate*, 256> latest_templates_{};  // by opcode
     std::array<Stopwatch, 1024> stopwatches_{};

@@ -7,7 +7,7 @@
 namespace rocegate::gen {
 
 /// Tells late frames from repeated ones, in a stream whose PSNs count from 0. Beyond the last 64
-/// PSNs it knows only how many are missing. All zeros is its first state.
+/// PSNs it knows only how many are missing. It must be initialised with zeros.
 class PsnWindow {
 public:
     enum class Arrival : std::uint8_t { in_order, late, repeated };

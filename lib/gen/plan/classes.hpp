@@ -13,7 +13,7 @@ struct TrafficClass {
     std::uint8_t ecn = static_cast<std::uint8_t>(Ecn::ect0);
 };
 
-/// Both ends of a connection use the same, as they do under RDMA-CM.
+/// A QP's classes for data, ACKs and CNPs. Both ends use them, as they do under RDMA-CM.
 using QpClasses = std::array<TrafficClass, kFrameClasses>;
 
 /// The path with that class. A priority without a VLAN gets a tag of VLAN 0.
@@ -45,7 +45,7 @@ private:
         std::optional<wire::Prefix> prefix;
         std::vector<std::uint8_t> values;
         std::size_t next = 0;
-        std::size_t used = 0;  // from the front
+        std::size_t used = 0;  // counted from the start
     };
 
     void add(const List& blank, const std::vector<ClassRule>& rules,

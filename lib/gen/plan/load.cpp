@@ -35,7 +35,7 @@ std::uint64_t Pacer::allowance(std::uint64_t frames, std::uint64_t bytes, Time n
         burst_end_ = frames + burst_;
         return burst_;
     }
-    // The frames so far give the size of those to come.
+    // The mean size of the frames sent so far estimates how many more the credit pays for.
     return 1 + (frames == 0 ? 0 : static_cast<std::uint64_t>(credit * sent / spent));
 }
 

@@ -26,10 +26,10 @@ struct Pair {
     /// The key that a trunk gives the frames.
     std::array<wire::PKey, 2> real_keys{wire::kDefaultPKey, wire::kDefaultPKey};
     std::uint16_t service = 0;
-    bool is_foreign = false;  // one of the two may be no generator, and send any payload
+    bool is_foreign = false;  // one host may be a real one, which sends any payload
     wire::OperationSet allowed = wire::kAllOperations;
     // These decide which faults the client can send.
-    bool learns = true;  // if so, no QP is unknown
+    bool learns = true;  // a partition that learns QPs never drops for unknown_qp
     std::optional<wire::Path> spoofed;
 };
 

@@ -51,7 +51,8 @@ HostPairs pairs_in(Pattern pattern, std::span<const std::uint8_t> ports) {
     if (pattern == Pattern::pairs) return pairs_across(ports);
     const std::size_t hosts = ports.size();
     HostPairs pairs;
-    // By distance first, so that the senders of an all-to-all do not all begin with one receiver.
+    // The pairs are ordered by distance, so that an all-to-all's senders begin with different
+    // receivers.
     for (std::size_t step = 1; step < hosts; ++step) {
         for (std::size_t client = 0; client < hosts; ++client) {
             const std::size_t server = (client + step) % hosts;

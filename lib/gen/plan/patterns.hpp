@@ -9,7 +9,8 @@ namespace rocegate::gen {
 /// The number of hosts, where no list of addresses gives it.
 std::size_t host_count(const Profile& profile, std::size_t ports);
 
-/// The port of a host that nothing else places. An incast's receiver has the last port to itself.
+/// The port of a host that no binding or address assigns to one. An incast's receiver has the last
+/// port to itself.
 std::uint8_t port_for(Pattern pattern, std::size_t host, std::size_t hosts, std::size_t ports);
 
 /// The client and the server of each pair, given each host's port. An incast's receiver is the

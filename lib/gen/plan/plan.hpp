@@ -12,7 +12,7 @@ struct Plan {
     std::vector<std::string> ports;
     std::vector<Pair> pairs;
     std::uint32_t connections = 0;
-    /// Of the first QPs, and at least one for each pair. The later QPs repeat them.
+    /// The classes of the first QPs, at least one for each pair. The later QPs repeat the sequence.
     std::vector<QpClasses> classes;
     wire::PKey foreign_key;
     std::optional<Pair> flooding_pair;

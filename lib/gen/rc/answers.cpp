@@ -68,7 +68,7 @@ void Reliable::on_request(std::uint32_t flow, const wire::Frame& frame, Time now
     }
 }
 
-/// The AETH lies just before the ICRC, so its share of that is simply added.
+/// The template's AETH is zero, and lies just before the ICRC. So the real AETH's CRC is XORed in.
 FrameDescriptor Reliable::write_acknowledgement(const Answer& answer, Buffer out) const {
     const Flow& flow = flows_[answer.flow];
     const Flows::Hosts& hosts = flows_.hosts_of(flow);

@@ -18,7 +18,7 @@ void Dcqcn::on_cnp(const DcqcnSettings& settings, Time now) {
 }
 
 void Dcqcn::run_timer(const DcqcnSettings& settings, Time now) {
-    // After a long pause it catches up over several calls.
+    // After a long idle time, the timer's steps are spread over several calls to bound the work.
     constexpr std::int64_t kMostSteps = 4096;
     const std::int64_t due =
         std::min((now - last_cut_) / settings.increase_period, timer_steps_ + kMostSteps);
@@ -45,7 +45,7 @@ void Dcqcn::increase(const DcqcnSettings& settings) {
 }
 
 void Dcqcn::pace(const DcqcnSettings& settings, std::uint32_t bytes, Time now) {
-    // A worker is sometimes late, and may make up for this much.
+    // A worker that runs late may catch up by sending this much time's worth in a burst.
     constexpr Duration kSlack = std::chrono::microseconds(50);
     run_timer(settings, now);
     bytes_ += bytes;

@@ -21,14 +21,14 @@ private:
 /// The sender's part of DCQCN, for one QP. Its timers are worked out when it is next used.
 class Dcqcn {
 public:
-    /// At line rate only the port paces the QP.
+    /// Whether the QP is below line rate. If it is not, only the port paces it.
     bool is_limited() const { return rate_ != 0; }
-    /// In bits a second, while it is limited.
+    /// The current rate in bits a second. It is valid only while the QP is limited.
     double rate() const { return rate_; }
     Time next_send() const { return next_send_; }
     void start_at(Time time) { next_send_ = time; }
 
-    /// The settings must have their line rate.
+    /// `settings.line_rate` must be set.
     void on_cnp(const DcqcnSettings& settings, Time now);
     void on_send(const DcqcnSettings& settings, std::uint32_t bytes, Time now) {
         if (is_limited()) pace(settings, bytes, now);
@@ -44,7 +44,7 @@ private:
     float rate_ = 0;
     float target_ = 0;
     float alpha_ = 0;
-    // Since the last cut.
+    // These count from the last rate cut.
     std::uint32_t timer_steps_ = 0;
     std::uint32_t byte_steps_ = 0;
     std::uint32_t bytes_ = 0;

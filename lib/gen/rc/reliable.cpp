@@ -189,7 +189,7 @@ FrameDescriptor Reliable::write_rest_of_read(std::uint8_t* out, const Flow& flow
 bool Reliable::receive(std::uint32_t flow, Side sender, const wire::Frame& frame, Time now) {
     const Flow& own = flows_[flow];
     if (!own.is_up || own.qp_fields[sender].qpn != frame.qpn())
-        return true;  // of an ended connection
+        return true;  // the frame belongs to a connection that has ended
     if (!flows_.hosts_of(own).pair.is_foreign && !payload_.is_in(frame)) {
         ++tally_.arrivals.altered;
         return false;
@@ -243,7 +243,8 @@ void Reliable::on_cnp(std::uint32_t flow, Side receiver, Time now) {
 
 std::uint64_t Reliable::bytes_of(std::uint32_t flow) const {
     if (!ends_.sending.empty()) return is_own(flow) ? ends_.sending[flow].requester.bytes() : 0;
-    // A server's flows have their pairs rewritten, but never move to another port.
+    // Another thread may be replacing a server flow's pair, so the port is read from the plan. A
+    // flow never moves to another port.
     const auto& waiting = flows_.plan().pairs;
     const bool is_here = own_ports_[waiting[flow % waiting.size()].ports[kServer]];
     return is_here ? ends_.receiving[flow].responder.bytes() : 0;

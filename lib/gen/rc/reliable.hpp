@@ -16,7 +16,7 @@ struct alignas(kCacheLine) SendingEnd {
     Requester requester;
     Dcqcn dcqcn;
     NotificationPoint notifier;        // for marks on READ responses
-    std::uint64_t goal = 0;            // the number of the message behind its last
+    std::uint64_t goal = 0;            // it is done when this many messages are complete
     std::uint64_t limit = UINT64_MAX;  // messages from this number on wait for the application
     std::uint32_t cnps = 0;
     bool is_started = false;

@@ -65,7 +65,7 @@ std::optional<Requester::Request> Requester::next(const Context& context) {
     const bool is_last = next_psn_ - next_.first_psn == message.psns;
     if (is_last) next_ = {next_.number + 1, next_psn_};
 
-    // A long message asks often enough that the window never closes unanswered.
+    // A long message sets AckReq every half window, so that an ACK is due before the window fills.
     const bool wants_ack = is_last || next_psn_ - awaited_ >= (window + 1) / 2;
     if (wants_ack) {
         if (awaited_ == acknowledged_) deadline_ = context.now + context.settings.timeout;
@@ -98,11 +98,12 @@ void Requester::advance(const Context& context, const Message& oldest, std::uint
         context.tally.transport.completed_bytes += oldest.bytes;
     }
     if (is_before(awaited_, acknowledged_)) awaited_ = acknowledged_;
-    // An answer to the first sending may overtake a retransmission.
+    // An ACK for the original packets may arrive during a retransmission, which then skips them.
     if (is_before(next_psn_, acknowledged_)) std::tie(next_psn_, next_) = {acknowledged_, oldest_};
 }
 
-/// Acknowledges all before `end`. Returns false if it stops at a response that has not come.
+/// Acknowledges every PSN before `end`. Returns false if it stops at a READ or an atomic whose
+/// response is still missing.
 bool Requester::acknowledge(const Context& context, std::uint32_t end) {
     while (acknowledged_ != end) {
         const Message& oldest = context.queue[oldest_.number];
@@ -139,7 +140,8 @@ bool Requester::go_back(const Context& context, const char* cause_of_failure) {
     return !has_failed();
 }
 
-/// A later answer shows that a response was lost. Those that follow it show the same loss.
+/// Goes back when a later answer shows that a response was lost. The answers behind that one show
+/// the same loss, so it goes back only once.
 void Requester::recover(const Context& context) {
     if (!is_recovering_) go_back(context, "responses were lost at every retry");
 }

@@ -26,7 +26,8 @@ public:
         SendQueue queue;
         const Settings& settings;
         std::uint32_t read_depth;
-        /// Every so many messages one is timed. A window holds at most kTimedMessages of those.
+        /// One message in this many is timed, so that a window holds at most kTimedMessages timed
+        /// ones.
         std::uint32_t timing_stride;
         Tally& tally;
         Time now;
@@ -40,7 +41,7 @@ public:
     };
 
     void start(std::uint32_t psn);
-    /// Lets it send the messages below this number, and at least those that it has begun.
+    /// Allows the messages below this number to be sent. One that has begun is never withdrawn.
     void post_up_to(std::uint64_t number) { posted_ = std::max(number, begun_); }
 
     std::optional<Request> next(const Context& context);
@@ -58,7 +59,7 @@ public:
     std::uint64_t completed() const { return oldest_.number; }
     bool has_failed() const { return failure_ != nullptr; }
 
-    /// Any thread may ask.
+    /// The payload bytes so far. Any thread may call this.
     std::uint64_t bytes() const { return bytes_.get(); }
     void add_to(QpTally& tally) const;
     void reset_counts();
@@ -69,7 +70,7 @@ private:
         std::uint32_t first_psn = 0;
     };
 
-    /// The full PSN of one that has been sent and is not yet acknowledged.
+    /// Extends a 24-bit PSN to 32 bits, if that packet has been sent and is not yet acknowledged.
     std::optional<std::uint32_t> outstanding(std::uint32_t psn) const;
     bool acknowledge(const Context& context, std::uint32_t end);
     void advance(const Context& context, const Message& oldest, std::uint32_t psns);
@@ -79,10 +80,10 @@ private:
     void recover(const Context& context);
 
     // These PSNs have 32 bits, of which the wire has 24.
-    std::uint32_t acknowledged_ = 0;  // the first that is not
+    std::uint32_t acknowledged_ = 0;  // the oldest unacknowledged PSN
     std::uint32_t next_psn_ = 0;
-    std::uint32_t awaited_ = 0;  // behind the last that has asked for an answer
-    std::uint32_t highest_ = 0;  // behind the last ever sent
+    std::uint32_t awaited_ = 0;  // one past the last PSN sent with AckReq
+    std::uint32_t highest_ = 0;  // one past the highest PSN sent
     Position oldest_;
     Position next_;
     std::uint64_t begun_ = 0;

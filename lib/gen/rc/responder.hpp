@@ -32,7 +32,7 @@ public:
     }
 
     std::uint64_t delivered() const { return delivered_; }
-    /// Of the messages delivered. Any thread may ask.
+    /// The payload bytes of the messages delivered. Any thread may call this.
     std::uint64_t bytes() const { return bytes_.get(); }
 
 private:

@@ -56,7 +56,7 @@ Json json_of(const QpResult& qp, const Trial& trial) {
     return json;
 }
 
-/// A search that did not reach its end has found none.
+/// The rate is null if the search did not reach its end.
 Json zero_loss_rate(const Trial& best, bool is_complete) {
     if (!is_complete) return {};
     return best.is_clean() ? best.rate() : 0;

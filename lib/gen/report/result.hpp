@@ -42,7 +42,7 @@ struct Trial {
     std::optional<double> fairness;
     std::optional<double> settled_fairness;  // over the second half of its duration
 
-    /// A rate in bits is turned into frames by the sizes of those that were sent.
+    /// A rate in bits is converted to frames a second by the mean size of the frames sent.
     void set_target(const Rate& rate);
     double per_second(std::uint64_t count) const {
         return seconds > 0 ? static_cast<double>(count) / seconds : 0;
@@ -51,7 +51,7 @@ struct Trial {
     double rate() const { return per_second(tally.frames); }
     /// In Gbit/s, of the messages that were completed, or that a server has taken.
     double goodput() const;
-    /// One end of a connection cannot tell.
+    /// Data frames that did not come back. It is 0 with a peer, whose counts are not known here.
     std::uint64_t lost() const;
     /// Whether the path did nothing but delay, lose or damage frames.
     bool has_no_violations() const;

@@ -66,7 +66,8 @@ std::optional<Time> TrialMonitor::finished_at() const {
     return latest;
 }
 
-/// A server waits a moment after its last connection, since a sweep makes new ones.
+/// A server waits 2 s after its last connection, since a client's sweep connects again for each
+/// size.
 bool TrialMonitor::is_done_serving(Time now) const {
     if (phase_ == Phase::stopping) return true;
     return now - last_arrival_ >= 2s && has_served_all();
@@ -99,7 +100,8 @@ bool TrialMonitor::take_sample(Time now) {
     return true;
 }
 
-/// An interrupt spoils nothing if all was sent before it came, and the answers follow soon.
+/// A trial is still complete if it had sent everything before the interrupt, and the answers arrive
+/// within kWaitAfterInterrupt.
 void TrialMonitor::note_interrupt(Time now) {
     if (!interrupted_at_ && phase_ == Phase::sending)
         is_unfinished_ = flows_.profile().role == Role::server ? !has_served_all() : !finished_at();

@@ -116,7 +116,8 @@ unsigned Worker::write_control_frames(std::span<const Buffer> buffers, FrameDesc
     return count;
 }
 
-/// No port receives into the pool that these mbufs come from, so they keep their bytes.
+/// No port receives into this pool, so an mbuf still holds the template that was last written to
+/// it.
 TemplateId& Worker::template_id_of(rte_mbuf* mbuf) const {
     return *RTE_MBUF_DYNFIELD(mbuf, template_id_offset_, TemplateId*);
 }
@@ -162,7 +163,8 @@ void Worker::flush() {
         if (tx.count == 0) continue;
         auto sent = static_cast<unsigned>(
             tx.port->transmit(*tx.queue, std::span(tx.frames).first(tx.count)));
-        // A frame that can never leave is lost, as it would be further along.
+        // A frame that the port will never accept is freed and counts as lost, as if the network
+        // had dropped it.
         if (sent < tx.count && tx.port->refusal(*tx.queue) != Verdict::forward)
             rte_pktmbuf_free(tx.frames[sent++]);
         tx.count -= sent;

@@ -48,12 +48,12 @@ public:
     void stop() { engine_->stop(); }
     /// Sends and receives a burst. Returns whether there was anything to do.
     bool run_round(Time now);
-    /// Whether a port has taken nothing for too long.
+    /// Whether a port has refused the waiting frames for 3 s.
     bool is_stuck(Time now) const;
-    /// The same for any time in this trial.
+    /// Whether that has happened at any time in this trial.
     bool was_stuck() const { return was_stuck_; }
     bool has_backlog() const { return has_backlog_; }
-    /// Whether the next frame is so nearly due that it should keep its CPU.
+    /// Whether the next frame is due so soon that the worker should not yield its CPU.
     bool is_nearly_due(Time now) const;
 
     const Progress& progress() const { return progress_; }
@@ -89,9 +89,9 @@ private:
     Receiver receiver_;
     Pacer pacer_;
 
-    unsigned mbufs_used_ = kBurst;  // from the front
+    unsigned mbufs_used_ = kBurst;  // counted from the start
     std::array<rte_mbuf*, kBurst> free_mbufs_{};
-    std::array<Buffer, kBurst> buffers_;  // of the spares
+    std::array<Buffer, kBurst> buffers_;  // the data areas of `free_mbufs_`
     bool has_backlog_ = false;
     bool was_stuck_ = false;
     Time last_round_;

@@ -44,10 +44,10 @@ constexpr Duration cm_timeout(std::uint8_t exponent) {
     return Duration{4096LL << exponent};
 }
 
-/// A REQ or the like with RDMA-CM's usual timeouts.
+/// A CM message with RDMA-CM's default timeouts.
 wire::CmMessage usual_message(wire::CmKind kind, const wire::IpAddress& sender);
-/// The same for a flow. A host's communication ID is its QP number, which makes it unique and
-/// leads back to the flow.
+/// A flow's CM message. Each end uses its QP number as its communication ID, so that the ID is
+/// unique and the flow can be computed from it.
 wire::CmMessage message_for(const Flows& flows, std::uint32_t index, Side sender,
                             wire::CmKind kind);
 

@@ -22,7 +22,8 @@ Neighbours::Neighbours(const Plan& plan) : plan_(plan) {
     for (const Pair& pair : plan.pairs) {
         for (const Side side : {kClient, kServer}) {
             const Interface& interface = plan.profile.interfaces[pair.ports[side]];
-            // Addresses from a policy belong to real hosts, so they are claimed only on request.
+            // A policy's addresses may belong to real hosts, so ARP and ND are answered for them
+            // only on a port with a next hop.
             if ((side == kServer && !plan.profile.is_local()) ||
                 (interface.addresses.empty() && !interface.has_router()))
                 continue;

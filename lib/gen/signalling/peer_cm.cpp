@@ -133,7 +133,7 @@ void PeerCm::establish(std::uint32_t index) {
     ++counts_.completed;
 }
 
-/// An answer that needs no connection.
+/// Queues a REJ or a DREP, which is built from the received message alone.
 void PeerCm::answer(std::uint8_t port, const wire::Frame& frame, const wire::CmMessage& message,
                     CmKind kind, std::uint16_t reason) {
     const wire::CmMessage reply{.kind = kind,

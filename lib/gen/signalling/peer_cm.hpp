@@ -61,7 +61,7 @@ private:
     std::deque<std::pair<std::uint32_t, State>> queued_;
     std::map<std::uint32_t, Timer> awaited_;  // the flows whose last message needs an answer
     std::deque<ControlFrame> answers_;
-    /// A server's, by port, so that a flow always stays with one worker.
+    /// A server's unused flows. Each port has its own, so that a flow always stays with one worker.
     std::vector<std::deque<std::uint32_t>> free_flows_;
     std::map<PeerKey, std::uint32_t> accepted_;
 };

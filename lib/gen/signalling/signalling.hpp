@@ -8,8 +8,8 @@
 
 namespace rocegate::gen {
 
-/// All that is not data: first neighbour discovery, and then the handshakes. It is the only thing
-/// that workers share, and they take its lock only while it has work.
+/// Runs neighbour discovery, and then the CM handshakes. It is the only state that workers share,
+/// and they take its lock only while it has frames to send or answers to wait for.
 class Signalling {
 public:
     /// Throws InputError.
