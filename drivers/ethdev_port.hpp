@@ -30,10 +30,10 @@ public:
 
 protected:
     std::uint16_t id() const { return id_; }
-
-private:
     void start_queues(const PortNeeds& needs) override;
     bool is_own_link_up() const override;
+
+private:
     bool set_own_link(bool up) override;
     std::optional<unsigned> own_megabits() const override;
 

@@ -44,6 +44,7 @@ sources = files(
     'kernel/packet_queue.cpp',
     'kernel/quarantine.cpp',
     'kernel/tagged_sender.cpp',
+    'memif_port.cpp',
     'nic_name.cpp',
     'placement.cpp',
     'pool.cpp',

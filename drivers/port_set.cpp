@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "drivers/checks/checks.hpp"
 #include "drivers/kernel/kernel_port.hpp"
+#include "drivers/memif_port.hpp"
 #include "drivers/placement.hpp"
 #include "drivers/vhost_port.hpp"
 
@@ -100,6 +101,7 @@ std::unique_ptr<Port> PortSet::make_port(const PortSpec& spec) {
     if (uses_driver(spec, "af_packet"))
         return std::make_unique<KernelPort>(spec, plan_.needs, filter_);
     if (uses_driver(spec, "vhost")) return std::make_unique<VhostPort>(spec, plan_.needs, filter_);
+    if (uses_driver(spec, "memif")) return std::make_unique<MemifPort>(spec, plan_.needs, filter_);
     return std::make_unique<EthdevPort>(spec, plan_.needs, filter_);
 }
 

@@ -198,3 +198,16 @@ def test_a_mistake_in_a_virtual_port_is_named(ports, words, policy, tmp_path):
     result = rocegate("run", "--policy", policy(), *(f"--port={port}" for port in ports),
                       "--duration", 0, cwd=tmp_path)
     assert result.returncode == 2 and words in result.stderr
+
+
+@pytest.mark.plain_build
+def test_memif_clients_come_and_go_while_a_worker_polls(policy, tmp_path):
+    # On one core, the worker is often preempted inside the driver as the client leaves.
+    core = str(min(os.sched_getaffinity(0)))
+    port = f"net_memif0,socket={tmp_path}/memif"
+    with Gateway("--policy", policy(), "--port", f"{port},role=server", "--spin",
+                 prefix=["taskset", "-c", core]) as gateway:
+        for _ in range(30):
+            assert rocegate("gen", "--policy", policy(), "--port", port, "--no-cm",
+                            "--count", 10).returncode == 0
+        assert gateway.stop()["forwarded"] == 300
