@@ -102,6 +102,7 @@ struct ExplainOptions {
     std::optional<std::uint16_t> vlan;
     std::optional<std::uint32_t> vni;
     std::optional<std::string> mac;
+    bool is_other_ip = false;
     bool json = false;
 };
 int explain(const ExplainOptions& options);

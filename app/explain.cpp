@@ -36,6 +36,7 @@ int explain(const ExplainOptions& options) {
     if (options.pkey) request["pkey"] = *options.pkey;
     if (options.service) request["service"] = *options.service;
     if (options.qpn) request["qpn"] = *options.qpn;
+    if (options.is_other_ip) request["other"] = true;
     if (options.port) request["port"] = *options.port;
     if (options.vlan) request["vlan"] = *options.vlan;
     if (options.vni) request["vni"] = *options.vni;

@@ -30,7 +30,9 @@ constexpr std::uint64_t kUsualRingRounds = 100;
 void check_gen_options(const GenOptions& options) {
     const gen::Load& load = options.load;
     const bool searches = options.search || options.sweep;
-    refuse_if(options.write.has_value() == !options.ports.ports.empty(),
+    refuse_if(options.write && !options.ports.ports.empty(),
+              "--write excludes --port, and a scenario's ports too");
+    refuse_if(!options.write && options.ports.ports.empty(),
               "gen needs either --write FILE or --port DEV");
     refuse_if(options.write && (load.seconds || searches),
               "--write excludes --duration, --search and --sweep");

@@ -197,7 +197,8 @@ void add_reliable_options(CLI::App& command, GenOptions& options) {
     add_rate("--dcqcn-least-rate", dcqcn.least_rate, "(default: 1Mbit)");
     add_rate("--dcqcn-increase", dcqcn.increase, "The additive step (default: 40Mbit)");
     add_rate("--dcqcn-hyper-increase", dcqcn.hyper_increase, "(default: 400Mbit)");
-    command.add_option("--dcqcn-gain", dcqcn.gain, "(default: 1/256)")->check(between(1e-6, 1));
+    command.add_option("--dcqcn-gain", dcqcn.gain, "(default: 0.00390625)")
+        ->check(between(1e-6, 1));
     command
         .add_option("--dcqcn-bytes", dcqcn.increase_bytes, "The byte counter (default: 10000000)")
         ->check(between(1, 1e9));

@@ -129,6 +129,7 @@ void CommandLine::add_explain() {
     command.add_option("--vni", explain_.vni, "It comes in VXLAN, with this VNI")->type_name("VNI");
     command.add_option("--mac", explain_.mac, "Its source MAC (default: the source's)")
         ->type_name("MAC");
+    command.add_flag("--other", explain_.is_other_ip, "Ask about IP that is not RoCE, such as TCP");
     add_json_flag(command, explain_.json);
     add_etcd_options(command, explain_.etcd);
 }

@@ -79,6 +79,20 @@ def test_a_policy_alone_checks_bindings_and_names_rates(tmp_path):
         assert result.returncode == 2 and words in result.stderr
 
 
+def test_it_tells_roce_from_other_ip_and_lists_services(policy):
+    def offline(path, *arguments):
+        return rocegate("explain", "--policy", path, *arguments)
+
+    assert answer_of(offline(policy(), "--json", "--other", CLIENT, SERVER))["partition"] == "star"
+    assert offline(policy(), "--other", CLIENT, RIVAL).returncode == 1
+    path = policy(top='other = "forward"', keys="services = [4420]")
+    assert offline(path, "--other", CLIENT, RIVAL).returncode == 0
+    assert "see --other" in offline(path, CLIENT, RIVAL).stdout
+    assert "star offers [4420]" in offline(path, CLIENT, SERVER, "--service", 22).stdout
+    assert "2001:db8::2 was replaced" in offline(path, CLIENT, "2001:db8::2").stdout
+    assert "only other IP" in offline(policy(keys="services = []"), CLIENT, SERVER).stdout
+
+
 def test_it_tells_of_frames_that_do_not_come_as_assumed(namespace, wires, tmp_path):
     (path := tmp_path / "policy.toml").write_text(BOUND)
     with Gateway("--policy", path, "--port", "left", "--port", "right",

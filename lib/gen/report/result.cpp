@@ -95,7 +95,8 @@ std::string Result::diagnosis() const {
     if (!is_routed && trial.role == Role::both && handshakes.completed == 0) {
         text +=
             " The frames went straight to the generator's own MACs. If a router is in the "
-            "path, give each port an --address and a --next-hop.";
+            "path, give each port an --address and a --next-hop. If a gateway is, give its "
+            "--policy.";
     }
     return text;
 }

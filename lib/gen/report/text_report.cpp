@@ -83,7 +83,7 @@ std::string describe_transport(const Trial& trial) {
         counts.completed, counts.delivered, trial.goodput(), counts.retransmitted, counts.naks,
         counts.rnr_naks, counts.timeouts, counts.cnps_sent, counts.cnps_received);
     if (counts.failed > 0)
-        text += fmt::format("Failed      {} QPs; of the last, {}\n", counts.failed,
+        text += fmt::format("Failed      {} QPs. The latest failure: {}\n", counts.failed,
                             trial.tally.failure);
     return text + describe_delays("Message µs  ", trial.tally.completion_times);
 }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <set>
+
 #include "mgmt/describe.hpp"
 #include "mgmt/diagnosis/phrases.hpp"
 #include "mgmt/diagnosis/probe.hpp"
@@ -44,9 +46,30 @@ std::string headline_of(const Question& question, const ProbeResult& found,
     if (found.admission.verdict != Verdict::forward)
         return fmt::format("drop: {}: {}", name_of(found.verdict()), found.admission.why);
     if (found.verdict() != Verdict::forward) return "drop: " + verdict_phrase(found.verdict());
-    if (partition == nullptr) return "forward";
+    if (partition == nullptr) return "forward: such traffic needs no partition";
+    const char* condition = "";
+    if (!partition->learns && !question.qpn && !question.is_other_ip) {
+        const bool has_no_service = partition->services && partition->services->empty();
+        condition = has_no_service ? ", which offers no RDMA service, so only other IP passes"
+                                   : ", for QPs set up by a handshake";
+    }
     return fmt::format("forward: in partition {} ({:#06x}){}", partition->name, partition->number,
-                       partition->learns || question.qpn ? "" : ", for QPs set up by a handshake");
+                       condition);
+}
+
+void add_services(const Policy& policy, policy::EndpointId sender, policy::EndpointId receiver,
+                  PKey key, Json& answer) {
+    if (sender == kNoEndpoint || receiver == kNoEndpoint) return;
+    std::set<std::uint16_t> numbers;
+    for (const PKey held : policy.pkey_table(sender)) numbers.insert(held.partition());
+    for (const std::uint16_t number : numbers) {
+        const policy::Partition& partition = *policy.partition(number);
+        if (!partition.services || !access_through(policy, partition, sender, receiver, key))
+            continue;
+        add_line(
+            answer, "services",
+            fmt::format("{} offers [{}]", partition.name, fmt::join(*partition.services, ", ")));
+    }
 }
 
 void add_ingress(const Policy& policy, const Question& question, const ProbeResult& found,
@@ -62,7 +85,7 @@ void add_ingress(const Policy& policy, const Question& question, const ProbeResu
         question.port && (question.vlan || found.vlan == 0) && (question.mac || !found.mac);
     if (!text.empty())
         add_line(answer, "comes by",
-                 text + (is_given ? "" : " (assumed, unless --port, --vlan and --mac say)"));
+                 text + (is_given ? "" : " (assumed; see --port, --vlan and --mac)"));
     if (found.result.verdict != Verdict::spoofed_source) return;
     if (const auto sender = policy.endpoint_at(question.source, found.network);
         sender != kNoEndpoint)
@@ -93,7 +116,21 @@ Json answer_to(const Policy& policy, const Question& question, const ProbeResult
                                               key.value(), *index));
     }
     if (!policy.networks().empty()) add_line(answer, "network", policy.networks().name_of(network));
+    answer.update({{"source", question.source.to_string()},
+                   {"destination", question.destination.to_string()}});
+    if (question.replaced) {
+        add_line(answer, "family",
+                 fmt::format("a frame has one address family, so {} was replaced by another "
+                             "address of its endpoint",
+                             question.replaced->to_string()));
+    }
     add_ingress(policy, question, found, answer);
+    if (found.verdict() == Verdict::denied)
+        add_services(policy, sender, receiver, question.key, answer);
+    if (!found.result.is_permitted() && !question.is_other_ip &&
+        policy.model().other == policy::Other::forward)
+        add_line(answer, "other IP",
+                 "is not bound by partitions, since other = \"forward\"; see --other");
     if (found.entry) {
         answer["entry"] = describe(*found.entry, policy);
         add_line(answer, "entry", entry_phrase(*found.entry, policy, question.source));
@@ -119,13 +156,16 @@ void add_recent_drop(const Question& question, const Json& drops, Json& answer) 
             drop.at("reason") != name_of(Verdict::spoofed_source))
             continue;
         answer["recent_drop"] = drop;
+        const Json service = drop.value("service", Json());
         return add_line(
             answer, "but",
-            fmt::format("at {} a frame with this source came by {}, and was refused as {}",
-                        drop.value("time", ""),
-                        link_phrase(drop.value("port", ""), drop.value("vlan", std::uint16_t{0}),
-                                    wire::Mac::parse(drop.value("source_mac", ""))),
-                        drop.value("reason", "")));
+            fmt::format(
+                "at {} a frame with this source, for {}{}, came by {}, and was refused as {}",
+                drop.value("time", ""), drop.value("destination", "its link"),
+                service.is_null() ? "" : " service " + service.dump(),
+                link_phrase(drop.value("port", ""), drop.value("vlan", std::uint16_t{0}),
+                            wire::Mac::parse(drop.value("source_mac", ""))),
+                drop.value("reason", "")));
     }
 }
 
@@ -144,6 +184,8 @@ Json explain(runtime::Gateway& gateway, EventLog& event_log, const Json& request
         add_recent_drop(question, event_log.recent_drops(), answer);
     if (is_by_policy(found.verdict()) && (policy->model().monitors || gateway.site().monitors))
         add_line(answer, "but", "monitor mode forwards what only the policy refuses");
+    if (!gateway.status().impairments.empty())
+        add_line(answer, "but", "--impair harms some good frames on purpose");
     if (gateway.is_standby())
         add_line(answer, "but", "this gateway is a standby, and forwards nothing now");
     const datapath::Admission& admission = found.admission;

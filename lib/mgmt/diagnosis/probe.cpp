@@ -28,6 +28,18 @@ std::optional<T> first_of(const std::vector<T>& values) {
     return values.empty() ? std::nullopt : std::optional(values.front());
 }
 
+/// A UDP datagram for the discard port.
+std::vector<std::uint8_t> build_other_ip(const wire::Path& path) {
+    constexpr std::uint8_t kDiscardPort = 9;
+    std::vector<std::uint8_t> bytes(frame_size(path, wire::Packet{.qpn = wire::Qpn{2}}));
+    const wire::Frame frame = build(path, {.qpn = wire::Qpn{2}}, bytes.data());
+    const std::size_t port =
+        frame.bth_offset - sizeof(wire::Udp) + offsetof(wire::Udp, destination_port);
+    bytes[port] = 0;
+    bytes[port + 1] = kDiscardPort;
+    return bytes;
+}
+
 wire::Path path_of_tunnel(const policy::Endpoint& near, const policy::Endpoint& far) {
     for (const wire::Prefix& from : near.addresses) {
         for (const wire::Prefix& to : far.addresses) {
@@ -173,11 +185,22 @@ private:
         return std::ranges::count(ports_down_, site_.port_names.at(port)) > 0;
     }
 
+    /// Paired ports go down together, so the cause may lie at either.
+    std::string why_down(PortIndex port) const {
+        const auto& names = site_.port_names;
+        const PortIndex peer = gateway_->forwarder().peer_of(port).value_or(port);
+        if (peer == port || !is_down(peer))
+            return fmt::format("the link of port {} is down", names[port]);
+        return fmt::format("the links of port {} and of its pair {} are down", names[port],
+                           names[peer]);
+    }
+
     std::vector<std::uint8_t> build_frame(const wire::Link& link) const {
         wire::Path path{link, question_.source, question_.destination};
         if (receiver_ != nullptr && receiver_->macs.size() == 1)
             path.link.destination = receiver_->macs.front();
         const wire::PKey key = question_.key;
+        if (question_.is_other_ip) return build_other_ip(path);
         if (path.destination.is_multicast()) {
             return build(
                 path,
@@ -204,7 +227,7 @@ private:
         found.has_rates = !site_.is_mirror;
         if (!found.mac && sender_ != nullptr) found.mac = first_of(sender_->macs);
         if (is_down(port))
-            found.admission = {found.admission.vlan, Verdict::link_down, "the port's link is down"};
+            found.admission = {found.admission.vlan, Verdict::link_down, why_down(port)};
         std::vector<std::uint8_t> frame;
         if (tunnelled_ == nullptr) {
             frame = build_frame(link_from(found.mac, found.admission.vlan));

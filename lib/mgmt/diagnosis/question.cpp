@@ -93,13 +93,17 @@ Question::Question(const Policy& policy, const Json& request)
     const IpAddress to = resolve(policy, text_in(request, "destination"), named);
     network = named.value_or(policy.networks().of_vlan(vlan.value_or(0)));
     const wire::Path path = path_between(policy, from, to, network);
+    if (path.source != from && IpAddress::parse(text_in(request, "source"))) replaced = from;
+    if (path.destination != to && IpAddress::parse(text_in(request, "destination"))) replaced = to;
+    is_other_ip = request.value("other", Json()) == true;
     source = path.source;
     destination = path.destination;
     if (const auto text = optional_text_in(request, "pkey")) key = parse_key(*text);
     if (const auto given = optional_number_in(request, "qpn", 2, number(wire::Qpn::multicast) - 1))
         qpn = wire::Qpn{static_cast<std::uint32_t>(*given)};
-    if (qpn && service)
-        throw InputError("--service asks about a handshake and --qpn about data; give one of them");
+    if (int{qpn.has_value()} + int{service.has_value()} + int{is_other_ip} > 1)
+        throw InputError(
+            "--service, --qpn and --other ask about different frames; give one of them");
     if (port == "") throw InputError("--port: the name is empty");
     if (const auto text = optional_text_in(request, "mac")) {
         mac = wire::Mac::parse(*text);

@@ -5,6 +5,7 @@
 
 #include "datapath/trace/decoded_frame.hpp"
 #include "mgmt/diagnosis/phrases.hpp"
+#include "wire/upper_layer.hpp"
 
 namespace rocegate::mgmt {
 
@@ -39,6 +40,16 @@ Step step_of(Verdict verdict) {
     case Verdict::forward: return Step::egress;
     default: return Step::entry;
     }
+}
+
+std::string protocol_of(const wire::Frame& frame, std::size_t size) {
+    const wire::UpperLayer upper =
+        wire::upper_layer_of({frame.ip(), size - frame.ip_offset}, frame.ipv6);
+    if (upper.protocol == IPPROTO_ICMP || upper.protocol == IPPROTO_ICMPV6) return "ICMP";
+    if ((upper.protocol != IPPROTO_TCP && upper.protocol != IPPROTO_UDP) || !upper.has_ports())
+        return fmt::format("IP protocol {}", upper.protocol);
+    return fmt::format("{} to port {}", upper.protocol == IPPROTO_TCP ? "TCP" : "UDP",
+                       upper.destination_port());
 }
 
 class StageReport {
@@ -112,9 +123,11 @@ private:
         const std::string tunnel = decoded_.vni ? fmt::format(", in VNI {} from {}", *decoded_.vni,
                                                               decoded_.tunnel_ends[0].to_string())
                                                 : "";
-        if (frame.kind == wire::Frame::Kind::not_ip) return "not IP" + tunnel;
+        if (frame.kind == wire::Frame::Kind::not_ip)
+            return (addresses_[0] ? "ARP" : "not IP") + tunnel;
+        if (!decoded_.is_well_formed) return "IP" + tunnel;
         if (!frame.is_roce())
-            return (decoded_.is_well_formed ? "IP that is not RoCE" : "IP") + tunnel;
+            return protocol_of(frame, decoded_.size) + ", which is not RoCE" + tunnel;
         event_.update({{"opcode", frame.bth().opcode},
                        {"psn", frame.bth().psn.get()},
                        {"pkey", frame.pkey().value()}});
