@@ -74,6 +74,7 @@ void CaptureInput::unwrap(Item& item) {
     item.is_mirrored |= inner.is_mirrored;
     item.has_link_header = inner.bare_type == 0;
     item.vni = inner.vni;
+    item.outer_class = inner.outer_class;
     if (strip_time_stamps(item)) unwrap(item);  // the stamp may have hidden a tunnel
 }
 

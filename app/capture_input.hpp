@@ -21,6 +21,7 @@ public:
         bool has_link_header = true;
         std::uint32_t vni = 0;  // that it was taken out of
         bool is_unread = false;
+        std::optional<std::uint8_t> outer_class;  // of the tunnel that it was taken out of
     };
 
     /// With `takes_any_cut`, a short frame counts as cut by the capture even if its record denies

@@ -58,15 +58,10 @@ bool FlowReport::admits(const Json& row) const {
 
 void FlowReport::add(const Json& row) {
     if (!admits(row)) return;
-    ++directions_;
+    directions_ += row.at("frames") != 0 ? 1 : 0;
     frames_ += row.at("frames").get<std::uint64_t>();
     const Json& findings = row.at("findings");
-    for (const Json& finding : findings) {
-        const Conclusion first{conclusions_.size(), finding.at("evidence"), row.at("qpn")};
-        ++conclusions_
-              .try_emplace({finding.at("kind"), row.at("source"), row.at("destination")}, first)
-              .first->second.qps;
-    }
+    for (const Json& finding : findings) add_conclusion(row, finding);
     if (options_.html) {
         const auto name = [&](const char* endpoint, const char* address) {
             return field(row, row.value(endpoint, Json()).is_null() ? address : endpoint);
@@ -78,6 +73,23 @@ void FlowReport::add(const Json& row) {
     }
     if (options_.by) return add_to_sum(row);
     keep(row);
+}
+
+void FlowReport::add_conclusion(const Json& row, const Json& finding) {
+    const std::string kind = finding.at("kind");
+    const std::string evidence = finding.at("evidence");
+    // A pause is about a link, whichever hosts use that.
+    const bool is_of_link = kind == "pause";
+    Conclusion& all = conclusions_
+                          .try_emplace({kind, is_of_link ? evidence : field(row, "source"),
+                                        is_of_link ? "" : field(row, "destination")},
+                                       Conclusion{conclusions_.size()})
+                          .first->second;
+    const auto weight = finding.value("weight", std::uint64_t{0});
+    if (all.qps++ > 0 && weight <= all.weight) return;
+    all.evidence = evidence;
+    all.qpn = is_of_link ? 0 : row.at("qpn").get<std::uint32_t>();
+    all.weight = weight;
 }
 
 void FlowReport::add_to_sum(const Json& row) {
@@ -133,20 +145,31 @@ std::vector<std::string> FlowReport::conclusions() const {
     for (const auto& entry : conclusions_) found[entry.second.order] = &entry.second;
     std::vector<std::string> lines;
     for (const Conclusion* each : std::span(found).first(std::min(found.size(), most_shown()))) {
-        std::string place = each->qpn == 1 ? "" : fmt::format(" (QP {:#x}", each->qpn);
+        std::string place = each->qpn <= 1 ? "" : fmt::format(" (QP {:#x}", each->qpn);
         if (!place.empty())
-            place += each->qps == 1 ? ")" : fmt::format(", and likewise {} more)", each->qps - 1);
+            place += each->qps == 1 ? ")" : fmt::format(", the worst of {})", each->qps);
         lines.push_back(printable(each->evidence) + place);
     }
     if (found.size() > lines.size())
         lines.push_back(
             fmt::format("There are {} more; --all shows them.", found.size() - lines.size()));
-    if (!lines.empty()) return lines;
+    if (lines.empty()) lines.push_back(verdict_without_conclusions());
+    return lines;
+}
+
+std::string FlowReport::verdict_without_conclusions() const {
+    const std::uint64_t unknown =
+        summary_.value("missed", std::uint64_t{0}) + summary_.value("unread", std::uint64_t{0});
+    if (unknown > 0) {
+        return fmt::format("{}, but nothing can be said of {} that {} not analysed.",
+                           frames_ > 0 ? "No fault was found" : "No RoCEv2 traffic was found",
+                           unknown == 1 ? "1 frame" : fmt::format("{} frames", unknown),
+                           unknown == 1 ? "was" : "were");
+    }
     if (frames_ == 0)
-        return {summary_.at("frames") == 0 ? "There is no RoCEv2 traffic." : "No QP matches."};
-    const bool is_partial = summary_.at("missed") != 0 || summary_.value("unread", 0) != 0 ||
-                            summary_.at("frames") != frames_;
-    return {is_partial ? "This part of the traffic is healthy." : "The traffic is healthy."};
+        return summary_.at("frames") == 0 ? "There is no RoCEv2 traffic." : "No QP matches.";
+    return summary_.at("frames") != frames_ ? "This part of the traffic is healthy."
+                                            : "The traffic is healthy.";
 }
 
 FlowReport::Table FlowReport::table() const {

@@ -38,15 +38,19 @@ private:
         std::string json;
         std::vector<std::string> cells;
     };
-    /// All conclusions of one kind about the frames from one host to another.
+    /// All conclusions of one kind about the frames from one host to another, with the evidence of
+    /// the worst.
     struct Conclusion {
         std::size_t order;
         std::string evidence;
-        std::uint32_t qpn;
+        std::uint32_t qpn = 0;
+        std::uint64_t weight = 0;
         std::uint64_t qps = 0;
     };
 
     bool admits(const Json& row) const;
+    void add_conclusion(const Json& row, const Json& finding);
+    std::string verdict_without_conclusions() const;
     void add_to_sum(const Json& row);
     void keep(const Json& row);
     void sort();

@@ -40,27 +40,65 @@ void note_other(const CaptureInput::Item& item, analysis::OtherTraffic& others) 
     others.add(*flow);
 }
 
-void analyse(CaptureInput& input, const policy::Policy* policy, analysis::Analyser& analyser,
-             analysis::OtherTraffic* others = nullptr) {
+/// Numbers the files, and the interfaces in them.
+class Sources {
+public:
+    std::uint32_t number_of(const std::string& path, std::uint32_t interface) {
+        if (latest_ == numbers_.end() || latest_->first.second != interface ||
+            latest_->first.first != path)
+            latest_ = numbers_.try_emplace({path, interface}, numbers_.size()).first;
+        return latest_->second;
+    }
+
+    std::vector<std::string> names() const {
+        std::vector<std::string> names(numbers_.size());
+        for (const auto& [key, number] : numbers_) {
+            const auto& [path, interface] = key;
+            const bool has_several = interface > 0 || numbers_.contains({path, 1});
+            names[number] = has_several ? fmt::format("interface {} of {}", interface, path) : path;
+        }
+        return names;
+    }
+
+private:
+    std::map<std::pair<std::string, std::uint32_t>, std::uint32_t> numbers_;
+    decltype(numbers_)::iterator latest_ = numbers_.end();
+};
+
+wire::Digest digest_of(const CaptureInput::Item& item, const wire::Frame& frame) {
     using wire::Digest;
+    Digest digest;
+    digest.take(frame, item.bytes.size(), item.record.time);
+    // Of one frame, "tcpdump -i any" has copies with its VLAN tag and without.
+    if (!item.has_link_header && !frame.is_tunnelled()) digest.scope = 0;
+    if (item.vni != 0) digest.scope = Digest::kVni | item.vni;
+    if (item.outer_class) digest.put_in_tunnel(*item.outer_class);
+    if (item.kept == wire::Kept::all && !has_good_icrc(frame)) digest.flags |= Digest::kHasBadIcrc;
+    if (item.kept != wire::Kept::all) digest.flags |= Digest::kLacksPayload;
+    if (item.kept == wire::Kept::bth) digest.flags |= Digest::kLacksExtension;
+    if (!item.has_link_header) digest.flags |= Digest::kLacksLink;
+    return digest;
+}
+
+template <typename Analysis>
+void analyse(CaptureInput& input, const policy::Policy* policy, Analysis& analyser,
+             analysis::OtherTraffic* others = nullptr, Sources* sources = nullptr) {
     while (const auto item = input.next()) {
         wire::Frame frame;
         if (item->is_unread) continue;
         if (!find_roce(item->bytes, policy, frame)) {
+            if (const auto pause = wire::Digest::of_pause(item->bytes, item->record.time))
+                analyser.add(*pause, nullptr, 0);
             if (wire::is_tunnelled_roce(item->bytes)) input.note_tunnel();
             if (others != nullptr) note_other(*item, *others);
             continue;
         }
-        Digest digest;
-        digest.take(frame, item->bytes.size(), item->record.time);
-        if (item->vni != 0) digest.scope = Digest::kVni | item->vni;
-        if (item->kept == wire::Kept::all && !has_good_icrc(frame))
-            digest.flags |= Digest::kHasBadIcrc;
-        if (item->kept == wire::Kept::bth) digest.flags |= Digest::kLacksExtension;
-        if (!item->has_link_header) digest.flags |= Digest::kLacksLink;
-        if (input.take_break()) digest.flags |= Digest::kFollowsMiss;
+        wire::Digest digest = digest_of(*item, frame);
+        if (input.take_break()) digest.flags |= wire::Digest::kFollowsMiss;
         const auto message = frame.qpn() == wire::Qpn::cm ? parse_cm(frame) : std::nullopt;
-        analyser.add(digest, message ? &*message : nullptr);
+        analyser.add(
+            digest, message ? &*message : nullptr,
+            sources != nullptr ? sources->number_of(input.path(), item->record.interface) : 0);
     }
 }
 
@@ -90,10 +128,11 @@ int flows(const FlowsOptions& options) {
     const auto policy =
         options.policy ? admin::load_policy(*options.policy, options.etcd) : nullptr;
     CaptureInput input(options.capture, true);
-    analysis::Analyser analyser(kMostDirectionsInCapture);
-    analyse(input, policy.get(), analyser);
+    analysis::Points points(kMostDirectionsInCapture);
+    Sources sources;
+    analyse(input, policy.get(), points, nullptr, &sources);
     input.finish();
-    analysis::Snapshot snapshot(analyser);
+    analysis::Snapshot snapshot(points, sources.names());
     snapshot.visit_rows(policy.get(), [&](const Json& row) { report.add(row); });
     Json summary = snapshot.summary();
     summary["notes"] = input.notes();

@@ -18,6 +18,7 @@ public:
         std::int64_t seconds;  // since 1970
         Duration fraction;
         int link_type;
+        std::uint32_t interface = 0;
     };
 
     virtual ~CaptureFormat() = default;

@@ -131,10 +131,12 @@ private:
             std::uint64_t{number_at<std::uint32_t>(12)} << 32U | number_at<std::uint32_t>(16);
         const double tick = 1e9 / static_cast<double>(own.ticks_per_second);
         return Record{
-            bytes_at(28, number_at<std::uint32_t>(20)), number_at<std::uint32_t>(24),
+            bytes_at(28, number_at<std::uint32_t>(20)),
+            number_at<std::uint32_t>(24),
             static_cast<std::int64_t>(ticks / own.ticks_per_second + own.offset_seconds),
             Duration(std::llround(static_cast<double>(ticks % own.ticks_per_second) * tick)),
-            own.link_type};
+            own.link_type,
+            static_cast<std::uint32_t>(&own - interfaces_.data())};
     }
 
     std::unique_ptr<std::FILE, Close> file_;

@@ -56,7 +56,8 @@ std::optional<CaptureReader::Record> CaptureReader::next() {
                   Time(seconds + record->fraction),
                   header,
                   record->link_type,
-                  missing > 0 ? captured : 0};
+                  missing > 0 ? captured : 0,
+                  record->interface};
 }
 
 }  // namespace rocegate::drivers

@@ -16,6 +16,7 @@ public:
         LinkHeader link_header;
         int link_type;
         std::uint32_t snap_length;  // if that has cut it, and otherwise 0
+        std::uint32_t interface = 0;
     };
 
     /// "-" is standard input.

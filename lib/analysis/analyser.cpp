@@ -1,35 +1,47 @@
 #include "analysis/analyser.hpp"
 
-#include <bit>
-
 namespace rocegate::analysis {
 
 using namespace std::chrono_literals;
 using wire::CmKind;
 using wire::Digest;
 
-void Analyser::add(const Digest& digest, const wire::CmMessage* message) {
+namespace {
+
+/// The direction of a REP, and the two that it opens.
+constexpr std::size_t kRoomForHandshake = 3;
+
+}  // namespace
+
+void Analyser::add(const Digest& digest, const wire::CmMessage* message, std::uint32_t source) {
     latest_ = std::max(latest_, digest.time);
     timeline_.advance(digest.time, totals_);
-    if (digest.has(Digest::kFollowsMiss)) ++epoch_;
-    if (directions_.size() + 3 > capacity_ || handshakes_.size() >= capacity_) [[unlikely]]
-        forget_idle();
-    Direction* found = find_or_add({{digest.source, digest.destination, digest.scope}, digest.qpn});
+    if (digest.has(Digest::kFollowsMiss)) note_miss();
+    if (!digest.is_new_frame()) [[unlikely]]
+        return amend(digest);
+    if (directions_.size() + kRoomForHandshake > capacity_ || handshakes_.size() >= capacity_)
+        [[unlikely]] {
+        make_room();
+    }
+    Direction* found = find_or_add({Hosts::of(digest), digest.qpn});
     if (found == nullptr) {
         ++untracked_;
         return;
     }
     Direction& direction = *found;
-    // What was not analysed must not show as a gap.
-    if (std::exchange(direction.epoch, epoch_) != epoch_) direction.sequence = {};
+    if (direction.counts.frames == 0) direction.source = source;
+    // What was not analysed must not show as a gap, nor as an answer that never came.
+    for (Direction* each : {&direction, direction.partner}) {
+        if (each != nullptr && std::exchange(each->epoch, epoch_) != epoch_) each->sequence = {};
+    }
     const wire::Operation operation = digest.operation();
-    if (operation == wire::kResponse && direction.partner == nullptr)
-        look_for_partner(direction, digest.psn());
+    pairing_.note_time(digest.time);
+    if (operation == wire::kResponse) pairing_.on_response(direction, digest);
 
     const std::uint32_t connection = direction.sequence.is_started() ? direction.connections : 0;
     direction.add(digest, totals_);
     if (direction.connections != connection && direction.sequence.is_started())
-        offer_as_partner(direction);
+        pairing_.offer(direction);
     if ((operation & ~direction.noted_operations) != 0 || digest.pkey != direction.pkey ||
         digest.source_mac != direction.source_mac) [[unlikely]] {
         note_talk(direction, digest);
@@ -37,7 +49,14 @@ void Analyser::add(const Digest& digest, const wire::CmMessage* message) {
     if (message == nullptr) return;
     note_older_connection(direction.hosts, digest.pkey, *message);
     if (message->is_request()) return follow_request(direction, digest, *message);
+    if (message->kind == CmKind::dreq) return disconnect(direction.hosts, message->qpn);
     follow_answer(direction.hosts, digest.pkey, *message);
+}
+
+void Analyser::amend(const Digest& digest) {
+    if (digest.has(Digest::kIsPause)) return pauses_.add(digest);
+    const auto found = directions_.find(Key{Hosts::of(digest), digest.qpn});
+    if (found != directions_.end()) found->second.amend(digest, totals_);
 }
 
 Direction* Analyser::find_or_add(const Key& key) {
@@ -51,49 +70,57 @@ Direction* Analyser::find_or_add(const Key& key) {
     return &added;
 }
 
+void Analyser::disconnect(const Hosts& hosts, wire::Qpn qpn) {
+    const auto found = directions_.find(Key{hosts, qpn});
+    if (found == directions_.end() || qpn == wire::Qpn::cm) return;
+    for (Direction* each : {&found->second, found->second.partner}) {
+        if (each == nullptr) continue;
+        each->has_ended = true;
+        if (!std::exchange(each->is_listed_as_ended, true))
+            ended_.emplace_back(each->hosts, each->qpn);
+    }
+}
+
+void Analyser::make_room() {
+    for (; !ended_.empty() && directions_.size() + kRoomForHandshake > capacity_;
+         ended_.pop_front()) {
+        const auto entry = directions_.find(ended_.front());
+        entry->second.is_listed_as_ended = false;
+        if (entry->second.has_ended) forget(entry);
+    }
+    if (directions_.size() + kRoomForHandshake > capacity_ || handshakes_.size() >= capacity_)
+        forget_idle();
+}
+
+/// A connection that had no handshake ends without a word. Those that have shown a fault are kept
+/// longer, so that someone can see it.
 void Analyser::forget_idle() {
     if (latest_ < next_sweep_) return;
-    next_sweep_ = latest_ + 10s;
-    const Time oldest = latest_ - 60s;
+    // A sweep takes some tens of nanoseconds for each direction.
+    next_sweep_ = latest_ + 10ms + static_cast<std::int64_t>(directions_.size()) * 2us;
+    const auto is_idle = [&](const Direction& each) {
+        const Counts& counts = each.counts;
+        const bool is_worth_keeping =
+            each.has_handshake || each.requests.sent > each.requests.answered ||
+            counts.gaps + counts.retransmitted + counts.naks + counts.rnr_naks > 0;
+        return latest_ - each.last_seen > (is_worth_keeping ? 60s : 1s);
+    };
     for (auto each = directions_.begin(); each != directions_.end();) {
         const auto entry = each++;
-        if (entry->second.last_seen >= oldest) continue;
-        entry->second.pair_with(nullptr);
-        unpaired_.erase(entry->second.hosts);
-        directions_.erase(entry);
-        ++forgotten_;
+        const Direction& direction = entry->second;
+        if (!direction.is_listed_as_ended && is_idle(direction) &&
+            (direction.partner == nullptr || is_idle(*direction.partner)))
+            forget(entry);
     }
-    absl::erase_if(handshakes_, [&](const auto& each) { return each.second.began < oldest; });
+    absl::erase_if(handshakes_, [&](const auto& each) {
+        return latest_ - each.second.began > (each.second.is_answered ? 5s : 60s);
+    });
 }
 
-void Analyser::offer_as_partner(const Direction& requesting) {
-    constexpr std::size_t kMostCandidates = 1024;
-    if (requesting.partner != nullptr) return;
-    std::vector<wire::Qpn>& candidates = unpaired_[requesting.hosts];
-    if (candidates.size() == kMostCandidates) candidates.erase(candidates.begin());
-    std::erase(candidates, requesting.qpn);
-    candidates.push_back(requesting.qpn);
-}
-
-/// Pairs a response's direction with the requests that it answers, if only one QP's PSNs fit.
-void Analyser::look_for_partner(Direction& answering, std::uint32_t psn) {
-    // Ever more rarely, since the other direction may not be there at all.
-    const std::uint32_t tries = ++answering.responses_unpaired;
-    if (tries > 8 && !std::has_single_bit(tries) && tries % 1024 != 0) return;
-    const Hosts asking = answering.hosts.reversed();
-    const auto candidates = unpaired_.find(asking);
-    if (candidates == unpaired_.end()) return;
-    Direction* fitting = nullptr;
-    for (const wire::Qpn qpn : candidates->second) {
-        const auto each = directions_.find(Key{asking, qpn});
-        if (each == directions_.end() || each->second.partner != nullptr ||
-            !each->second.sequence.could_be_answered_by(psn))
-            continue;
-        if (std::exchange(fitting, &each->second) != nullptr) return;
-    }
-    if (fitting == nullptr || fitting == &answering) return;
-    std::erase(candidates->second, fitting->qpn);
-    answering.pair_with(fitting);
+void Analyser::forget(Directions::iterator entry) {
+    pairing_.forget(entry->second);
+    directions_.erase(entry);
+    ++forgotten_;
 }
 
 Talk* Analyser::talk_of(const Hosts& hosts, wire::PKey pkey) {
@@ -205,8 +232,7 @@ void Analyser::connect(const Hosts& asking, const Handshake& handshake,
     if (ends[0] == nullptr || ends[1] == nullptr || ends[0] == ends[1]) return;
     for (Direction* end : ends) {
         if (end->counts.frames == 0) end->connections = 0;
-        end->begin_connection(true);
-        end->sequence = {};
+        end->begin_connection(true, totals_);
         end->agreed_mtu = handshake.mtu;
     }
     ends[0]->pair_with(ends[1]);

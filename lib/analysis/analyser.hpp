@@ -3,9 +3,11 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
+#include <deque>
 #include <set>
 
-#include "analysis/direction.hpp"
+#include "analysis/pairing.hpp"
+#include "analysis/pauses.hpp"
 #include "analysis/timeline.hpp"
 #include "wire/cm_message.hpp"
 
@@ -32,14 +34,18 @@ public:
     using Directions = absl::node_hash_map<Key, Direction>;
     using Talks = absl::flat_hash_map<std::pair<Hosts, std::uint16_t>, Talk>;
 
-    /// At its `capacity` in directions, it forgets those that have been idle for a minute.
+    /// At its `capacity` in directions, it forgets those that have ended or are idle.
     explicit Analyser(std::size_t capacity) : capacity_(capacity) {}
 
-    /// `message` is the frame's, if it is a CM message.
-    void add(const wire::Digest& digest, const wire::CmMessage* message);
+    /// `message` is the frame's, if it is a CM message. `source` numbers its capture.
+    void add(const wire::Digest& digest, const wire::CmMessage* message, std::uint32_t source = 0);
+
+    /// Frames are missing from here on, so each QP starts afresh.
+    void note_miss() { ++epoch_; }
 
     const Directions& directions() const { return directions_; }
     const Talks& talks() const { return talks_; }
+    const Pauses& pauses() const { return pauses_; }
     const Counts& totals() const { return totals_; }
     const Timeline& timeline() const { return timeline_; }
     Time latest() const { return latest_; }
@@ -60,9 +66,11 @@ private:
     };
 
     Direction* find_or_add(const Key& key);
+    void amend(const wire::Digest& digest);
+    void make_room();
     void forget_idle();
-    void look_for_partner(Direction& answering, std::uint32_t psn);
-    void offer_as_partner(const Direction& requesting);
+    void forget(Directions::iterator entry);
+    void disconnect(const Hosts& hosts, wire::Qpn qpn);
     Talk* talk_of(const Hosts& hosts, wire::PKey pkey);
     void note_talk(Direction& direction, const wire::Digest& digest);
     void note_older_connection(const Hosts& hosts, wire::PKey pkey, const wire::CmMessage& message);
@@ -75,8 +83,10 @@ private:
     Directions directions_;
     /// By the requester's hosts and communication ID.
     absl::flat_hash_map<std::pair<Hosts, std::uint32_t>, Handshake> handshakes_;
-    /// The latest QPs that have had requests and no answers yet.
-    absl::flat_hash_map<Hosts, std::vector<wire::Qpn>> unpaired_;
+    Pairing pairing_;
+    /// Directions whose connections have ended, the earliest first. Some may be in use again.
+    std::deque<Key> ended_;
+    Pauses pauses_;
     Talks talks_;
     Counts totals_;
     Timeline timeline_;

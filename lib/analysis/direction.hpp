@@ -1,24 +1,10 @@
 #pragma once
 
 #include "analysis/counts.hpp"
+#include "analysis/hosts.hpp"
 #include "analysis/sequence.hpp"
 
 namespace rocegate::analysis {
-
-/// Frames from one address to another, in one VLAN or VNI.
-struct Hosts {
-    wire::IpAddress source;
-    wire::IpAddress destination;
-    std::uint32_t scope = 0;
-
-    Hosts reversed() const { return {destination, source, scope}; }
-    bool operator==(const Hosts&) const = default;
-
-    template <typename Hash>
-    friend Hash AbslHashValue(Hash hash, const Hosts& hosts) {
-        return Hash::combine(std::move(hash), hosts.source, hosts.destination, hosts.scope);
-    }
-};
 
 /// The least, the sum and the most of some values.
 struct Spread {
@@ -35,6 +21,33 @@ struct Spread {
     }
 };
 
+struct Volume {
+    std::uint64_t frames = 0;
+    std::uint64_t bytes = 0;
+
+    void add(const wire::Digest& digest) {
+        ++frames;
+        bytes += digest.size;
+    }
+};
+
+/// A frame of data with ECN's congestion mark.
+struct Mark {
+    Time time;
+    std::uint32_t psn;
+    bool is_request;
+    bool is_acknowledged = false;
+};
+
+/// How the search for the requests that a direction answers stands.
+struct PairingState {
+    std::uint32_t answers = 0;    // since it was last paired or parted
+    wire::Qpn favourite{};        // the only QP that the latest answers have fitted
+    std::uint32_t first_psn = 0;  // of the answer that it was paired by
+    std::uint8_t votes = 0;
+    bool is_on_trial = false;  // it was paired by one answer
+};
+
 /// The CM requests that one host has sent another.
 struct Requests {
     std::uint32_t sent = 0;
@@ -46,6 +59,17 @@ struct Requests {
     Time latest;
 };
 
+/// The DSCPs that data has had, a bit for each. Programs may give their small control messages a
+/// class of their own, so those are kept apart.
+struct DataClasses {
+    static constexpr std::uint32_t kLargestControl = 512;
+
+    std::uint64_t bulk = 0;
+    std::uint64_t small = 0;
+
+    std::uint64_t main() const { return bulk != 0 ? bulk : small; }
+};
+
 /// What has gone one way to one QP.
 struct Direction {
     enum NakKind : std::uint8_t { kSequence, kInvalidRequest, kAccess, kOperation };
@@ -53,47 +77,76 @@ struct Direction {
     Hosts hosts;
     wire::Qpn qpn{};
     std::uint32_t epoch = 0;
+    std::uint32_t source = 0;      // the capture that it was first seen in
     Direction* partner = nullptr;  // the other direction of its connection
     Counts counts;
     Time first_seen;
     Time last_seen;
-    std::uint64_t data_classes = 0;  // a bit for each DSCP that data has had
-    std::uint64_t classes = 0;
+    std::uint64_t classes = 0;  // a bit for each DSCP
+    DataClasses data_classes;
     std::uint32_t segment_size = 0;  // of the packets that do not end their message
     std::uint32_t agreed_mtu = 0;    // in the handshake
+    std::uint32_t likely_mtu = 0;    // of responses that may be its own
     wire::Mac source_mac{};
     wire::PKey pkey;
     wire::OperationSet noted_operations = 0;  // that the record of its two hosts has
     std::uint8_t transport = 0;               // the class of its latest opcode
-    bool has_handshake = false;               // its present connection
+    std::uint8_t hop_limit = 0;
+    std::uint8_t lost_dscp = 0;  // of its data, if a tunnel's outer header had none
+    bool has_handshake = false;  // its present connection
+    bool has_ended = false;      // by a DREQ
+    bool is_listed_as_ended = false;
+    bool has_own_ids = false;
     Sequence sequence;
 
     std::uint64_t messages = 0;
     std::uint64_t message_bytes = 0;
     Spread message_sizes;  // of those that were seen whole
     std::optional<std::uint64_t> message_so_far;
-    Spread answer_times;  // in nanoseconds
+    Spread answer_times;              // in nanoseconds
+    std::uint64_t first_asks = 0;     // requests that want an answer, each counted once
+    std::uint64_t repeated_asks = 0;  // those of them that were sent again
+    Volume repeated;
+    std::uint64_t policed_bytes = 0;
+    std::uint64_t slowed = 0;  // frames that a rate has delayed or marked
     std::uint32_t connections = 0;
-    std::uint32_t responses_unpaired = 0;
-    std::uint32_t copies = 0;
-    std::uint32_t unseen_gaps = 0;
-    std::uint32_t stuck_size = 0;  // of the request that it has last gone back to
+    PairingState pairing;
+    Signs signs;
+    std::optional<Stall> stall;  // in which a connection has ended, once it is settled
+    std::optional<Mark> first_mark;
+    std::optional<std::pair<std::uint32_t, std::uint16_t>> latest_response;  // its PSN and IP ID
     std::array<std::uint32_t, 4> nak_kinds{};
+    Duration longest_rnr_wait{};
     Requests requests;
 
     /// Counts a frame here and in the totals, and follows it.
     void add(const wire::Digest& digest, Counts& totals);
+    /// Takes a digest that stands for a copy, or for what a rate has done to a frame.
+    void amend(const wire::Digest& digest, Counts& totals);
     void pair_with(Direction* other);
-    void begin_connection(bool is_by_handshake);
+    void begin_connection(bool is_by_handshake, Counts& totals);
+    /// Judges all that is still open, as if no more frames would come.
+    void settle(Counts& totals);
     /// 0 if it is not known.
     std::uint32_t mtu() const;
+    /// Each frame once, and none that a rate has dropped for good.
+    Volume delivered() const;
+    bool is_limited() const { return counts.policed + slowed > 0; }
 
 private:
     void count(std::uint64_t Counts::*which, Counts& totals, std::uint64_t amount = 1) {
         counts.*which += amount;
         totals.*which += amount;
     }
+    auto noting(Counts& totals) {
+        return [this, &totals](Sign sign, std::uint32_t times) { note(sign, times, totals); };
+    }
+    void note(Sign sign, std::int64_t times, Counts& totals);
+    void settle_sequence(Counts& totals);
+    void count_faults(const wire::Digest& digest, Counts& totals);
+    void add_class(const wire::Digest& digest);
     void add_request(const wire::Digest& request, Counts& totals);
+    void note_if_late(const wire::Digest& response, Counts& totals);
     void add_response(const wire::Digest& response, Counts& totals);
     void add_to_message(const wire::Digest& request, bool is_in_order);
 };

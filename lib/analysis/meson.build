@@ -1,12 +1,19 @@
 sources = files(
     'analyser.cpp',
+    'copy_filter.cpp',
     'direction.cpp',
     'draft.cpp',
     'findings.cpp',
+    'loss_findings.cpp',
     'other_traffic.cpp',
+    'pairing.cpp',
+    'points.cpp',
+    'recovery.cpp',
+    'repeats.cpp',
     'rows.cpp',
     'sequence.cpp',
     'suggest.cpp',
+    'timeouts.cpp',
 )
 deps = [policy, json]
 analysis = declare_dependency(

@@ -22,6 +22,7 @@ Json spread_of(const Spread& spread, double unit) {
 }
 
 const char* transport_of(const Direction& direction) {
+    if (direction.counts.frames == 0) return "none";
     if (direction.qpn == wire::Qpn::cm) return "cm";
     switch (direction.transport) {
     case IBV_OPCODE_RC: return "rc";
@@ -66,29 +67,83 @@ void add_names(const policy::Policy& policy, const Direction& direction, Json& j
 
 }  // namespace
 
-Snapshot::Snapshot(const Analyser& analyser) : summary_(counts_of(analyser.totals())) {
-    const Findings findings(analyser);
-    rows_.reserve(analyser.directions().size());
-    for (const auto& [key, direction] : analyser.directions()) {
-        if (direction.counts.frames == 0) continue;
-        rows_.push_back({direction, std::nullopt, direction.mtu(), findings.of(direction)});
-        if (direction.partner != nullptr) rows_.back().peer = direction.partner->qpn;
+Snapshot::Snapshot(Points& points, std::vector<std::string> names) : names_(std::move(names)) {
+    for (const Analyser& analyser : points.finish()) add(analyser);
+}
+
+void Snapshot::add(const Analyser& analyser) {
+    if (points_.empty()) {
+        timeline_ = analyser.timeline();
+        timeline_end_ = totals_ = analyser.totals();
     }
-    summary_.update({{"missed", analyser.untracked()},
-                     {"forgotten_directions", analyser.forgotten()},
-                     {"step_seconds", to_seconds(analyser.timeline().step())}});
-    Json& timeline = summary_["timeline"] = Json::array();
-    for (const Counts& point : analyser.timeline().points()) timeline.push_back(counts_of(point));
-    timeline.push_back(counts_of(analyser.totals()));
+    missed_ += analyser.untracked();
+    forgotten_ += analyser.forgotten();
+    Point& point = points_.emplace_back(Point{{}, analyser.pauses(), analyser.latest()});
+    point.directions.reserve(analyser.directions().size() + 1);
+    // The two of a pair are copied together, so that each can point to the other's copy.
+    for (const auto& [key, direction] : analyser.directions()) {
+        if (direction.partner != nullptr && std::less()(direction.partner, &direction)) continue;
+        Direction& copy = point.directions.emplace_back(direction);
+        if (direction.partner == nullptr) continue;
+        copy.partner = &point.directions.emplace_back(*direction.partner);
+        copy.partner->partner = &copy;
+    }
+}
+
+std::vector<Snapshot::Row> Snapshot::conclude() {
+    std::vector<Row> rows;
+    absl::flat_hash_map<Analyser::Key, std::vector<View>> views;
+    for (Point& point : points_) {
+        for (Direction& direction : point.directions) direction.settle(totals_);
+        const Findings findings(point.directions, points_.front().pauses, point.latest);
+        for (const Direction& direction : point.directions) {
+            if (direction.counts.frames == 0) continue;
+            View view{&direction, findings.of(direction)};
+            if (points_.size() == 1) {
+                rows.push_back({std::move(view)});
+            } else {
+                views[{direction.hosts, direction.qpn}].push_back(std::move(view));
+            }
+        }
+        // Pauses that let no frame through have no other row to stand in.
+        if (rows.empty() && views.empty() && !point.pauses.senders().empty()) {
+            const Direction& none = point.directions.emplace_back();
+            rows.push_back({{&none, findings.of(none)}});
+        }
+    }
+    if (points_.size() > 1) totals_ = {};
+    for (auto& [key, each] : views) {
+        std::uint64_t all = 0;
+        for (const View& view : each)
+            all += view.direction->counts.frames + view.direction->counts.copies;
+        Row& row = rows.emplace_back(Row{each.size() == 1 ? each.front() : merge(each, names_)});
+        const Counts& counts = row.view.direction->counts;
+        row.copies_elsewhere = all - counts.frames - counts.copies;
+        for (const CountKind& kind : kCountKinds) totals_.*kind.count += counts.*kind.count;
+        totals_.copies += row.copies_elsewhere;
+    }
+    return rows;
+}
+
+Json Snapshot::summary() const {
+    Json summary = counts_of(totals_);
+    summary.update({{"missed", missed_},
+                    {"forgotten_directions", forgotten_},
+                    {"step_seconds", to_seconds(timeline_.step())}});
+    Json& timeline = summary["timeline"] = Json::array();
+    for (const Counts& point : timeline_.points()) timeline.push_back(counts_of(point));
+    timeline.push_back(counts_of(timeline_end_));
+    return summary;
 }
 
 Json Snapshot::json_of(const Row& row) {
-    const Direction& direction = row.direction;
+    const Direction& direction = *row.view.direction;
     const Hosts& hosts = direction.hosts;
     Json json{{"source", hosts.source.to_string()},
               {"destination", hosts.destination.to_string()},
               {"qpn", number(direction.qpn)}};
     for (const CountKind& kind : kCountKinds) json[kind.name] = direction.counts.*kind.count;
+    json["copies"] = direction.counts.copies + row.copies_elsewhere;
     if (hosts.scope != 0)
         json[(hosts.scope & wire::Digest::kVni) != 0 ? "vni" : "vlan"] =
             hosts.scope & wire::kMaxVni;
@@ -97,16 +152,16 @@ Json Snapshot::json_of(const Row& row) {
         return seconds > 0 ? static_cast<double>(count) / seconds : 0;
     };
     json["transport"] = transport_of(direction);
-    json["peer_qpn"] = row.peer ? Json(number(*row.peer)) : Json();
+    json["peer_qpn"] = direction.partner != nullptr ? Json(number(direction.partner->qpn)) : Json();
     json["connections"] = direction.connections;
     json["seconds"] = seconds;
-    json["pps"] = rate(direction.counts.frames);
-    json["bps"] = 8 * rate(direction.counts.bytes);
+    json["pps"] = rate(direction.delivered().frames);
+    json["bps"] = 8 * rate(direction.delivered().bytes);
     json["messages"] = direction.messages;
     json["message_bytes"] = direction.message_bytes;
     json["message_size"] = spread_of(direction.message_sizes, 1);
     json["ack_time_us"] = spread_of(direction.answer_times, 1e3);
-    json["mtu"] = row.mtu == 0 ? Json() : Json(row.mtu);
+    json["mtu"] = direction.mtu() == 0 ? Json() : Json(direction.mtu());
     const auto& naks = direction.nak_kinds;
     json["nak_kinds"] = {{"sequence", naks[Direction::kSequence]},
                          {"invalid_request", naks[Direction::kInvalidRequest]},
@@ -117,24 +172,26 @@ Json Snapshot::json_of(const Row& row) {
         classes.push_back(std::countr_zero(left));
     json["dscp"] = std::move(classes);
     Json findings = Json::array();
-    for (const auto& [kind, evidence] : row.findings)
-        findings.push_back({{"kind", kind}, {"evidence", evidence}});
+    for (const Finding& finding : row.view.findings) {
+        findings.push_back({{"kind", finding.kind},
+                            {"evidence", finding.evidence},
+                            {"weight", finding.weight},
+                            {"alternatives", finding.alternatives}});
+    }
     json["findings"] = std::move(findings);
     return json;
 }
 
 void Snapshot::visit_rows(const policy::Policy* policy, absl::FunctionRef<void(Json)> visit) {
-    std::vector<const Row*> order;
-    order.reserve(rows_.size());
-    for (const Row& row : rows_) order.push_back(&row);
-    std::ranges::sort(order, {}, [](const Row* row) {
-        const Direction& own = row->direction;
+    std::vector<Row> rows = conclude();
+    std::ranges::sort(rows, {}, [](const Row& row) {
+        const Direction& own = *row.view.direction;
         return std::tie(own.first_seen, own.hosts.source, own.hosts.destination, own.hosts.scope,
                         own.qpn);
     });
-    for (const Row* row : order) {
-        Json json = json_of(*row);
-        if (policy != nullptr) add_names(*policy, row->direction, json);
+    for (const Row& row : rows) {
+        Json json = json_of(row);
+        if (policy != nullptr) add_names(*policy, *row.view.direction, json);
         visit(std::move(json));
     }
 }

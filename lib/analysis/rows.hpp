@@ -4,7 +4,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "analysis/findings.hpp"
+#include "analysis/points.hpp"
 #include "base/json.hpp"
 #include "policy/policy.hpp"
 
@@ -13,26 +13,38 @@ namespace rocegate::analysis {
 /// A copy of what a report needs, so that the analysis can go on while the report is written.
 class Snapshot {
 public:
-    explicit Snapshot(const Analyser& analyser);
+    explicit Snapshot(const Analyser& analyser) { add(analyser); }
+    /// `names` are those of the sources.
+    Snapshot(Points& points, std::vector<std::string> names);
 
     /// Gives a row for each direction, in the order in which they began. With a policy, the rows
-    /// name their endpoints and partitions.
+    /// name their endpoints and partitions. It may be called once.
     void visit_rows(const policy::Policy* policy, absl::FunctionRef<void(Json)> visit);
-    /// The totals, with their timeline.
-    const Json& summary() const { return summary_; }
+    /// The totals of those rows and of the forgotten ones, with their timeline.
+    Json summary() const;
 
 private:
+    struct Point {
+        std::vector<Direction> directions;  // whose partners are among them
+        Pauses pauses;
+        Time latest;
+    };
     struct Row {
-        Direction direction;  // whose partner must not be used
-        std::optional<wire::Qpn> peer;
-        std::uint32_t mtu;
-        std::vector<Finding> findings;
+        View view;
+        std::uint64_t copies_elsewhere = 0;
     };
 
+    void add(const Analyser& analyser);
+    std::vector<Row> conclude();
     static Json json_of(const Row& row);
 
-    std::vector<Row> rows_;
-    Json summary_;
+    std::deque<Point> points_;
+    std::vector<std::string> names_;
+    Counts totals_;
+    std::uint64_t missed_ = 0;
+    std::uint64_t forgotten_ = 0;
+    Timeline timeline_;  // of the first point
+    Counts timeline_end_;
 };
 
 }  // namespace rocegate::analysis

@@ -1,99 +1,88 @@
 #pragma once
 
-#include <optional>
-
-#include "wire/digest.hpp"
-#include "wire/psn.hpp"
+#include "analysis/psn_uses.hpp"
+#include "analysis/recovery.hpp"
+#include "base/lazy.hpp"
 
 namespace rocegate::analysis {
-
-/// The latest few ranges of PSNs that were passed over.
-class Holes {
-public:
-    void add(std::uint32_t first, std::uint32_t end);
-    bool contains(std::uint32_t psn) const;
-    bool has_any_from(std::uint32_t psn) const;
-    /// Returns whether the first of these PSNs was missing.
-    bool fill(std::uint32_t psn, std::uint32_t count);
-    /// Returns how many holes lay before `end`.
-    unsigned close_before(std::uint32_t end);
-    void clear() { size_ = 0; }
-
-private:
-    struct Range {
-        std::uint32_t first, end;
-
-        bool contains(std::uint32_t psn) const {
-            return wire::psn_distance(first, psn) >= 0 && wire::psn_distance(psn, end) > 0;
-        }
-    };
-
-    std::array<Range, 4> ranges_{};
-    std::uint8_t size_ = 0;
-};
 
 /// Follows the PSNs of one requester on a connected QP, and the answers to them.
 class Sequence {
 public:
-    /// Why a requester has gone back.
-    enum class Cause : std::uint8_t {
-        none,
-        copy,  // it has not: the capture has the frame twice
-        receiver_not_ready,
-        request_lost_before,  // this point
-        request_lost_after,
-        response_lost_before,
-        response_lost_after,
-    };
     struct Step {
-        bool is_new_connection = false;
         bool is_gap = false;
-        bool is_retransmitted = false;
+        bool is_in_order = false;
         bool is_first_sight = true;
-        Cause cause = Cause::none;
+        bool is_repeat = false;
+        bool is_first_repeat = false;
     };
     struct Answer {
-        unsigned unseen_gaps = 0;  // gaps that the responder did not have
+        bool is_repeat = false;
         std::optional<Duration> delay;
     };
 
-    /// `mtu` is 0 if it is not known.
-    Step on_request(const wire::Digest& request, std::uint32_t mtu);
-    Answer on_response(const wire::Digest& response);
-    /// Whether a response with this PSN could be for these requests.
-    bool could_be_answered_by(std::uint32_t psn) const;
     bool is_started() const { return is_started_; }
-    /// How often in a row it has gone back to the same PSN, after that had passed here.
-    unsigned times_stuck() const { return times_stuck_; }
+    /// Whether the request is the first of another connection with the same QP number. `mtu` is 0
+    /// if it is not known.
+    bool is_ended_by(const wire::Digest& request, std::uint32_t mtu);
+    /// To be called after is_ended_by().
+    Step on_request(const wire::Digest& request, std::uint32_t mtu, NoteSign note);
+    Answer on_response(const wire::Digest& response, NoteSign note);
+    /// Takes a response that may be for these requests, or for those of another QP.
+    void on_possible_response(const wire::Digest& response) {
+        progress_.may_have_answers = true;
+        if (response.is_nak() && response.aeth().is_rnr_nak())
+            recovery_.get().on_possible_rnr_nak(response.psn());
+    }
+    void on_policed(std::uint32_t psn) { recovery_.get().on_policed(psn); }
+    /// They have turned out to be for another QP.
+    void forget_answers() {
+        progress_.acknowledged.reset();
+        largest_acknowledged_ = 0;
+    }
+    /// Judges all that is still open, as if no more frames would come.
+    std::optional<Stall> settle(NoteSign note);
+
+    /// The PSNs of the requests that have come here, or that were passed over.
+    PsnRange span() const { return {progress_.first, progress_.next}; }
+    /// Whether a response with this PSN could be for one of those.
+    bool could_be_answered_by(std::uint32_t psn) const;
+    bool has_answers() const { return progress_.acknowledged.has_value(); }
+    bool has_acknowledged(std::uint32_t psn) const { return progress_.has_acknowledged(psn); }
+    /// The largest payload that the responder has taken, if it has all before this PSN.
+    std::uint32_t largest_before(std::uint32_t psn) const {
+        return is_before(largest_psn_, psn) ? largest_ : largest_acknowledged_;
+    }
 
 private:
-    enum class Nak : std::uint8_t { none, sequence, not_ready };
+    std::uint32_t mtu_for(std::uint32_t bytes, std::uint32_t mtu) const;
+    void note_size(const wire::Digest& digest);
+    void settle_read(const wire::Digest& next, std::uint32_t mtu);
+    Step on_new(const wire::Digest& request, std::uint32_t psns, NoteSign note);
+    Step on_earlier(const wire::Digest& request, std::uint32_t mtu, NoteSign note);
 
-    void settle_read(std::uint32_t psn, std::uint32_t mtu);
-    bool is_another_connection(const wire::Digest& request) const;
-    Cause go_back(const wire::Digest& request);
-    Cause cause_of_going_back(const wire::Digest& request) const;
-
-    std::uint32_t first_ = 0;
-    std::uint32_t next_ = 0;  // behind the highest
-    std::uint32_t previous_ = 0;
-    std::uint32_t previous_end_ = 0;
-    Time previous_time_;
+    Progress progress_;
+    std::uint32_t previous_psn_ = 0;
+    std::uint16_t previous_ip_id_ = 0;
+    bool is_started_ = false;
+    bool is_previous_end_known_ = true;
+    bool has_only_last_copies_ = true;
+    bool is_read_end_known_ = false;
+    bool was_previous_repeated_ = false;
+    std::uint16_t least_mtu_ = 256;  // by the payloads so far
     /// The length of the READ at the top, which takes as many PSNs as the MTU makes of it.
     std::optional<std::uint32_t> read_bytes_;
-    std::uint32_t read_psn_ = 0;
-    std::optional<std::uint32_t> asked_;  // behind the latest request that wants an answer
-    std::optional<std::uint32_t> answered_;
+    /// Behind the latest request that needs a response of its own.
+    std::optional<std::uint32_t> responses_due_;
+    std::optional<std::uint32_t> highest_repeat_;
     std::optional<std::uint32_t> timed_;
     Time timed_at_;
-    bool is_started_ = false;
-    bool was_copy_ = false;
-    Nak nak_ = Nak::none;
-    std::uint8_t times_stuck_ = 0;
-    std::uint32_t stuck_psn_ = 0;
-    Holes unseen_;
-    Holes skipped_;  // since it last went back
-    Holes unanswered_;
+    std::uint32_t largest_psn_ = 0;
+    std::uint16_t largest_ = 0;
+    std::uint16_t largest_acknowledged_ = 0;
+    std::optional<PsnRange> doubtful_;  // taken to belong to that READ, by the request now at hand
+    PsnUses uses_;
+    Lazy<Recovery> recovery_;
 };
 
 }  // namespace rocegate::analysis

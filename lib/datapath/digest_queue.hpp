@@ -14,6 +14,8 @@ class DigestQueue {
 public:
     static constexpr std::size_t kSlots = 1U << 16U;
 
+    explicit DigestQueue(bool is_of_mirror) : has_copies(is_of_mirror) {}
+
     // For the worker.
     bool has_room_for(std::size_t count) {
         if (written_ + count > known_read_ + kSlots)
@@ -40,6 +42,8 @@ public:
     /// Frames for which there was no room.
     Counter missed;
     OtherFrames others;
+    /// Whether one frame may come several times, as it does from a mirror.
+    const bool has_copies;
 
 private:
     PagedArray<wire::Digest> slots_{kSlots};

@@ -5,7 +5,15 @@ namespace rocegate::runtime {
 FlowWatch::FlowWatch(std::vector<datapath::DigestQueue*> queues, std::size_t capacity)
     : queues_(std::move(queues)),
       analyser_(capacity),
+      copy_filter_(make_copy_filter(capacity)),
       thread_([this](const std::stop_token& stop) { follow(stop); }) {}
+
+std::unique_ptr<analysis::CopyFilter> FlowWatch::make_copy_filter(std::size_t capacity) {
+    if (queues_.empty() || !queues_.front()->has_copies) return nullptr;
+    return std::make_unique<analysis::CopyFilter>(
+        capacity, [this](const wire::Digest& digest, const wire::CmMessage* message,
+                         analysis::Place) { analyser_.add(digest, message); });
+}
 
 void FlowWatch::follow(const std::stop_token& stop) {
     // Workers leave their slots alone meanwhile, and a queue lasts some milliseconds at full speed.
@@ -43,7 +51,11 @@ std::size_t FlowWatch::take_some() {
     for (; count < std::min(digests.size(), kMostAtOnce) && digests[count].time <= limit; ++count) {
         const bool has_message =
             digests[count].has(wire::Digest::kHasMessage) && oldest->messages.pop(message);
-        analyser_.add(digests[count], has_message ? &message : nullptr);
+        if (copy_filter_) {
+            copy_filter_->add(digests[count], has_message ? &message : nullptr, 0);
+        } else {
+            analyser_.add(digests[count], has_message ? &message : nullptr);
+        }
     }
     oldest->release(count);
     return count;

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "analysis/analyser.hpp"
+#include "analysis/copy_filter.hpp"
 #include "analysis/other_traffic.hpp"
 #include "datapath/digest_queue.hpp"
 #include "runtime/flow_status.hpp"
@@ -24,6 +25,7 @@ public:
         for (std::size_t taken = 1, left = datapath::DigestQueue::kSlots * queues_.size();
              taken > 0 && left > 0; left -= std::min(left, taken))
             taken = take_some();
+        if (copy_filter_) copy_filter_->flush();
         return read(std::as_const(analyser_));
     }
     FlowStatus status();
@@ -35,12 +37,14 @@ private:
     void follow(const std::stop_token& stop);
     std::size_t take_some();
     void take_other_flows(datapath::DigestQueue& queue);
+    std::unique_ptr<analysis::CopyFilter> make_copy_filter(std::size_t capacity);
 
     std::vector<datapath::DigestQueue*> queues_;
     std::mutex mutex_;
     std::atomic<unsigned> readers_{0};  // that wait for the mutex, which is not fair
     analysis::Analyser analyser_;
     analysis::OtherTraffic others_;
+    std::unique_ptr<analysis::CopyFilter> copy_filter_;  // only in a tap
     std::jthread thread_;
 };
 

@@ -195,6 +195,7 @@ bool Worker::resume_delayed_frames() {
         pipeline_.judge_again(burst_);
         count_.count_refusals(burst_);
         police_.settle(burst_);
+        observe_.note_rates(burst_, true);
         if (agent_ && !agent_->may_forward(steady_now()))
             ha::WorkerAgent::refuse_as_standby(burst_);
         choose_egress(datapath::TracePath::after_rate);
@@ -234,6 +235,7 @@ void Worker::forward_burst(std::optional<datapath::TracePath> waited) {
     count_.run(burst_);
     observe_.run(burst_);
     police_.run(burst_);
+    observe_.note_rates(burst_, false);
     choose_egress(waited);
 }
 

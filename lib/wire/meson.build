@@ -4,6 +4,7 @@ sources = files(
     'cm_message.cpp',
     'control_protocol.cpp',
     'cut_frame.cpp',
+    'digest.cpp',
     'discovery.cpp',
     'link_protocol.cpp',
     'other_flow.cpp',

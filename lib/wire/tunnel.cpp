@@ -170,6 +170,15 @@ std::optional<Payload> peel(Payload layer) {
     return inside_ip(upper);
 }
 
+/// Adds the DSCP and ECN of a layer's own IP header, if it has one, to those of the layers outside.
+void add_class(Payload layer, std::optional<std::uint8_t>& outer) {
+    if (layer.type == kEtherBridged) layer = inside_ethernet(layer.bytes);
+    if ((layer.type != kEtherIpv4 && layer.type != kEtherIpv6) || layer.bytes.size() < 2) return;
+    const Frame ip{.data = layer.bytes.data(), .ipv6 = layer.type == kEtherIpv6};
+    if (!outer) outer = static_cast<std::uint8_t>(ip.dscp() << 2U | ip.ecn());
+    if (ip.ecn() == kCongestionExperienced) *outer |= kCongestionExperienced;
+}
+
 }  // namespace
 
 bool is_tunnelled_roce(Bytes frame, bool if_hidden) {
@@ -188,6 +197,7 @@ Unwrapped unwrap(Bytes frame, bool strips_tunnels) {
                                      kEtherRoceV1,  kEtherMpls, kEtherMplsMulticast};
     Unwrapped kept;
     Unwrapped here;
+    std::optional<std::uint8_t> outer_class;
     std::optional<Payload> layer = Payload{kEtherBridged, frame};
     // A mirror's wrapper is one more layer.
     for (unsigned layers = 0; layer && layer->type != 0 && layers <= kMostLayers + 1; ++layers) {
@@ -197,6 +207,9 @@ Unwrapped unwrap(Bytes frame, bool strips_tunnels) {
                 here.is_mirrored || layer->is_mirrored, layer->vni != 0 ? layer->vni : here.vni};
         if (layer->is_mirrored) kept = {here.offset, here.bare_type, true};
         if (layer->is_mirrored) here.vni = 0;
+        if (layer->is_mirrored) outer_class.reset();
+        here.outer_class = outer_class;
+        if (strips_tunnels) add_class(*layer, outer_class);
         layer = peel(*layer);
     }
     return !layer && strips_tunnels ? here : kept;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "wire/frame.hpp"
@@ -19,6 +20,8 @@ struct Unwrapped {
     bool is_mirrored = false;
     std::uint32_t vni = 0;
     std::uint16_t unknown_type = 0;  // of a wrapper that could not be read
+    /// The outermost tunnel's DSCP and ECN, with the congestion mark of any tunnel inside it.
+    std::optional<std::uint8_t> outer_class;
 };
 
 /// Looks behind a switch's mirror (ERSPAN I to III, and GRE of the types 0x6558 and 0x8949). With

@@ -9,11 +9,15 @@ from html import unescape
 
 import pytest
 
-from frames import DREP, REJ, REP, REQ, RTU, cm_frame, corrupt, roce, write_pcap
+from frames import (DREP, DREQ, REJ, REP, REQ, RTU, cm_frame, corrupt, ethernet, mac_of, roce,
+                    vxlan, write_pcap)
+from paths import ROOT
 from process import Gateway, wait_until
 from support import (CLIENT, PUBLIC, RIVAL, SERVER, SOFTROCE, ask, flows, gateway_on_memif, gen,
                      kinds_in, needs_public, read_index, rocegate, rows_of, tshark)
 
+CASES = ROOT / "test" / "data" / "cases"
+TUNNEL_ENDS = "203.0.113.1", "203.0.113.2"
 WRAP = 2**24
 ACK, RNR, SEQUENCE, ACCESS = 0x1f, 0x20, 0x60, 0x62
 
@@ -132,7 +136,8 @@ def test_messages_rates_and_classes(analyse):
     ("", [send(0, qpn=qpn, tos=qpn % 2 * 0x68) for qpn in range(4, 8)]),
     ("mtu_mismatch", [*handshake(1), send(0, 4096, 0)]),
     ("mtu_mismatch", [send(0, 4096, 0), ack(0), roce(SERVER, CLIENT, 6, bytes(1024), 0)]),
-    ("mtu_mismatch loss_after", [send(0), ack(0), *[send(1, 4096)] * 4]),
+    ("mtu_mismatch peer_silent", [send(0), ack(0), *[send(1, 4096)] * 4]),
+    ("", [send(0, 4096, qpn=qpn, tos=0x68) for qpn in (5, 7)] + [send(0, qpn=8, tos=0xc0)]),
     ("unanswered_handshake", handshake(1)[:1] * 3),
     ("", handshake(1)[:1] * 3 + handshake(1)[1:]),
     ("", handshake(1)[::2]),
@@ -147,6 +152,52 @@ def test_conclusions(kinds, frames, analyse):
 def test_a_mirror_that_doubles_frames_is_not_taken_for_loss(analyse):
     frames = [*handshake(1), send(0), send(1), ack(1)]
     assert kinds_in(analyse([each for each in frames for _ in "12"], step=2)) == {"copies"}
+
+
+@pytest.mark.parametrize("row", read_index(CASES), ids=lambda row: row["file"])
+def test_each_known_case_gets_just_its_true_conclusions(row):
+    capture = CASES / row["file"]
+    assert kinds_in(flows("--decapsulate", capture)) == {*row["conclusions"].split()} - {"-"}
+    words = {"rnr-from-psn-0.pcap": ["655 ms"], "control-class.pcap": ["is healthy"],
+             "pause-storm.pcap": ["02:00:cb:00:71:63", "priority 3"]}.get(row["file"], [])
+    report = rocegate("flows", capture).stdout
+    assert all(each in report for each in words), report
+
+
+def test_pauses_are_named_even_if_nothing_else_passes(tmp_path):
+    pause = ethernet(bytes.fromhex("0180c2000001"), mac_of(9), b"\0\1\xff\xff", 0x8808)
+    capture = write_pcap(tmp_path / "in", [pause] * 3, step=100)
+    assert kinds_in(flows(capture)) == {"pause"}
+    assert "02:00:00:00:00:09 holds its link back: it sent 3 pause frames in 200 µs for every " \
+        "priority (802.3x)." in rocegate("flows", capture).stdout
+
+
+def test_a_tunnel_that_drops_the_class_is_named(analyse):
+    [row] = analyse([vxlan(send(0, tos=0x68), 5, *TUNNEL_ENDS)], "--decapsulate")
+    assert (row["dscp"], kinds_in([row])) == ([0, 26], {"wrong_class"})
+
+
+def test_two_hosts_captures_say_that_the_loss_is_between_them(tmp_path):
+    sent = [send(0), ack(0), send(1), send(2), ack(1, SEQUENCE), send(1), send(2), ack(2)]
+    files = [write_pcap(tmp_path / "receiver", sent[:2] + sent[3:], step=90),
+             write_pcap(tmp_path / "sender", sent, step=100)]
+    rows = flows(*files)
+    assert kinds_in(rows) == {"copies", "loss"} and row_of(rows)["frames"] == 5
+    assert f"lost between {files[1]} and {files[0]}" in rocegate("flows", *files).stdout
+
+
+def test_a_summary_quotes_its_worst_flow(tmp_path):
+    frames = [send(psn, qpn=qpn, tos=3) for qpn, count in [(5, 1), (7, 9), (8, 2)]
+              for psn in range(count)]
+    last = rocegate("flows", write_pcap(tmp_path / "in", frames, step=100)).stdout.splitlines()[-1]
+    assert "9 of 9 frames" in last and last.endswith("(QP 0x7, the worst of 3)")
+
+
+def test_frames_that_were_not_read_are_never_called_healthy(tmp_path):
+    capture = write_pcap(tmp_path / "in", [send(0), ack(0), vxlan(send(1), 5, *TUNNEL_ENDS)],
+                         step=100)
+    report = rocegate("flows", capture).stdout
+    assert "healthy" not in report and "1 frame that was not analysed" in report
 
 
 @pytest.mark.parametrize("row", read_index(SOFTROCE), ids=lambda row: row["file"])
@@ -268,5 +319,41 @@ def test_the_analysis_is_off_by_default_and_bounded(policy, tmp_path):
         assert "start it with --flows" in ask(gateway, "flows").stderr
     with Gateway(*port, "--flows", "--max-flows", 16) as gateway:
         wait_until(lambda: gateway.status()["flows"]["missed"] == 24, "the frames")
-        assert "24 frames were not analysed" in ask(gateway, "flows").stderr
+        report = ask(gateway, "flows")
+        assert "24 frames were not analysed" in report.stderr and "healthy" not in report.stdout
         assert gateway.stop()["forwarded"] == 40
+
+
+def test_short_connections_do_not_fill_the_table(policy, tmp_path):
+    frames = [frame for qpn in range(2, 60) for frame in (
+        *handshake(qpn, qpn + 100, qpn), send(0, qpn=qpn), ack(0, qpn=qpn + 100),
+        cm_frame(DREQ, CLIENT, SERVER, qpn, qpn, qpn=qpn),
+        cm_frame(DREP, SERVER, CLIENT, qpn, qpn))]
+    with Gateway("--policy", policy(), "--flows", "--max-flows", 16, "--port",
+                 f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}") as gateway:
+        wait_until(lambda: gateway.status()["flows"]["frames"] == len(frames), "the frames")
+        assert gateway.status()["flows"]["missed"] == 0
+
+
+def test_a_tap_knows_copies_and_pauses(policy, tmp_path):
+    pause = ethernet(bytes.fromhex("0180c2000001"), mac_of(9), b"\0\1\xff\xff", 0x8808)
+    frames = [pause, *(each for each in (send(0), send(1), ack(1)) for _ in "123")]
+    with Gateway("--policy", policy(), "--forwarding", "tap", "--flows", "--port",
+                 f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}") as gateway:
+        wait_until(lambda: gateway.status()["flows"]["copies"] == 6, "the frames")
+        assert kinds_in(rows_of(gateway, "flows")) == {"copies", "pause"}
+
+
+def test_the_gateways_own_rate_is_named_and_the_rate_is_what_it_delivered(policy, tmp_path):
+    path = policy()
+    path.write_text(path.read_text().replace('name = "client"', 'name = "client"\nrate = "20Mbit"'))
+    with gateway_on_memif(path, tmp_path, "--flows") as (gateway, ports):
+        rocegate("gen", "--policy", path, *ports, "--qps", 1, "--payload", 4096, "--rate",
+                 "400Mbit", "--duration", 1.5)
+        wait_until(lambda: gateway.status()["flows"]["policed"]
+                   == gateway.status()["dropped"]["over_rate"] > 0, "the drops")
+        rows = rows_of(gateway, "flows")
+    assert kinds_in(rows) == {"policed"}
+    [row] = [row for row in rows if row["policed"]]
+    assert row["lost_after"] == 0
+    assert row["pps"] * row["seconds"] == pytest.approx(row["frames"] - row["policed"])

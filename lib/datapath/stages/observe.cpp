@@ -13,6 +13,7 @@ void ObserveStage::observe(const Burst& burst) {
     }
     const Time now = clock_.now();
     for (const Packet& packet : burst.packets()) {
+        if (packet.frame.kind == wire::Frame::Kind::not_ip) observe_pause(packet, now);
         if (!burst.passes(packet) && !is_mirror_) continue;
         if (!packet.frame.is_roce()) [[unlikely]] {
             queue.others.take(packet);
@@ -30,6 +31,28 @@ void ObserveStage::observe(const Burst& burst) {
         if (message && queue.messages.push(*message)) digest.flags |= Digest::kHasMessage;
     }
     queue.publish();
+}
+
+void ObserveStage::observe_pause(const Packet& packet, Time now) {
+    if (const auto pause = wire::Digest::of_pause(packet.bytes(), now)) queue_->add() = *pause;
+}
+
+void ObserveStage::observe_rates(const Burst& burst, bool has_waited) {
+    using wire::Digest;
+    // After a miss the analysis starts each QP afresh, so it would blame no drop on the network.
+    has_missed_ = has_missed_ || !queue_->has_room_for(burst.size);
+    if (has_missed_) return;
+    for (const Packet& packet : burst.packets()) {
+        const bool is_dropped =
+            packet.result.verdict == Verdict::over_rate && !burst.passes(packet);
+        const bool is_slowed =
+            packet.result.is_permitted() && (has_waited || packet.wants_ecn_mark);
+        if (!packet.frame.is_roce() || !(is_dropped || is_slowed)) continue;
+        Digest& digest = queue_->add();
+        digest.take(packet.frame, packet.size, clock_.now());
+        digest.flags |= is_dropped ? Digest::kDroppedByRate : Digest::kSlowedByRate;
+    }
+    queue_->publish();
 }
 
 }  // namespace rocegate::datapath

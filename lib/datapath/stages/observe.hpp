@@ -12,12 +12,16 @@ namespace rocegate::datapath {
 class ObserveStage {
 public:
     ObserveStage(bool is_on, bool is_mirror, RoundClock& clock)
-        : queue_(is_on ? std::make_unique<DigestQueue>() : nullptr),
+        : queue_(is_on ? std::make_unique<DigestQueue>(is_mirror) : nullptr),
           is_mirror_(is_mirror),
           clock_(clock) {}
 
     void run(const Burst& burst) {
         if (queue_) observe(burst);
+    }
+    /// Follows the police stage, and reports the frames that a rate has dropped, marked or delayed.
+    void note_rates(const Burst& burst, bool has_waited) {
+        if (queue_ && (has_waited || !burst.rules->rates.empty())) observe_rates(burst, has_waited);
     }
 
     /// Null if it is off.
@@ -25,6 +29,8 @@ public:
 
 private:
     void observe(const Burst& burst);
+    void observe_rates(const Burst& burst, bool has_waited);
+    void observe_pause(const Packet& packet, Time now);
 
     std::unique_ptr<DigestQueue> queue_;
     bool is_mirror_;
