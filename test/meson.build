@@ -15,12 +15,29 @@ sources = files(
 )
 deps = [policy, persist, ha, rocegate_dep, gtest, gmock, rapidcheck, zlib]
 if parts == 'all'
+    corpus_deps = [analysis, gen]
+    corpus = declare_dependency(
+        link_with: static_library('corpus',
+            files('corpus/network.cpp', 'corpus/scenario.cpp', 'corpus/score.cpp', 'corpus/truth.cpp'),
+            dependencies: corpus_deps,
+            override_options: cold,
+            build_by_default: false,
+        ),
+        dependencies: corpus_deps,
+    )
+    executable('flow_corpus', 'corpus/main.cpp',
+        dependencies: [corpus, cli11],
+        override_options: ['optimization=0'],
+        build_by_default: false,
+    )
     sources += files(
         'unit/ageing_test.cpp',
+        'unit/analysis_test.cpp',
         'unit/background_test.cpp',
         'unit/binding_test.cpp',
         'unit/cached_worker_test.cpp',
         'unit/connection_test.cpp',
+        'unit/corpus_test.cpp',
         'unit/doctor_test.cpp',
         'unit/egress_test.cpp',
         'unit/flow_cache_test.cpp',
@@ -52,7 +69,7 @@ if parts == 'all'
         'unit/worker_test.cpp',
     )
     sources += probe_stanza_sources
-    deps += [mgmt, gen, verbs]
+    deps += [mgmt, gen, verbs, corpus]
 endif
 unit_tests = executable('unit_tests', sources,
     dependencies: deps,

@@ -157,12 +157,12 @@ def corrupt(frame):
     return frame[:-1] + bytes([frame[-1] ^ 1])
 
 
-def write_pcap(path, frames, link_type=1, step=0):
-    """`step` is the microseconds from one frame to the next."""
+def write_pcap(path, frames, link_type=1, step=0, times=None):
+    """`step` is the microseconds from one frame to the next, unless `times` gives each one's."""
     with open(path, "wb") as file:
         file.write(struct.pack("<IHHIIII", 0xa1b2c3d4, 2, 4, 0, 0, 65535, link_type))
         for number, frame in enumerate(frames):
-            time = divmod(10**6 + number * step, 10**6)
+            time = divmod(times[number] if times else 10**6 + number * step, 10**6)
             file.write(struct.pack("<4I", *time, len(frame), len(frame)) + frame)
     return path
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import socket
 import struct
 import subprocess
@@ -147,6 +148,11 @@ def gateway_in(lab, policy, *options):
         # Neighbours are resolved first, so that no test times that.
         assert lab.client.run(f"ping -c 1 -w 10 {SERVER}").status == 0
         yield gateway
+
+
+def gid_of(guest, address):
+    table = guest.run("ibv_devinfo -v").output
+    return re.findall(rf"GID\[ *(\d+)\]:\s+\S*{address}, RoCE v2", table)[0]
 
 
 def start_server(lab, command):

@@ -11,16 +11,11 @@ from guest_health import GuestHarmed, HealthCheck
 from process import Gateway, wait_until
 from segments import Segments, wait_for_master
 from support import CLIENT, CM, SERVER, Wire, gateway_in, rocegate, rows_of, run_pair
-from support import start_server, tshark
+from support import gid_of, start_server, tshark
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 KILLED = 137
 GROUP = "233.252.0.1"
-
-
-def gid_of(guest, address):
-    table = guest.run("ibv_devinfo -v").output
-    return re.findall(rf"GID\[ *(\d+)\]:\s+\S*{address}, RoCE v2", table)[0]
 
 
 def assert_nothing_dropped(gateway, least_frames):

@@ -2,14 +2,18 @@
 
 import base64
 import gzip
+import ipaddress
 import json
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from frames import bth_offset, write_pcap
 from paths import ROCEGATE
-from process import Gateway, Process
-from support import CLIENT, CM, RIVAL, SERVER, gateway_in, kinds_in, rows_of, run_pair, start_server
+from process import Gateway, Process, wait_until
+from support import (CLIENT, CM, RIVAL, SERVER, flows, gateway_in, gid_of, kinds_in, rocegate,
+                     rows_of, run_pair, start_server)
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 COUNTERS = "/sys/class/infiniband/rxe0/ports/1/hw_counters"
@@ -45,6 +49,26 @@ def way_to_server(lab, policy, *options):
         with Gateway("--policy", policy(keys=CM), "--port", "tested", "--port", "right", "--flows",
                      *options, prefix=lab.namespace.prefix) as gateway:
             yield gateway, send
+
+
+class Recording:
+    """Captures the RoCE frames at a guest's end of its cable. `loses` sees each of them first."""
+
+    def __init__(self, guest, loses=lambda frame: False):
+        self.seen, self._loses = [], loses
+        guest.cable.loses = self._pass
+
+    def _pass(self, frame):
+        if bth_offset(frame) is None:
+            return False
+        if self._loses(frame):
+            return True
+        self.seen.append((time.monotonic_ns() // 1000, frame))
+        return False
+
+    def save(self, path):
+        times, frames = zip(*sorted(self.seen, key=lambda each: each[0]))
+        return write_pcap(path, frames, times=times)
 
 
 def cm_frames_to(address, rows):
@@ -102,7 +126,8 @@ def test_a_host_connects_to_the_generator(lab):
     assert (result["reliable"]["delivered"], result["reliable"]["delivered_bytes"]) == (1, 16)
 
 
-def test_flows_count_loss_as_the_hosts_do(lab, policy):
+def test_flows_count_loss_as_the_hosts_do(lab, policy, tmp_path):
+    recordings = {"client": Recording(lab.client), "server": Recording(lab.server)}
     loss = ["--impair", f"drop,share=0.03,source={CLIENT}"]
     with gateway_in(lab, policy(), "--flows", *loss) as gateway, \
             counted(lab.client) as client, counted(lab.server) as server:
@@ -115,6 +140,43 @@ def test_flows_count_loss_as_the_hosts_do(lab, policy):
     assert sum(row["messages"] for row in rows if row["source"] == CLIENT) == \
         server["rdma_recvs"] - cm_frames_to(SERVER, rows) == 40
     assert "loss_after" in kinds_in(rows) and sum(row["gaps"] for row in rows) == 0
+    before, after = (each.save(tmp_path / name) for name, each in recordings.items())
+    assert "loss_after" in kinds_in(flows(before))
+    assert "loss_before" in kinds_in(flows(after))
+    assert not {"reordering", "peer_silent", "copies"} & kinds_in(flows(before) + flows(after))
+    assert f"lost between {before} and {after}" in rocegate("flows", after, before).stdout
+
+
+def test_flows_tell_a_slow_answer_from_a_peer_that_falls_silent(lab, policy, tmp_path):
+    answers = []
+
+    def is_silent():
+        """From an ACK on, so that the client is left waiting for one."""
+        return any(each[42] == 17 for each in answers[80:])
+
+    def loses(frame):
+        """It holds one answer back for three of the client's timeouts, and later loses all."""
+        if frame[26:30] != ipaddress.ip_address(SERVER).packed:
+            return False
+        answers.append(frame)
+        if len(answers) == 5:
+            time.sleep(0.25)
+        return is_silent()
+
+    recording = Recording(lab.client, loses)
+    command = "ibv_rc_pingpong -e -n 1000 -s 100 -g"
+    with gateway_in(lab, policy()):
+        job = start_server(lab, f"{command} {gid_of(lab.server, SERVER)}")
+        client = lab.client.start(f"{command} {gid_of(lab.client, CLIENT)} {SERVER}")
+        wait_until(is_silent, "the silence", 60)
+        # Soft-RoCE takes this program's 7 retries to mean for ever.
+        before = len(recording.seen)
+        wait_until(lambda: len(recording.seen) > before + 8, "the retransmissions", 60)
+        lab.client.stop(client)
+        lab.server.stop(job)
+    rows = flows(recording.save(tmp_path / "client"))
+    assert kinds_in(row for row in rows if row["source"] == CLIENT) == \
+        {"early_retransmission", "peer_silent"}
 
 
 def test_flows_see_a_host_without_buffers_and_one_that_refuses_access(lab, policy):
