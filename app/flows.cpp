@@ -111,6 +111,18 @@ void conclude(FlowReport& report, const Json& summary, const FlowsOptions& optio
     if (options.html) html::save(*options.html, to_html(report));
 }
 
+/// The policy usually goes to a file, where a comment is easily missed.
+void print_suggestion(const std::string& policy) {
+    show("{}", policy);
+    for (const char* line : {"other = \"forward\"", "tunnelled_roce = \"other\""}) {
+        if (policy.find(fmt::format("\n{}", line)) == std::string::npos) continue;
+        fmt::print(stderr,
+                   "warning: this traffic needs {}, which lets such frames pass between all "
+                   "tenants; the comment above that line says why\n",
+                   line);
+    }
+}
+
 }  // namespace
 
 int flows(const FlowsOptions& options) {
@@ -145,7 +157,7 @@ int flows(const FlowsOptions& options) {
 int suggest(const FlowsOptions& options) {
     if (options.control) {
         const Json result = mgmt::Connection::to(*options.control).call({{"command", "suggest"}});
-        show("{}", result.at("policy").get<std::string>());
+        print_suggestion(result.at("policy"));
         return kSuccess;
     }
     CaptureInput input(options.capture, true);
@@ -156,7 +168,7 @@ int suggest(const FlowsOptions& options) {
     const analysis::Coverage coverage{analyser.has_link_headers(),
                                       input.unread() + analyser.untracked()};
     if (!analyser.talks().empty() || !input.is_damaged())
-        fmt::print("{}", analysis::suggest_policy(analyser.talks(), others, coverage));
+        print_suggestion(analysis::suggest_policy(analyser.talks(), others, coverage));
     input.throw_if_damaged();
     return kSuccess;
 }

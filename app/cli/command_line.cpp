@@ -6,6 +6,26 @@
 
 namespace rocegate::app {
 
+namespace {
+
+/// CLI11 takes a leading zero for octal, so port 04420 would silently be 2320.
+void read_numbers_as_decimal(CLI::App& command) {
+    const auto without_zeros = [](std::string text) {
+        if (!text.empty() && text.find_first_not_of("0123456789") == std::string::npos)
+            text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
+        return text;
+    };
+    for (CLI::Option* option : command.get_options()) {
+        const std::string type = option->get_type_name();
+        if (type.starts_with("UINT") || type.starts_with("INT") || type == "NUMBER" ||
+            type == "VLAN" || type == "VNI" || type == "PORT")
+            option->transform(without_zeros);
+    }
+    for (CLI::App* each : command.get_subcommands(nullptr)) read_numbers_as_decimal(*each);
+}
+
+}  // namespace
+
 CommandLine::CommandLine() {
     root_.set_version_flag("--version", "rocegate " ROCEGATE_VERSION);
     root_.require_subcommand(0, 1);
@@ -26,6 +46,7 @@ CommandLine::CommandLine() {
     add_member_commands();
     add_history_commands();
     add_remote_commands();
+    read_numbers_as_decimal(root_);
 }
 
 int CommandLine::execute(std::vector<std::string> arguments) {

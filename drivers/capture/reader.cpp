@@ -19,10 +19,11 @@ CaptureReader::CaptureReader(std::string path) : path_(std::move(path)), stream_
         if (const auto damage = stream_.find_damage()) throw InputError("{}: {}", path_, *damage);
         if (first == EOF) throw EmptyFile("{}: the file is empty", path_);
         const bool is_cut = std::string_view(error.what()).starts_with("truncated");
-        throw InputError("{}: not a readable pcap or pcapng file: {}{}", path_, error.what(),
-                         is_cut ? ""
-                                : "; if Wireshark reads it, convert it with "
-                                  "\"editcap -F pcapng FILE NEW.pcapng\"");
+        throw InputError(
+            "{}: not a readable pcap or pcapng file: {}{}", path_, error.what(),
+            is_cut ? ""
+                   : "; unpack it if it is an archive, or if Wireshark reads it, convert it with "
+                     "\"editcap -F pcapng FILE NEW.pcapng\"");
     }
     // A pcapng file may have other interfaces later.
     if (!is_pcapng && to_ethernet(format_->link_type(), {}, frame_) == LinkHeader::unknown &&

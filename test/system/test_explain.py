@@ -89,6 +89,7 @@ def test_it_tells_roce_from_other_ip_and_lists_services(policy):
     assert offline(path, "--other", CLIENT, RIVAL).returncode == 0
     assert "see --other" in offline(path, CLIENT, RIVAL).stdout
     assert "star offers [4420]" in offline(path, CLIENT, SERVER, "--service", 22).stdout
+    assert offline(path, CLIENT, SERVER, "--service", "04420").returncode == 0
     assert "2001:db8::2 was replaced" in offline(path, CLIENT, "2001:db8::2").stdout
     assert "only other IP" in offline(policy(keys="services = []"), CLIENT, SERVER).stdout
 

@@ -179,6 +179,7 @@ def test_what_members_cannot_pass_opens_other_and_is_named(name, tmp_path):
     seen = [roce(CLIENT, SERVER, 9), BEYOND_MEMBERS[name]]
     assert drops_under_suggestion(seen, seen, tmp_path) == []
     assert name in (tmp_path / "suggested.toml").read_text().partition('other = "forward"')[0]
+    assert "between all tenants" in rocegate("suggest", write_pcap(tmp_path / "in", seen)).stderr
 
 
 @pytest.mark.parametrize("mode, text", [("tap", ""), ("pairs", 'mode = "monitor"')])
