@@ -19,12 +19,12 @@ void Analyser::add(const Digest& digest, const wire::CmMessage* message, std::ui
     if (digest.has(Digest::kFollowsMiss)) note_miss();
     if (!digest.is_new_frame()) [[unlikely]]
         return amend(digest);
-    if (directions_.size() + kRoomForHandshake > capacity_ || handshakes_.size() >= capacity_)
-        [[unlikely]] {
-        make_room();
-    }
-    Direction* found = find_or_add({Hosts::of(digest), digest.qpn});
+    const Key key{Hosts::of(digest), digest.qpn};
+    if (is_nearly_full() || 2 * handshakes_.size() >= capacity_) [[unlikely]]
+        make_room(key, message);
+    Direction* found = find_or_add(key);
     if (found == nullptr) {
+        if (message != nullptr) latest_miss_ = latest_;
         ++untracked_;
         return;
     }
@@ -36,7 +36,7 @@ void Analyser::add(const Digest& digest, const wire::CmMessage* message, std::ui
     }
     const wire::Operation operation = digest.operation();
     pairing_.note_time(digest.time);
-    if (operation == wire::kResponse) pairing_.on_response(direction, digest);
+    if (operation == wire::kResponse) pairing_.on_response(direction, digest, shares_);
 
     const std::uint32_t connection = direction.sequence.is_started() ? direction.connections : 0;
     direction.add(digest, totals_);
@@ -67,6 +67,7 @@ Direction* Analyser::find_or_add(const Key& key) {
     added.epoch = epoch_;
     added.last_seen = latest_;
     added.connections = 1;
+    shares_.add(added);
     return &added;
 }
 
@@ -81,31 +82,46 @@ void Analyser::disconnect(const Hosts& hosts, wire::Qpn qpn) {
     }
 }
 
-void Analyser::make_room() {
-    for (; !ended_.empty() && directions_.size() + kRoomForHandshake > capacity_;
-         ended_.pop_front()) {
+bool Analyser::is_nearly_full() const {
+    return directions_.size() + kRoomForHandshake > capacity_;
+}
+
+void Analyser::make_room(const Key& key, const wire::CmMessage* message) {
+    for (; !ended_.empty() && is_nearly_full(); ended_.pop_front()) {
         const auto entry = directions_.find(ended_.front());
         entry->second.is_listed_as_ended = false;
         if (entry->second.has_ended) forget(entry);
     }
-    if (directions_.size() + kRoomForHandshake > capacity_ || handshakes_.size() >= capacity_)
-        forget_idle();
+    if (is_nearly_full() || 2 * handshakes_.size() >= capacity_) forget_idle();
+    if (!is_nearly_full()) return;
+    if (directions_.contains(key) && (message == nullptr || message->kind != CmKind::rep)) return;
+    // The list of ended directions is empty by now, so no victim is on it.
+    for (const Owner owner = shares_.owner_of(key.first); is_nearly_full();) {
+        const Direction* victim = shares_.victim_for(owner);
+        if (victim == nullptr) return;
+        forget(directions_.find(Key{victim->hosts, victim->qpn}));
+    }
 }
 
 /// A connection that had no handshake ends without a word. Those that have shown a fault are kept
-/// longer, so that someone can see it.
+/// longer, so that someone can see it, and so are those of an owner that has not caused the
+/// shortage.
 void Analyser::forget_idle() {
     if (latest_ < next_sweep_) return;
     // A sweep takes some tens of nanoseconds for each direction.
-    next_sweep_ = latest_ + 10ms + static_cast<std::int64_t>(directions_.size()) * 2us;
+    next_sweep_ =
+        latest_ + 10ms + static_cast<std::int64_t>(directions_.size() + handshakes_.size()) * 2us;
+    const std::size_t all = directions_.size();
     const auto is_idle = [&](const Direction& each) {
         const Counts& counts = each.counts;
         const bool is_worth_keeping =
             each.has_handshake || each.requests.sent > each.requests.answered ||
-            counts.gaps + counts.retransmitted + counts.naks + counts.rnr_naks > 0;
+            counts.gaps + counts.retransmitted + counts.naks + counts.rnr_naks > 0 ||
+            shares_.has_few(each.owner, all);
         return latest_ - each.last_seen > (is_worth_keeping ? 60s : 1s);
     };
-    for (auto each = directions_.begin(); each != directions_.end();) {
+    for (auto each = is_nearly_full() ? directions_.begin() : directions_.end();
+         each != directions_.end();) {
         const auto entry = each++;
         const Direction& direction = entry->second;
         if (!direction.is_listed_as_ended && is_idle(direction) &&
@@ -113,20 +129,26 @@ void Analyser::forget_idle() {
             forget(entry);
     }
     absl::erase_if(handshakes_, [&](const auto& each) {
-        return latest_ - each.second.began > (each.second.is_answered ? 5s : 60s);
+        const bool is_old = latest_ - each.second.began > (each.second.is_answered ? 5s : 60s);
+        if (is_old) shares_.give_back(Shares::kHandshakes, each.second.owner);
+        return is_old;
     });
 }
 
 void Analyser::forget(Directions::iterator entry) {
     pairing_.forget(entry->second);
+    shares_.remove(entry->second);
     directions_.erase(entry);
     ++forgotten_;
 }
 
 Talk* Analyser::talk_of(const Hosts& hosts, wire::PKey pkey) {
     const std::pair key(hosts, (pkey.is_chosen() ? pkey : wire::kDefaultPKey).value());
-    if (talks_.size() >= capacity_ && !talks_.contains(key)) return nullptr;
-    return &talks_[key];
+    if (talks_.contains(key) ||
+        shares_.take(Shares::kTalks, shares_.owner_of(hosts), capacity_ - talks_.size()))
+        return &talks_[key];
+    ++unrecorded_;
+    return nullptr;
 }
 
 void Analyser::note_talk(Direction& direction, const Digest& digest) {
@@ -170,13 +192,16 @@ void Analyser::follow_request(Direction& direction, const Digest& digest,
     if (talk != nullptr && talk->services.size() < kMostServices)
         talk->services.insert(request.service);
     if (talk != nullptr && request.kind == CmKind::req) talk->guid = request.guid;
-    if (handshakes_.size() >= capacity_) return;
+    const std::pair key(direction.hosts, request.sender_id);
+    if (!handshakes_.contains(key) &&
+        !shares_.take(Shares::kHandshakes, direction.owner, capacity_ - handshakes_.size()))
+        return;
     const bool has_mtu =
         request.kind == CmKind::req && request.mtu_code >= 1 && request.mtu_code <= 5;
-    const auto [entry, is_new] = handshakes_.try_emplace(
-        {direction.hosts, request.sender_id},
-        Handshake{request.qpn, has_mtu ? request.mtu() : 0,
-                  request.transport == wire::CmTransport::extended, digest.time});
+    const auto [entry, is_new] =
+        handshakes_.try_emplace(key, Handshake{request.qpn, has_mtu ? request.mtu() : 0,
+                                               request.transport == wire::CmTransport::extended,
+                                               digest.time, direction.owner});
     Handshake& handshake = entry->second;
     Requests& requests = direction.requests;
     if (is_new) {
@@ -222,7 +247,9 @@ void Analyser::follow_answer(const Hosts& hosts, wire::PKey pkey, const wire::Cm
         }
     }
     // The others stay, so that their repetitions are known for what they are.
-    if (kind == CmKind::rtu) handshakes_.erase(entry);
+    if (kind != CmKind::rtu) return;
+    shares_.give_back(Shares::kHandshakes, handshake.owner);
+    handshakes_.erase(entry);
 }
 
 void Analyser::connect(const Hosts& asking, const Handshake& handshake,

@@ -34,14 +34,19 @@ public:
     using Directions = absl::node_hash_map<Key, Direction>;
     using Talks = absl::flat_hash_map<std::pair<Hosts, std::uint16_t>, Talk>;
 
-    /// At its `capacity` in directions, it forgets those that have ended or are idle.
-    explicit Analyser(std::size_t capacity) : capacity_(capacity) {}
+    /// At its `capacity` in directions, it forgets those that have ended or are idle, and then
+    /// those of the owner that has most.
+    explicit Analyser(std::size_t capacity, OwnerOf owner_of = {})
+        : capacity_(capacity), shares_(std::move(owner_of)) {}
 
     /// `message` is the frame's, if it is a CM message. `source` numbers its capture.
     void add(const wire::Digest& digest, const wire::CmMessage* message, std::uint32_t source = 0);
 
     /// Frames are missing from here on, so each QP starts afresh.
-    void note_miss() { ++epoch_; }
+    void note_miss() {
+        ++epoch_;
+        latest_miss_ = latest_;
+    }
 
     const Directions& directions() const { return directions_; }
     const Talks& talks() const { return talks_; }
@@ -49,6 +54,10 @@ public:
     const Counts& totals() const { return totals_; }
     const Timeline& timeline() const { return timeline_; }
     Time latest() const { return latest_; }
+    /// When frames that may have been CM messages last went unanalysed.
+    Time latest_miss() const { return latest_miss_; }
+    /// Times that there was no room to record what two hosts need.
+    std::uint64_t unrecorded() const { return unrecorded_; }
     /// Frames for whose QP there was no room.
     std::uint64_t untracked() const { return untracked_; }
     std::uint64_t forgotten() const { return forgotten_; }
@@ -60,6 +69,7 @@ private:
         std::uint32_t mtu;
         bool is_xrc;
         Time began;
+        Owner owner;
         unsigned repeats = 0;
         bool is_overdue = false;
         bool is_answered = false;
@@ -67,7 +77,8 @@ private:
 
     Direction* find_or_add(const Key& key);
     void amend(const wire::Digest& digest);
-    void make_room();
+    bool is_nearly_full() const;
+    void make_room(const Key& key, const wire::CmMessage* message);
     void forget_idle();
     void forget(Directions::iterator entry);
     void disconnect(const Hosts& hosts, wire::Qpn qpn);
@@ -80,6 +91,7 @@ private:
     void connect(const Hosts& asking, const Handshake& handshake, const wire::CmMessage& reply);
 
     std::size_t capacity_;
+    Shares shares_;
     Directions directions_;
     /// By the requester's hosts and communication ID.
     absl::flat_hash_map<std::pair<Hosts, std::uint32_t>, Handshake> handshakes_;
@@ -91,9 +103,11 @@ private:
     Counts totals_;
     Timeline timeline_;
     Time latest_;
+    Time latest_miss_ = Time::min();
     Time next_sweep_;
     std::uint32_t epoch_ = 0;
     std::uint64_t untracked_ = 0;
+    std::uint64_t unrecorded_ = 0;
     std::uint64_t forgotten_ = 0;
     bool has_link_headers_ = true;
 };

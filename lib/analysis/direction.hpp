@@ -70,6 +70,9 @@ struct DataClasses {
     std::uint64_t main() const { return bulk != 0 ? bulk : small; }
 };
 
+/// Whose traffic it is on a running gateway.
+using Owner = std::uint64_t;
+
 /// What has gone one way to one QP.
 struct Direction {
     enum NakKind : std::uint8_t { kSequence, kInvalidRequest, kAccess, kOperation };
@@ -118,6 +121,8 @@ struct Direction {
     std::array<std::uint32_t, 4> nak_kinds{};
     Duration longest_rnr_wait{};
     Requests requests;
+    Owner owner = 0;
+    std::uint32_t place_in_share = 0;
 
     /// Counts a frame here and in the totals, and follows it.
     void add(const wire::Digest& digest, Counts& totals);

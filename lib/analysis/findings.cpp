@@ -53,8 +53,9 @@ void Findings::Between::add(const Direction& direction) {
     last_seen = std::max(last_seen, direction.last_seen);
 }
 
-Findings::Findings(std::span<const Direction> directions, const Pauses& pauses, Time latest)
-    : latest_(latest) {
+Findings::Findings(std::span<const Direction> directions, const Pauses& pauses, Time latest,
+                   Time latest_miss)
+    : latest_(latest), latest_miss_(latest_miss) {
     for (const Pauses::Sender& sender : pauses.senders()) pausers_.push_back({sender});
     for (const Direction& direction : directions) {
         if (direction.counts.frames == 0) continue;
@@ -254,9 +255,13 @@ void Findings::add_handshakes(const Direction& direction, Conclusions& out) cons
     const std::uint32_t unanswered =
         is_quiet ? requests.sent - std::min(requests.sent, requests.answered) : requests.overdue;
     if (unanswered > 0) {
-        out.add("unanswered_handshake", unanswered,
-                "{1} never answered {2} of {3} from {0}; the latest was for {4}.", unanswered,
-                number_of(requests.sent, "connection request"), service);
+        Finding& finding =
+            out.add("unanswered_handshake", unanswered,
+                    "{1} never answered {2} of {3} from {0}; the latest was for {4}.", unanswered,
+                    number_of(requests.sent, "connection request"), service);
+        if (latest_miss_ >= direction.first_seen)
+            finding.or_else("capture_gaps",
+                            "Or the answers are among the frames that were missed.");
     }
     if (requests.rejected == 0) return;
     const char* cause = requests.reason == wire::kRejectNoListener ? ": nothing listens there"

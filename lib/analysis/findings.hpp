@@ -28,7 +28,8 @@ class Conclusions;
 class Findings {
 public:
     /// The directions must not change while this exists.
-    Findings(std::span<const Direction> directions, const Pauses& pauses, Time latest);
+    Findings(std::span<const Direction> directions, const Pauses& pauses, Time latest,
+             Time latest_miss);
 
     std::vector<Finding> of(const Direction& direction) const;
 
@@ -85,6 +86,7 @@ private:
     void add_handshakes(const Direction& direction, Conclusions& out) const;
 
     Time latest_;
+    Time latest_miss_;
     absl::flat_hash_map<Hosts, Between> between_;
     absl::flat_hash_map<Host, ClassUsers> classes_;
     std::vector<Pauser> pausers_;

@@ -12,6 +12,7 @@ sources = files(
     'repeats.cpp',
     'rows.cpp',
     'sequence.cpp',
+    'shares.cpp',
     'suggest.cpp',
     'timeouts.cpp',
 )

@@ -101,7 +101,7 @@ Pairing::Fit Pairing::fit_of(const Requesters& requesters, const Direction& answ
     return fit;
 }
 
-void Pairing::search(Direction& answering, const wire::Digest& response) {
+void Pairing::search(Direction& answering, const wire::Digest& response, Shares& shares) {
     if (!first_answer_) first_answer_ = now_;
     PairingState& state = answering.pairing;
     // Ever more rarely, since the other direction may not be there at all.
@@ -111,6 +111,9 @@ void Pairing::search(Direction& answering, const wire::Digest& response) {
         !response.is_nak() && !shows_mtu)
         return;
     const auto entry = requesters_.find(answering.hosts.reversed());
+    if (entry != requesters_.end() &&
+        !shares.may_search(answering.owner, entry->second.size(), now_))
+        return;
     const Fit fit = entry != requesters_.end() ? fit_of(entry->second, answering, response) : Fit{};
     has_begun_midway_ =
         has_begun_midway_ || (fit.last == nullptr && now_ - *start_ < kLongestRoundTrip);
@@ -127,11 +130,13 @@ void Pairing::search(Direction& answering, const wire::Digest& response) {
 }
 
 /// Parts the two again if an answer fits another QP instead.
-void Pairing::check(Direction& answering, const wire::Digest& response) {
+void Pairing::check(Direction& answering, const wire::Digest& response, Shares& shares) {
     if (++answering.pairing.answers == kAnswersOnTrial) answering.pairing.is_on_trial = false;
     if (answering.partner->sequence.could_be_answered_by(response.psn())) return;
     const auto entry = requesters_.find(answering.hosts.reversed());
-    if (entry == requesters_.end() || fit_of(entry->second, answering, response).last == nullptr)
+    if (entry == requesters_.end() ||
+        !shares.may_search(answering.owner, entry->second.size(), now_) ||
+        fit_of(entry->second, answering, response).last == nullptr)
         return;
     part(answering);
 }

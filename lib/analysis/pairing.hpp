@@ -2,7 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "analysis/direction.hpp"
+#include "analysis/shares.hpp"
 
 namespace rocegate::analysis {
 
@@ -18,9 +18,9 @@ public:
     /// Takes a direction that has had the first request of a connection.
     void offer(Direction& requesting);
     /// To be called before the response is followed.
-    void on_response(Direction& answering, const wire::Digest& response) {
-        if (answering.partner == nullptr) return search(answering, response);
-        if (answering.pairing.is_on_trial) check(answering, response);
+    void on_response(Direction& answering, const wire::Digest& response, Shares& shares) {
+        if (answering.partner == nullptr) return search(answering, response, shares);
+        if (answering.pairing.is_on_trial) check(answering, response, shares);
     }
     void forget(Direction& direction);
 
@@ -40,8 +40,8 @@ private:
 
     Fit fit_of(const Requesters& requesters, const Direction& answering,
                const wire::Digest& response) const;
-    void search(Direction& answering, const wire::Digest& response);
-    void check(Direction& answering, const wire::Digest& response);
+    void search(Direction& answering, const wire::Digest& response, Shares& shares);
+    void check(Direction& answering, const wire::Digest& response, Shares& shares);
     bool is_near_start() const;
     bool may_be_from_before_start(std::uint32_t psn, const Direction& requesting) const;
 

@@ -1,5 +1,7 @@
 #include "analysis/rows.hpp"
 
+#include <absl/hash/hash.h>
+
 #include "policy/access.hpp"
 
 namespace rocegate::analysis {
@@ -33,15 +35,18 @@ const char* transport_of(const Direction& direction) {
     }
 }
 
-void add_names(const policy::Policy& policy, const Direction& direction, Json& json) {
-    const auto& [source, destination, scope] = direction.hosts;
+wire::NetworkId network_of(const policy::Policy& policy, std::uint32_t scope) {
     const bool has_vni = (scope & wire::Digest::kVni) != 0;
     const policy::Network* listed =
         has_vni ? policy.networks().of_vni(scope & wire::kMaxVni) : nullptr;
-    const wire::NetworkId network =
-        listed != nullptr
-            ? listed->id
-            : policy.networks().of_vlan(has_vni ? 0 : static_cast<std::uint16_t>(scope));
+    return listed != nullptr
+               ? listed->id
+               : policy.networks().of_vlan(has_vni ? 0 : static_cast<std::uint16_t>(scope));
+}
+
+void add_names(const policy::Policy& policy, const Direction& direction, Json& json) {
+    const auto& [source, destination, scope] = direction.hosts;
+    const wire::NetworkId network = network_of(policy, scope);
     const policy::EndpointId from = policy.endpoint_at(source, network);
     const policy::EndpointId to = policy.endpoint_at(destination, network);
     const auto name_of = [&](policy::EndpointId id) {
@@ -67,6 +72,20 @@ void add_names(const policy::Policy& policy, const Direction& direction, Json& j
 
 }  // namespace
 
+Owner owner_in(const policy::Policy& policy, const Hosts& hosts) {
+    const wire::NetworkId network = network_of(policy, hosts.scope);
+    const policy::EndpointId from = policy.endpoint_at(hosts.source, network);
+    const policy::EndpointId to = policy.endpoint_at(hosts.destination, network);
+    for (const policy::EndpointId id : {from, to}) {
+        if (!policy.tenant_of(id).empty()) return absl::HashOf(policy.tenant_of(id));
+    }
+    // Unlike their numbers, the names of endpoints outlast a reload.
+    const auto hash_of = [&](policy::EndpointId id) -> Owner {
+        return id == policy::kNoEndpoint ? 0 : absl::HashOf(policy.endpoint(id).name, network);
+    };
+    return hash_of(from) + hash_of(to);
+}
+
 Snapshot::Snapshot(Points& points, std::vector<std::string> names) : names_(std::move(names)) {
     for (const Analyser& analyser : points.finish()) add(analyser);
 }
@@ -78,7 +97,8 @@ void Snapshot::add(const Analyser& analyser) {
     }
     missed_ += analyser.untracked();
     forgotten_ += analyser.forgotten();
-    Point& point = points_.emplace_back(Point{{}, analyser.pauses(), analyser.latest()});
+    Point& point = points_.emplace_back(
+        Point{{}, analyser.pauses(), analyser.latest(), analyser.latest_miss()});
     point.directions.reserve(analyser.directions().size() + 1);
     // The two of a pair are copied together, so that each can point to the other's copy.
     for (const auto& [key, direction] : analyser.directions()) {
@@ -95,7 +115,8 @@ std::vector<Snapshot::Row> Snapshot::conclude() {
     absl::flat_hash_map<Analyser::Key, std::vector<View>> views;
     for (Point& point : points_) {
         for (Direction& direction : point.directions) direction.settle(totals_);
-        const Findings findings(point.directions, points_.front().pauses, point.latest);
+        const Findings findings(point.directions, points_.front().pauses, point.latest,
+                                point.latest_miss);
         for (const Direction& direction : point.directions) {
             if (direction.counts.frames == 0) continue;
             View view{&direction, findings.of(direction)};

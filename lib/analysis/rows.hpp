@@ -10,6 +10,10 @@
 
 namespace rocegate::analysis {
 
+/// The tenant of either host, so that a shared server's answers count for the tenant that drew
+/// them. Where neither has one, each pair of endpoints is an owner.
+Owner owner_in(const policy::Policy& policy, const Hosts& hosts);
+
 /// A copy of what a report needs, so that the analysis can go on while the report is written.
 class Snapshot {
 public:
@@ -28,6 +32,7 @@ private:
         std::vector<Direction> directions;  // whose partners are among them
         Pauses pauses;
         Time latest;
+        Time latest_miss;
     };
     struct Row {
         View view;

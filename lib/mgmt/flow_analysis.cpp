@@ -38,8 +38,10 @@ Json list_flows(runtime::Gateway& gateway, Connection& client) {
 
 Json suggest(runtime::Gateway& gateway) {
     runtime::FlowWatch& watch = watch_of(gateway);
-    const auto talks = watch.read([](const auto& analyser) { return analyser.talks(); });
-    const analysis::Coverage coverage{.unread_frames = watch.status().missed + unread_by(watch)};
+    const auto [talks, unrecorded] = watch.read(
+        [](const auto& analyser) { return std::pair(analyser.talks(), analyser.unrecorded()); });
+    const analysis::Coverage coverage{.unread_frames =
+                                          watch.status().missed + unread_by(watch) + unrecorded};
     return {{"policy", analysis::suggest_policy(talks, watch.other_traffic(), coverage)}};
 }
 

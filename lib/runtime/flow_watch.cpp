@@ -1,10 +1,17 @@
 #include "runtime/flow_watch.hpp"
 
+#include "analysis/rows.hpp"
+
 namespace rocegate::runtime {
 
-FlowWatch::FlowWatch(std::vector<datapath::DigestQueue*> queues, std::size_t capacity)
+FlowWatch::FlowWatch(std::vector<datapath::DigestQueue*> queues, std::size_t capacity,
+                     PolicySource policy)
     : queues_(std::move(queues)),
-      analyser_(capacity),
+      analyser_(capacity,
+                [source = std::move(policy)](const analysis::Hosts& hosts) {
+                    const auto current = source();
+                    return current ? analysis::owner_in(*current, hosts) : 0;
+                }),
       copy_filter_(make_copy_filter(capacity)),
       thread_([this](const std::stop_token& stop) { follow(stop); }) {}
 

@@ -7,6 +7,7 @@
 #include "analysis/copy_filter.hpp"
 #include "analysis/other_traffic.hpp"
 #include "datapath/digest_queue.hpp"
+#include "policy/policy.hpp"
 #include "runtime/flow_status.hpp"
 
 namespace rocegate::runtime {
@@ -14,7 +15,10 @@ namespace rocegate::runtime {
 /// Analyses the workers' digests on a thread of its own.
 class FlowWatch {
 public:
-    FlowWatch(std::vector<datapath::DigestQueue*> queues, std::size_t capacity);
+    using PolicySource = std::function<std::shared_ptr<const policy::Policy>()>;
+
+    FlowWatch(std::vector<datapath::DigestQueue*> queues, std::size_t capacity,
+              PolicySource policy);
 
     /// Gives `read` the analysis, up to date. The analysis waits meanwhile.
     template <typename Read>

@@ -114,7 +114,9 @@ Gateway::Gateway(const Options& given, policy::Source& source,
                      std::min(drivers::WorkerThreads::size(), flow::Rcu::kMaxReaders), workers_);
     }
     for (Worker& worker : workers_) wiring.punt_queues.push_back(&worker.punt_queue());
-    if (options.analyses_flows) flow_watch_.emplace(digest_queues_of(workers_), options.max_flows);
+    if (options.analyses_flows)
+        flow_watch_.emplace(digest_queues_of(workers_), options.max_flows,
+                            [this] { return this->policy(); });
     ledger_.emplace(shared_, counters_of(workers_)).open_accounts(*rules, steady_now());
     control_.emplace(shared_, std::move(rules), *forwarder_, std::move(wiring));
     if (const drivers::CorePlan& cores = devices_->plan().cores; cores.is_pinned()) {

@@ -95,12 +95,12 @@ private:
     std::unique_ptr<ha::ForwardingLease> lease_;
     std::deque<Worker> workers_;
     std::optional<Ledger> ledger_;
-    std::optional<FlowWatch> flow_watch_;
+    mutable std::mutex policy_mutex_;  // GCC 12's atomic shared_ptr unlocks with too weak an order
+    std::shared_ptr<const policy::Policy> policy_;
+    std::optional<FlowWatch> flow_watch_;  // whose thread reads the policy
     std::optional<control::ControlThread> control_;
     std::optional<drivers::WorkerThreads> threads_;
     std::optional<PortChanges> port_changes_;
-    mutable std::mutex policy_mutex_;  // GCC 12's atomic shared_ptr unlocks with too weak an order
-    std::shared_ptr<const policy::Policy> policy_;
     std::shared_ptr<const policy::Policy> next_policy_;
     std::uint32_t serial_ = 0;  // of the ruleset of `policy_`
     std::shared_ptr<const datapath::Identities> identities_;

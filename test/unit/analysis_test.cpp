@@ -267,6 +267,73 @@ TEST(Analysis, AFullTableMakesRoomFromIdleQpsThatHadNoHandshake) {
     EXPECT_EQ(analyser.untracked(), 0U);
 }
 
+/// The flooder's traffic is in a VLAN, which here stands for its tenant.
+struct SharedAnalysis : testing::Test {
+    void flood(const std::string& story, const wire::CmMessage* message = nullptr) {
+        for (Digest frame : frames_of(story)) {
+            frame.scope = 7;
+            if (message != nullptr) frame.qpn = wire::Qpn::cm;
+            analyser.add(frame, message);
+        }
+    }
+    const analysis::Direction& own(std::uint32_t qpn) const {
+        return analyser.directions().at({{kAsker, kAnswerer}, wire::Qpn{qpn}});
+    }
+
+    analysis::Analyser analyser{256, [](const analysis::Hosts& hosts) { return hosts.scope; }};
+};
+
+TEST_F(SharedAnalysis, OneTenantsQpsNeitherKeepOutNorEvictAnothers) {
+    for (const Digest& frame : frames_of("q90 0 a0")) analyser.add(frame, nullptr);
+    for (int qp = 0; qp < 600; ++qp) flood(fmt::format("+3000000 q{} 0", qp));
+    for (std::uint32_t number = 0; number < 40; ++number) {
+        connect(analyser, number, false);
+        for (int qp = 0; qp < 9; ++qp) flood(fmt::format("+3000000 q{} 0", 1000 + 9 * number + qp));
+    }
+    EXPECT_EQ(own(0x100 + 90).counts.frames, 1U);
+    for (std::uint32_t number = 0; number < 40; ++number) {
+        EXPECT_TRUE(own(0x100 + number).has_handshake);
+        EXPECT_EQ(own(0x100 + number).counts.frames, 1U);
+    }
+    EXPECT_LE(analyser.directions().size(), 256U);
+}
+
+TEST_F(SharedAnalysis, OneTenantsRequestsLeaveRoomForAnothersHandshake) {
+    for (std::uint32_t id = 0; id < 600; ++id) {
+        const wire::CmMessage request{.kind = wire::CmKind::req, .sender_id = id};
+        flood("0", &request);
+    }
+    connect(analyser, 0, false);
+    EXPECT_TRUE(own(0x100).has_handshake);
+}
+
+TEST(Analysis, AnOwnerHasLimitedTimeToSearchAmongManyQps) {
+    analysis::Shares shares([](const analysis::Hosts& hosts) { return hosts.scope; });
+    std::array<analysis::Direction, 2> directions;
+    directions[1].hosts.scope = 1;
+    for (analysis::Direction& each : directions) shares.add(each);
+    unsigned searches = 0;
+    for (int i = 0; i < 9000; ++i) searches += shares.may_search(0, 1000, Time(9s)) ? 1 : 0;
+    EXPECT_EQ(searches, 5000U);
+    EXPECT_TRUE(shares.may_search(0, 4, Time(9s)));
+    EXPECT_TRUE(shares.may_search(1, 1000, Time(9s)));
+    EXPECT_TRUE(shares.may_search(0, 1000, Time(9s + 1ms)));
+}
+
+TEST_F(SharedAnalysis, AHandshakeWhoseAnswerMayHaveBeenMissedSaysSo) {
+    Digest frame = frames_of("0").front();
+    frame.qpn = wire::Qpn::cm;
+    const wire::CmMessage request{.kind = wire::CmKind::req};
+    analyser.add(frame, &request);
+    flood("+2000000 0");
+    const auto evidence = [&] {
+        return Report(analysis::Snapshot(analyser)).evidence.at("unanswered_handshake");
+    };
+    EXPECT_THAT(evidence(), testing::Not(HasSubstr("missed")));
+    analyser.note_miss();
+    EXPECT_THAT(evidence(), HasSubstr("missed"));
+}
+
 TEST(Analysis, EveryFrameOfANonsensicalStoryIsCountedOnce) {
     for (std::uint64_t seed = 0; seed < 40; ++seed) {
         Random random(seed);

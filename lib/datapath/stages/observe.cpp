@@ -28,7 +28,9 @@ void ObserveStage::observe(const Burst& burst) {
         if (std::exchange(has_missed_, false)) digest.flags |= Digest::kFollowsMiss;
         if (packet.result.verdict == Verdict::bad_icrc) digest.flags |= Digest::kHasBadIcrc;
         const auto message = digest.qpn == wire::Qpn::cm ? parse_cm(packet.frame) : std::nullopt;
-        if (message && queue.messages.push(*message)) digest.flags |= Digest::kHasMessage;
+        if (message)
+            digest.flags |=
+                queue.messages.push(*message) ? Digest::kHasMessage : Digest::kFollowsMiss;
     }
     queue.publish();
 }
