@@ -10,6 +10,9 @@ namespace rocegate::analysis {
 
 namespace {
 
+/// Otherwise a few forged frames could give every flow hundreds of conclusions.
+constexpr std::size_t kMostPausesOfFlow = 4;
+
 unsigned class_of(const Direction& direction) {
     return static_cast<unsigned>(std::countr_zero(direction.data_classes.main()));
 }
@@ -62,7 +65,8 @@ Findings::Findings(std::span<const Direction> directions, const Pauses& pauses, 
         const Hosts& hosts = direction.hosts;
         between_[hosts].add(direction);
         for (Pauser& pauser : pausers_) {
-            if (pauser.sender.mac == direction.source_mac) pauser.addresses.insert(hosts.source);
+            if (!pauser.sender.port && pauser.sender.mac == direction.source_mac)
+                pauser.addresses.insert(hosts.source);
         }
         if (direction.data_classes.main() == 0) continue;
         for (const auto& host : {hosts.source, hosts.destination}) {
@@ -71,12 +75,22 @@ Findings::Findings(std::span<const Direction> directions, const Pauses& pauses, 
             if (direction.data_classes.bulk != 0) ++users.bulk[class_of(direction)];
         }
     }
-    // If nothing is seen to go to the sender, any flow may be behind it.
+    place_pauses();
+}
+
+/// If nothing is seen to go to the sender, any flow of a capture may be behind it. A pause on one
+/// port of a gateway says nothing of the flows on the others.
+void Findings::place_pauses() {
+    std::ranges::stable_sort(pausers_, std::greater(),
+                             [](const Pauser& each) { return each.sender.frames; });
+    std::size_t of_all_flows = 0;
     for (Pauser& pauser : pausers_) {
-        if (std::ranges::none_of(between_, [&](const auto& each) {
+        if (!pauser.addresses.empty() && std::ranges::none_of(between_, [&](const auto& each) {
                 return pauser.addresses.contains(each.first.destination);
             }))
             pauser.addresses.clear();
+        pauser.is_of_link = pauser.sender.port || between_.empty() ||
+                            (pauser.addresses.empty() && ++of_all_flows >= kMostPausesOfFlow);
     }
 }
 
@@ -177,18 +191,39 @@ void Findings::add_congestion(const Direction& direction, Conclusions& out) cons
 
 /// A pause stops what goes to its sender, which may be a host, a router or a switch.
 void Findings::add_pauses(const Direction& direction, Conclusions& out) const {
-    for (const auto& [sender, addresses] : pausers_) {
-        if (!addresses.empty() && !addresses.contains(direction.hosts.destination)) continue;
-        out.add("pause", sender.frames,
-                "{2}{3} holds its link back: it sent {4}{5} for {6}. It cannot take frames as fast "
-                "as they come, or is itself held back.",
-                sender.mac.to_string(),
-                addresses.size() == 1 ? ", from which " + addresses.begin()->to_string() + " sends,"
-                                      : "",
-                number_of(sender.frames, "pause frame"),
-                sender.frames > 1 ? " in " + text_of(sender.last - sender.first) : "",
-                paused_traffic(sender.priorities));
+    std::size_t added = 0;
+    for (const Pauser& pauser : pausers_) {
+        if (pauser.is_of_link ||
+            !(pauser.addresses.empty() || pauser.addresses.contains(direction.hosts.destination)))
+            continue;
+        add_pause(pauser, out);
+        if (++added == kMostPausesOfFlow) return;
     }
+}
+
+std::vector<Finding> Findings::of_links() const {
+    const Direction none;
+    std::vector<Finding> list;
+    Conclusions out(none, list);
+    for (const Pauser& pauser : pausers_) {
+        if (pauser.is_of_link) add_pause(pauser, out);
+    }
+    return list;
+}
+
+void Findings::add_pause(const Pauser& pauser, Conclusions& out) {
+    const Pauses::Sender& sender = pauser.sender;
+    std::string place;
+    if (pauser.addresses.size() == 1)
+        place = ", from which " + pauser.addresses.begin()->to_string() + " sends,";
+    if (sender.port)
+        place = fmt::format(", on the gateway's port {} (counted from 0),", *sender.port);
+    out.add("pause", sender.frames,
+            "{2}{3} holds its link back: it sent {4}{5} for {6}. It cannot take frames as fast "
+            "as they come, or is itself held back.",
+            sender.mac.to_string(), place, number_of(sender.frames, "pause frame"),
+            sender.frames > 1 ? " in " + text_of(sender.last - sender.first) : "",
+            paused_traffic(sender.priorities));
 }
 
 /// A direction's peers are the other directions that carry data to or from its destination.

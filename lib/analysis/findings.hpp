@@ -32,6 +32,8 @@ public:
              Time latest_miss);
 
     std::vector<Finding> of(const Direction& direction) const;
+    /// The pauses that no direction's conclusions have.
+    std::vector<Finding> of_links() const;
 
 private:
     using Host = std::pair<wire::IpAddress, std::uint32_t>;  // with its scope
@@ -64,8 +66,10 @@ private:
     struct Pauser {
         Pauses::Sender sender;
         std::set<wire::IpAddress> addresses;  // that send from its MAC
+        bool is_of_link = false;              // and of no flow
     };
 
+    void place_pauses();
     /// Null if no frame goes that way.
     const Between* way_back(const Direction& direction) const;
     // In loss_findings.cpp.
@@ -81,6 +85,7 @@ private:
     void add_errors(const Direction& direction, Conclusions& out) const;
     void add_congestion(const Direction& direction, Conclusions& out) const;
     void add_pauses(const Direction& direction, Conclusions& out) const;
+    static void add_pause(const Pauser& pauser, Conclusions& out);
     void add_class(const Direction& direction, Conclusions& out) const;
     void add_mtu(const Direction& direction, Conclusions& out) const;
     void add_handshakes(const Direction& direction, Conclusions& out) const;

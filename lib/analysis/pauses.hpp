@@ -14,17 +14,23 @@ public:
         Time first;
         Time last;
         std::uint64_t frames = 0;
-        std::uint32_t priorities = 0;  // a bit for each, and Digest::kWholeLink
+        std::uint32_t priorities = 0;       // a bit for each, and Digest::kWholeLink
+        std::optional<std::uint32_t> port;  // of a gateway in line
     };
 
-    /// A link has two ends, so only a capture of very many links can reach the limit.
+    /// In line, a host can forge any MAC but not its port, so there each port is one sender.
     void add(const wire::Digest& pause) {
         constexpr std::size_t kMostSenders = 256;
-        auto sender = std::ranges::find(senders_, pause.source_mac, &Sender::mac);
+        const auto port = pause.scope != 0 ? std::optional(pause.scope - 1) : std::nullopt;
+        auto sender = port ? std::ranges::find(senders_, port, &Sender::port)
+                           : std::ranges::find(senders_, pause.source_mac, &Sender::mac);
         if (sender == senders_.end()) {
-            if (senders_.size() == kMostSenders) return;
-            sender = senders_.insert(sender, {pause.source_mac, pause.time, pause.time});
+            if (senders_.size() == kMostSenders)
+                senders_.erase(std::ranges::min_element(senders_, {}, &Sender::last));
+            sender = senders_.insert(senders_.end(),
+                                     {.first = pause.time, .last = pause.time, .port = port});
         }
+        sender->mac = pause.source_mac;
         sender->last = std::max(sender->last, pause.time);
         ++sender->frames;
         sender->priorities |= pause.detail;

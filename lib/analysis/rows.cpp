@@ -126,11 +126,9 @@ std::vector<Snapshot::Row> Snapshot::conclude() {
                 views[{direction.hosts, direction.qpn}].push_back(std::move(view));
             }
         }
-        // Pauses that let no frame through have no other row to stand in.
-        if (rows.empty() && views.empty() && !point.pauses.senders().empty()) {
-            const Direction& none = point.directions.emplace_back();
-            rows.push_back({{&none, findings.of(none)}});
-        }
+        // Pauses that belong to no flow get a row of no frames, for which there is room.
+        if (auto pauses = findings.of_links(); !pauses.empty() && &point == &points_.front())
+            rows.push_back({{&point.directions.emplace_back(), std::move(pauses)}});
     }
     if (points_.size() > 1) totals_ = {};
     for (auto& [key, each] : views) {

@@ -355,6 +355,24 @@ TEST(Analysis, EveryFrameOfANonsensicalStoryIsCountedOnce) {
     }
 }
 
+TEST(Analysis, PausesFromManyMacsGiveAFlowFewConclusionsAndInLineNone) {
+    for (const std::uint32_t scope : {0U, 3U}) {
+        analysis::Analyser analyser(16);
+        for (const Digest& frame : frames_of("0 a0")) analyser.add(frame, nullptr);
+        Digest pause{.scope = scope, .detail = 1, .flags = Digest::kIsPause};
+        for (std::uint32_t mac = 300; mac-- > 0; pause.time += 1us) {
+            wire::store_raw(pause.source_mac.bytes.data(), mac);
+            analyser.add(pause, nullptr);
+        }
+        const Report report{analysis::Snapshot(analyser)};
+        ASSERT_EQ(report.rows.size(), 3U);
+        EXPECT_EQ(report.rows[0].at("frames"), 0);
+        EXPECT_EQ(report.rows[1].at("findings").size(), scope == 0 ? 4U : 0U);
+        EXPECT_THAT(report.evidence.at("pause"),
+                    HasSubstr(scope == 0 ? "00:00:00:00:00:00" : "port 2"));
+    }
+}
+
 TEST(Analysis, APauseCountsOnlyIfItStopsSomething) {
     const auto paused = [](std::vector<std::uint8_t> body) {
         body.insert(body.begin(), {1, 0x80, 0xc2, 0, 0, 1, 2, 0, 0, 0, 0, 9, 0x88, 0x08});

@@ -13,7 +13,7 @@ void ObserveStage::observe(const Burst& burst) {
     }
     const Time now = clock_.now();
     for (const Packet& packet : burst.packets()) {
-        if (packet.frame.kind == wire::Frame::Kind::not_ip) observe_pause(packet, now);
+        if (packet.frame.kind == wire::Frame::Kind::not_ip) observe_pause(packet, burst.port, now);
         if (!burst.passes(packet) && !is_mirror_) continue;
         if (!packet.frame.is_roce()) [[unlikely]] {
             queue.others.take(packet);
@@ -35,8 +35,12 @@ void ObserveStage::observe(const Burst& burst) {
     queue.publish();
 }
 
-void ObserveStage::observe_pause(const Packet& packet, Time now) {
-    if (const auto pause = wire::Digest::of_pause(packet.bytes(), now)) queue_->add() = *pause;
+/// A pause has no VLAN, so in line its scope is one more than its port.
+void ObserveStage::observe_pause(const Packet& packet, PortIndex port, Time now) {
+    auto pause = wire::Digest::of_pause(packet.bytes(), now);
+    if (!pause) return;
+    if (!is_mirror_) pause->scope = port + 1U;
+    queue_->add() = *pause;
 }
 
 void ObserveStage::observe_rates(const Burst& burst, bool has_waited) {

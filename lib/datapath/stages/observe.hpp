@@ -30,7 +30,7 @@ public:
 private:
     void observe(const Burst& burst);
     void observe_rates(const Burst& burst, bool has_waited);
-    void observe_pause(const Packet& packet, Time now);
+    void observe_pause(const Packet& packet, PortIndex port, Time now);
 
     std::unique_ptr<DigestQueue> queue_;
     bool is_mirror_;
