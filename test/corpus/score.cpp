@@ -56,25 +56,26 @@ std::map<std::uint32_t, std::pair<std::uint32_t, Side>> owners_of(
 
 /// The kinds that a finding names, its own first, with "" in place of those that are not true.
 std::vector<std::string> true_causes(const Scenario& scenario, const Truth& truth,
-                                     const Json& finding, Side sender) {
+                                     const Json& finding, std::uint32_t flow, Side sender) {
     const std::string kind = finding.at("kind");
     const std::string evidence = finding.at("evidence");
     const Side point = evidence.starts_with("At the client")   ? kClient
                        : evidence.starts_with("At the server") ? kServer
                                                                : scenario.point;
-    std::vector<std::string> causes{truth.holds(kind, sender, point) ? kind : ""};
+    std::vector<std::string> causes{truth.holds(kind, sender, point, flow) ? kind : ""};
     if (evidence.find("lost between") != std::string::npos) {
         const std::string way =
             fmt::format("between {} and {}", kPointNames[sender], kPointNames[other(sender)]);
-        if (!truth.holds("loss_before", sender, other(sender)) ||
+        if (!truth.holds("loss_before", sender, other(sender), flow) ||
             evidence.find(way) == std::string::npos)
             causes.front().clear();
     }
     for (const Json& each : finding.at("alternatives")) {
         // What may have been lost before, instead of the requests after, are their answers.
         const Side whose = kind == "loss_after" && each == "loss_before" ? other(sender) : sender;
-        causes.push_back(
-            truth.holds(each.get<std::string>(), whose, point) ? each.get<std::string>() : "");
+        causes.push_back(truth.holds(each.get<std::string>(), whose, point, flow)
+                             ? each.get<std::string>()
+                             : "");
     }
     return causes;
 }
@@ -100,7 +101,7 @@ void Score::add(const Scenario& scenario) {
             }
         }
         for (const Json& finding : row.at("findings")) {
-            const auto causes = true_causes(scenario, truth, finding, sender);
+            const auto causes = true_causes(scenario, truth, finding, flow, sender);
             const bool is_true = std::ranges::any_of(causes, &std::string::size);
             Kind& kind = kinds[finding.at("kind")];
             ++kind.conclusions;

@@ -24,15 +24,20 @@ bool is_of_same_qp(const Transit& one, const Transit& other) {
 
 }  // namespace
 
-bool Truth::has_lost(Side sender) const {
-    return any([&](const Transit& each) {
-        return each.sender == sender && each.is_lost && !each.is_pause && !each.is_policed;
-    });
-}
-
-bool Truth::holds(std::string_view kind, Side sender, Side point) const {
+bool Truth::holds(std::string_view kind, Side sender, Side point,
+                  std::optional<std::uint32_t> flow) const {
+    const auto has = [&](auto test) {
+        return any([&](const Transit& each) {
+            return each.flow == flow.value_or(each.flow) && !each.is_pause && test(each);
+        });
+    };
+    const auto has_lost = [&](Side side) {
+        return has([&](const Transit& each) {
+            return each.sender == side && each.is_lost && !each.is_policed;
+        });
+    };
     // A receiver discards a damaged frame, which is then lost after every point.
-    const bool is_discarded = any([&](const Transit& each) { return each.is_damaged; });
+    const bool is_discarded = has([&](const Transit& each) { return each.is_damaged; });
     if (kind == "loss_before") return point != sender && has_lost(sender);
     if (kind == "loss_after")
         return (point == sender && has_lost(sender)) || (sender == kClient && is_discarded);
@@ -40,9 +45,9 @@ bool Truth::holds(std::string_view kind, Side sender, Side point) const {
     if (kind == "copies") return scenario_.copies > 1 || scenario_.has_two_points;
     if (kind == "reordering")
         return scenario_.has(Fault::spraying) || scenario_.has(Fault::overtaking);
-    if (kind == "congestion") return any([](const Transit& each) { return each.is_marked; });
-    if (kind == "peer_silent") return any([](const Transit& each) { return each.is_ignored; });
-    if (kind == "no_receive_buffers") return any(is_rnr_nak);
+    if (kind == "congestion") return has([](const Transit& each) { return each.is_marked; });
+    if (kind == "peer_silent") return has([](const Transit& each) { return each.is_ignored; });
+    if (kind == "no_receive_buffers") return has(is_rnr_nak);
     for (const auto& [name, fault] : {std::pair("early_retransmission", Fault::short_timer),
                                       {"psn_reused", Fault::reused_psn},
                                       {"pause", Fault::pause},

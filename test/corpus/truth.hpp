@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "test/corpus/scenario.hpp"
@@ -13,7 +14,9 @@ public:
         : scenario_(scenario), transits_(transits) {}
 
     /// Whether a conclusion of this kind holds for the frames of `sender`, as seen from `point`.
-    bool holds(std::string_view kind, Side sender, Side point) const;
+    /// What happens to single frames counts only for their own `flow`, if that is given.
+    bool holds(std::string_view kind, Side sender, Side point,
+               std::optional<std::uint32_t> flow = {}) const;
     /// The kinds of the faults that have left their evidence in the capture.
     std::set<std::string> shown() const;
 
@@ -28,7 +31,6 @@ private:
             transits_, [&](const Transit& each) { return each.is_captured[point] && test(each); });
     }
 
-    bool has_lost(Side sender) const;
     bool shows_loss(Side sender, Side point) const;
     bool shows_reordering(Side point) const;
     bool shows_stall(Side point, bool is_for_size) const;
