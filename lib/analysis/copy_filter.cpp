@@ -63,7 +63,7 @@ void CopyFilter::add(const Digest& digest, const wire::CmMessage* message, std::
         known != tracks_.end() ? known->second : add_track(digest, source, qp_hash + source);
     Sender& sender = *(held.sender = track.sender);
     sender.last = std::max(sender.last, digest.time);
-    sender.has_own_ids = sender.has_own_ids || digest.ip_id != sender.first_ip_id;
+    sender.has_several_ids = sender.has_several_ids || digest.ip_id != sender.first_ip_id;
     if (digest.is_nak()) sender.repeats.add_nak();
 
     sight(held, track);
@@ -114,7 +114,9 @@ void CopyFilter::sight(Held& held, Track& track) {
     Seen latest{
         sender.source, now, 1, hop, hop, digest.is_marked(), digest.has(Digest::kHasBadIcrc)};
     const bool is_request = (digest.operation() & (wire::kResponse | wire::kCongestion)) == 0;
-    if (seen == nullptr || seen->source != sender.source || seen->count == UINT16_MAX) {
+    const bool is_cnp = digest.operation() == wire::kCongestion;
+    if (seen == nullptr || seen->source != sender.source || seen->count == UINT16_MAX ||
+        (is_cnp && is_another_cnp(sender, *seen, now))) {
         for (const std::uint32_t other : std::span(others).first(other_count))
             ++sender.shared[other];
         if (recent_.size() >= kRemembered) {
@@ -126,6 +128,9 @@ void CopyFilter::sight(Held& held, Track& track) {
         recent_[held.key] = latest;
         if (is_request && is_before(track.highest, digest.psn())) track.highest = digest.psn();
         held.count = 1;
+        if (std::exchange(track.ip_id, digest.ip_id) == digest.ip_id && !is_cnp)
+            ++sender.unchanged_ids;
+        if (is_cnp && !sender.has_own_ids()) return;
         return sender.repeats.add({1});
     }
     held.count = latest.count = static_cast<std::uint16_t>(seen->count + 1);
@@ -133,6 +138,11 @@ void CopyFilter::sight(Held& held, Track& track) {
     held.has_moved = hop != seen->first_hop;
     held.was_marked = seen->was_marked;
     held.was_damaged = seen->was_damaged;
+    // Without IP IDs all CNPs of a QP are alike, so they say nothing of a mirror.
+    if (is_cnp && !sender.has_own_ids()) {
+        *seen = latest;
+        return;
+    }
     // Go-back-N repeats all up to the highest PSN before it sends anything new.
     const bool is_trailing = is_request && track.highest != track.highest_at_repeat &&
                              is_before(track.latest_repeat, digest.psn()) &&
@@ -143,6 +153,15 @@ void CopyFilter::sight(Held& held, Track& track) {
     sender.repeats.add(
         {held.count, now - seen->time < kQuickMicroseconds, latest.hop != seen->hop, is_trailing});
     *seen = latest;
+}
+
+/// CNPs differ only in their IP IDs, which come round again after 65,536 frames.
+bool CopyFilter::is_another_cnp(const Sender& sender, const Seen& seen, std::uint32_t now) {
+    constexpr std::uint32_t kShortestRoundMicroseconds = 1000;
+    return sender.has_own_ids() && now - seen.time > kShortestRoundMicroseconds &&
+           seen.count >=
+               std::max(sender.repeats.usual_count(),
+                        sender.reverse != nullptr ? sender.reverse->repeats.usual_count() : 1);
 }
 
 void CopyFilter::release(Held& held) {
@@ -161,18 +180,18 @@ void CopyFilter::mark_if_copy(Held& held) {
     constexpr std::uint64_t kFramesPerJudgement = 64;
     Sender& sender = *held.sender;
     const Repeats& repeats = sender.repeats;
-    if (repeats.frames() >= sender.judged_until) {
+    if (repeats.frames() >= sender.judged_until || repeats.frames() == 0) {
         sender.judged_until =
             repeats.frames() +
             std::min(kFramesPerJudgement, 1 + repeats.frames() / kFramesPerJudgement);
         sender.multiplicity =
-            sender.has_own_ids
+            sender.has_own_ids()
                 ? repeats.usual_count()
                 : repeats.multiplicity(sender.reverse != nullptr ? &sender.reverse->repeats
                                                                  : nullptr);
     }
     Digest& digest = held.digest;
-    if (sender.has_own_ids) digest.flags |= Digest::kHasOwnId;
+    if (sender.has_own_ids()) digest.flags |= Digest::kHasOwnId;
     if (held.count == 1) {
         const Seen* seen = sender.multiplicity > 1 ? recall(held.key) : nullptr;
         if (seen != nullptr && seen->count < sender.multiplicity)
@@ -180,7 +199,7 @@ void CopyFilter::mark_if_copy(Held& held) {
         return;
     }
     const bool is_copy =
-        sender.has_own_ids ||
+        sender.has_own_ids() ||
         (sender.multiplicity > 1 &&
          (repeats.do_copies_move() ? held.has_moved
                                    : (held.count - 1U) % sender.multiplicity != 0));
@@ -200,7 +219,7 @@ bool CopyFilter::are_different_points(const Hosts& hosts, const Sender& one,
     const std::uint64_t shared = shared_with(one, other) + shared_with(other, one);
     const bool overlap = one.first <= other.last && other.first <= one.last;
     // Retransmissions at the start of a rotated file are shared too, unless IP IDs set them apart.
-    if (shared > 0 && (overlap || one.has_own_ids)) return true;
+    if (shared > 0 && (overlap || one.has_own_ids())) return true;
     if (shared > 1 && 2 * shared > std::max(one.repeats.distinct(), other.repeats.distinct()))
         return true;
     // The two clocks may be so far apart that the shared frames are forgotten.

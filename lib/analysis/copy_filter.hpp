@@ -45,7 +45,8 @@ private:
         Time first;
         Time last;
         std::uint16_t first_ip_id = 0;
-        bool has_own_ids = false;
+        bool has_several_ids = false;
+        std::uint64_t unchanged_ids = 0;  // distinct frames with the ID of their QP's frame before
         std::vector<wire::Qpn> first_qpns;
         /// How many of its distinct frames each other source had earlier.
         absl::flat_hash_map<std::uint32_t, std::uint64_t> shared;
@@ -54,14 +55,19 @@ private:
         std::optional<std::uint32_t> point;
         unsigned multiplicity = 1;
         std::uint64_t judged_until = 0;  // the count of frames at which to work that out again
+
+        /// Whether each packet gets another IP ID, and not just each QP or the CM's messages.
+        bool has_own_ids() const {
+            return has_several_ids && 8 * unchanged_ids <= repeats.distinct();
+        }
     };
     /// One direction of a QP, in one source.
     struct Track {
         Sender* sender = nullptr;
-
         std::uint32_t highest = 0;
         std::uint32_t highest_at_repeat = 0;
         std::uint32_t latest_repeat = 0;
+        std::optional<std::uint16_t> ip_id;  // of its latest distinct frame
     };
     struct Seen {
         std::uint32_t source;
@@ -89,6 +95,7 @@ private:
     Track& add_track(const wire::Digest& digest, std::uint32_t source, std::uint64_t key);
     Seen* recall(std::uint64_t key);
     void sight(Held& held, Track& track);
+    static bool is_another_cnp(const Sender& sender, const Seen& seen, std::uint32_t now);
     void release(Held& held);
     void mark_if_copy(Held& held);
     std::uint32_t choose_point(const Hosts& hosts, const Sender& sender) const;

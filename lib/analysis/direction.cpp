@@ -66,6 +66,10 @@ void Direction::settle_sequence(Counts& totals) {
 
 void Direction::settle(Counts& totals) {
     settle_sequence(totals);
+    // A request that is not past the highest counts as retransmitted, unless it is known to be
+    // late.
+    count(signs[Sign::reordered] > 0 ? &Counts::reordered : &Counts::retransmitted, totals,
+          std::exchange(signs[Sign::late_or_resent], 0));
     const auto withdraw = [&](Sign sign) {
         // The direction that was charged with lost answers may have had another partner since.
         if (sign == Sign::response_lost_after &&

@@ -93,7 +93,7 @@ bool Recovery::on_earlier(const Digest& request, PsnRange psns, bool may_be_long
     // Retransmissions are reordered like any other frames.
     if (!goes_on && !nak_ && progress.acknowledged && !request.needs_response() &&
         request.time - progress.previous_time < kShortestTimeout && skipped_.fill(psns)) {
-        take_as_late({psns, 1, progress.previous, false}, note);
+        take_as_late({psns, 0, progress.previous, false}, note);
         resume_at_ = progress.previous;
         timeouts_.on_repeat(request);
         return true;
@@ -119,6 +119,7 @@ bool Recovery::on_earlier(const Digest& request, PsnRange psns, bool may_be_long
 void Recovery::fill(const Digest& request, PsnRange psns, const Hole& hole,
                     const Progress& progress, NoteSign note) {
     Fill added{psns, 1, progress.next, !request.has(Digest::kLacksCopy)};
+    added.is_old_copy = !added.is_proof;
     if (request.was_sent_before(hole.next_ip_id)) return take_as_late(added, note);
     added.is_proof = added.is_proof && !hole.is_uncertain && !progress.has_acknowledged(psns.first);
     is_repeating_ = false;
@@ -161,7 +162,7 @@ void Recovery::take_as_late(const Fill& fill, NoteSign note) {
     if (!overtaking_ || is_before(fill.psns.first, overtaking_->first))
         overtaking_ = PsnRange{fill.psns.first, fill.top};
     overtaking_->end = fill.top;
-    if (!fill.is_proof) return;
+    if (!fill.is_proof) return note(Sign::late_or_resent, fill.is_old_copy ? 0 : fill.frames);
     reordering_depth_ = std::max(reordering_depth_, depth);
     note(Sign::reordered, fill.frames);
 }

@@ -72,8 +72,9 @@ private:
     struct Fill {
         PsnRange psns;
         std::uint32_t frames = 0;
-        std::uint32_t top = 0;  // the highest PSN at that time
-        bool is_proof = true;   // that the PSN had not passed here before
+        std::uint32_t top = 0;     // the highest PSN at that time
+        bool is_proof = true;      // that the PSN had not passed here before
+        bool is_old_copy = false;  // of a frame that passed before the capture began
     };
 
     void fill(const wire::Digest& request, PsnRange psns, const Hole& hole,

@@ -49,6 +49,8 @@ unsigned Repeats::quick_multiplicity() const {
 }
 
 unsigned Repeats::multiplicity(const Repeats* reverse) const {
+    // A host that sends only CNPs is copied as its peer is.
+    if (frames_ == 0) return reverse != nullptr ? reverse->multiplicity(nullptr) : 1;
     if (frames_ == distinct_ || distinct_ + (reverse != nullptr ? reverse->distinct_ : 0) < 2)
         return 1;
     // Neither of these happens in a retransmission.
@@ -57,6 +59,11 @@ unsigned Repeats::multiplicity(const Repeats* reverse) const {
     const bool is_reverse_copied = reverse != nullptr && reverse->is_usual(theirs, kNearlyAll);
     const bool may_be_naked = reverse != nullptr && reverse->naks_ > 0 && !is_reverse_copied;
     const unsigned bunch = quick_multiplicity();
+    // A few repeats are no mirror's work if nothing that goes the other way comes twice.
+    constexpr std::uint64_t kFew = 8;
+    if (!is_proven && distinct_ < kFew && reverse != nullptr && reverse->frames_ > 0 &&
+        reverse->frames_ == reverse->distinct_)
+        return 1;
     if (!may_be_naked && is_usual(bunch, kNearlyAll)) return bunch;
     // The copies that go this way wait in a queue, and a short capture has only some of them.
     if (is_reverse_copied && is_usual(theirs, reverse->naks_ > 0 ? kHalf : kSome)) return theirs;

@@ -135,6 +135,7 @@ Sequence::Step Sequence::on_earlier(const Digest& request, std::uint32_t mtu, No
         is_read_end_known_ && mtu != 0 && read.contains(psn) && is_before(read.end, psns.end);
     if (outlasts_read || uses_.is_reused_by(request, has_acknowledged(psn))) {
         note(Sign::psn_reused, 1);
+        note(Sign::retransmitted, 1);
         if (outlasts_read && is_before(progress_.next, psns.end))
             on_new(request, psns.end - psn, note);
         return {};

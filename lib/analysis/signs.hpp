@@ -15,7 +15,8 @@ enum class Sign : std::uint8_t {
     reordered,
     response_reordered,
     psn_reused,
-    doubled,  // it came again at once, with nothing to tell a copy from a retransmission
+    late_or_resent,  // it fills a hole that need not have been one
+    doubled,         // it came again at once, with nothing to tell a copy from a retransmission
     // These count gaps.
     missed_by_capture,  // the responder has acknowledged it
     unfilled_gap,

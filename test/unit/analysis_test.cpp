@@ -142,6 +142,59 @@ TEST(Analysis, LateFramesAreNotRetransmitted) {
     EXPECT_EQ(row.at("messages"), 5);
 }
 
+TEST(Analysis, EveryRequestThatIsNotPastTheHighestIsRetransmittedOrLate) {
+    for (const auto& [story, repeats] :
+         std::vector<std::pair<std::string, int>>{{"0 0 a0", 1},
+                                                  {"0 1 2 0 1 2 a2", 3},
+                                                  {"0 2 a2 1", 1},
+                                                  {"5 6 7 3 4", 2},
+                                                  {"0 a0 +100 B0 a0", 1}}) {
+        const Json row = report_of({frames_of(story)}).rows.at(0);
+        EXPECT_EQ(row.at("retransmitted"), repeats) << story;
+        EXPECT_EQ(row.at("copies"), 0) << story;
+    }
+    for (std::uint64_t seed = 0; seed < 200; ++seed) {
+        Random random(seed);
+        std::string story;
+        std::uint64_t expected = 0;
+        for (std::uint32_t word = 0, next = 0; word < 60; ++word) {
+            const std::uint32_t psn = word / 2 + random.below(8);
+            const char letter = random.pick(std::string_view("00000anr"));
+            story += fmt::format("{}{} +{} ", letter, psn, random.pick(std::array{0, 0, 2000}));
+            if (letter != '0') continue;
+            expected += psn < next ? 1 : 0;
+            next = std::max(next, psn + 1);
+        }
+        std::uint64_t counted = 0;
+        for (const Json& row : report_of({with_ip_ids(frames_of(story, wire::kPsnMask - 9))}).rows)
+            counted +=
+                row.at("retransmitted").get<unsigned>() + row.at("reordered").get<unsigned>();
+        EXPECT_EQ(counted, expected) << story;
+    }
+}
+
+TEST(Analysis, AnIpIdForEachQpDoesNotMakeCopiesOfRetransmissions) {
+    auto frames = frames_of("0 1 2 3 n1 1 2 3 a3 q1 500 a500");
+    for (Digest& frame : frames) frame.ip_id = static_cast<std::uint16_t>(number(frame.qpn));
+    const Report report = report_of({frames});
+    EXPECT_EQ(report.kinds(), "loss_after");
+    EXPECT_EQ(report.rows.at(0).at("retransmitted"), 3);
+}
+
+TEST(Analysis, CnpsAreNotCopiesOfEachOther) {
+    for (const auto& [count, id_step] : {std::pair<unsigned, std::uint16_t>(4, 0), {70000, 1}}) {
+        auto frames = frames_of("0 1 a1");
+        Digest cnp = frames.back();
+        frames.pop_back();
+        cnp.opcode = wire::kOpcodeCnp;
+        for (unsigned i = 0; i < count; ++i, cnp.time += 4us, cnp.ip_id += id_step)
+            frames.push_back(cnp);
+        const Report report = report_of({frames});
+        EXPECT_EQ(report.rows.at(1).at("cnps"), count);
+        EXPECT_EQ(report.kinds(), "congestion");
+    }
+}
+
 TEST(Analysis, AnRnrConclusionGivesTheWait) {
     EXPECT_THAT(report_of({frames_of("0 r0")}).evidence.at("no_receive_buffers"),
                 HasSubstr("1.92 ms"));
