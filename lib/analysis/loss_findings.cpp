@@ -109,10 +109,15 @@ void Findings::add_loss_before(const Direction& direction, Conclusions& out) con
         }
         const bool is_of_responses =
             sign_of_partner(direction, Sign::response_lost_before) == counts.lost_before;
-        if (is_of_responses && (direction.partner->signs[Sign::early] > 0 ||
-                                direction.partner->answer_times.count == 0))
+        if (is_of_responses &&
+            (direction.partner->signs[Sign::early] > 0 ||
+             direction.partner->signs[Sign::response_lost_after] > 2 * counts.lost_before ||
+             direction.partner->answer_times.count == 0))
             finding.or_else("early_retransmission",
                             "Or the requester's timer alone made it go back.");
+        if (!is_of_responses && counts.gaps == 0 && between_.at(direction.hosts).has_early_timer)
+            finding.or_else("early_retransmission",
+                            "No PSN was passed over, so the short timer alone may be the cause.");
         // Of many late responses, some would have come before the requester went back.
         if (is_of_responses && counts.lost_before <= 2)
             finding.or_else("reordering", "Or the response was only late.");
@@ -122,7 +127,10 @@ void Findings::add_loss_before(const Direction& direction, Conclusions& out) con
         if (direction.signs[Sign::resent_unasked] == counts.lost_before || is_timer_enough)
             finding.or_else("capture_gaps",
                             "No NAK asked for it, so only the capture may have missed it.");
-        if (direction.signs[Sign::resent_alone] == counts.lost_before)
+        // A requester that gets a NAK and then the late frame's ACK goes back to the frame behind.
+        const bool is_blind = !is_of_responses && !direction.sequence.has_answers();
+        if (direction.signs[Sign::resent_alone] == counts.lost_before ||
+            (is_blind && counts.lost_before <= 2))
             finding.or_else("reordering", "Or that frame was only late.");
         name_rivals(direction, finding);
     }
@@ -260,6 +268,12 @@ void Findings::add_order(const Direction& direction, Conclusions& out) const {
                 "several paths. That is neither loss nor retransmission.",
                 number_of(late, "frame"));
     name_copies(direction, finding);
+    const Direction* asking = direction.signs[Sign::reordered] == 0 ? direction.partner : nullptr;
+    if (asking != nullptr &&
+        (asking->signs[Sign::early] > 0 || asking->sequence.has_begun_midway() ||
+         2 * asking->repeated_asks > asking->first_asks))
+        finding.or_else("early_retransmission",
+                        "Or they answer requests that were repeated too soon.");
     if (went_back > 0) {
         finding.evidence += fmt::format(
             " But the requester went back {}, so the receiver needs them in order, or some were "

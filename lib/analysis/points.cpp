@@ -19,7 +19,8 @@ bool have_same_span(const Direction& one, const Direction& other) {
     const Sequence& first = requests_of(one).sequence;
     const Sequence& second = requests_of(other).sequence;
     const PsnRange span = first.span();
-    return first.is_started() && second.is_started() && span.first == second.span().first &&
+    return first.is_started() && second.is_started() && !first.has_begun_midway() &&
+           !second.has_begun_midway() && span.first == second.span().first &&
            span.end == second.span().end && first.has_acknowledged(span.end - 1) &&
            second.has_acknowledged(span.end - 1);
 }
@@ -79,7 +80,13 @@ void name_doubts(std::span<const View> views, Finding& loss) {
     };
     if (is_named("reordering"))
         loss.or_else("reordering", "Or it was only late, since frames are reordered here.");
-    if (is_named("early_retransmission"))
+    // With no round trip to compare the timer with, repeats may just be under way at the end.
+    const bool is_untimed = std::ranges::any_of(views, [](const View& view) {
+        const Direction& asking = requests_of(*view.direction);
+        return asking.answer_times.count == 0 &&
+               asking.signs[Sign::timed_out] + asking.signs[Sign::unanswered] > 0;
+    });
+    if (is_named("early_retransmission") || is_untimed)
         loss.or_else("early_retransmission", "Or the timer alone made it repeat.");
     if (is_named("capture_gaps"))
         loss.or_else("capture_gaps", "Or the second capture has missed it.");

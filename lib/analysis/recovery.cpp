@@ -272,6 +272,8 @@ void Recovery::go_back(const Digest& request, Progress& progress, NoteSign note)
     }
     nak_.reset();
     skipped_.clear();
+    const bool was_sent_once = !repeated_up_to_ || !is_before(psn, *repeated_up_to_);
+    went_back_to_ = was_sent_once ? std::optional(psn) : std::nullopt;
     repeated_up_to_ = progress.next;
     progress.previous = psn;
 }
@@ -302,6 +304,9 @@ bool Recovery::on_answer(const Digest& response, const Progress& progress, NoteS
     // The requests behind one that found no buffer are out of sequence for that reason alone.
     const bool is_out_of_sequence =
         is_nak && response.aeth().syndrome == wire::Aeth::kSequenceError && !(nak_ && nak_->is_rnr);
+    // A frame that has come before the NAK for it was not sent because of that.
+    if (is_out_of_sequence && fill_ && fill_->psns.contains(psn))
+        take_as_late(*std::exchange(fill_, std::nullopt), note);
     if (is_rnr || is_out_of_sequence) nak_ = Nak{psn, is_rnr};
     if (is_out_of_sequence) awaited_ = psn;
     if (is_out_of_sequence) naked_up_to_ = progress.next;
@@ -313,8 +318,10 @@ bool Recovery::on_answer(const Digest& response, const Progress& progress, NoteS
     if (hole == nullptr) return progress.has_acknowledged(psn);
     const bool is_uncertain = hole->is_uncertain;
     unanswered_.fill({psn, psn + 1});
-    // After it has gone back, the responses to two sendings may follow each other.
-    if (repeated_up_to_ && is_before(psn, *repeated_up_to_)) return false;
+    // After it has gone back, the responses to two sendings may follow each other. But those to
+    // the second begin with a first packet.
+    const bool is_to_first_sending = psn == went_back_to_ && !wire::begins_message(response.opcode);
+    if (repeated_up_to_ && is_before(psn, *repeated_up_to_) && !is_to_first_sending) return false;
     if (is_uncertain || response.has(Digest::kLacksCopy)) return false;
     note(Sign::response_reordered, 1);
     reordering_depth_ = std::max(reordering_depth_, 1U);

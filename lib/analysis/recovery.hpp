@@ -110,6 +110,7 @@ private:
     std::optional<std::uint32_t> naked_up_to_;
     std::optional<std::uint32_t> policed_up_to_;
     std::optional<std::uint32_t> resume_at_;  // behind the repeat that a late one has interrupted
+    std::optional<std::uint32_t> went_back_to_;  // unless it had repeated that PSN before
     std::uint32_t reordering_depth_ = 0;
     bool takes_any_order_ = false;  // the responder
     bool is_repeating_ = false;

@@ -149,9 +149,11 @@ Sequence::Step Sequence::on_earlier(const Digest& request, std::uint32_t mtu, No
         note(Sign::doubled, 1);
         return {.is_first_sight = false, .is_repeat = true};
     }
-    if (is_before(psn, progress_.first) && psn_distance(progress_.first, progress_.next) > 0)
+    if (is_before(psn, progress_.first) && psn_distance(progress_.first, progress_.next) > 0) {
+        has_begun_midway_ = true;
         recovery.add_unseen({{psn, std::exchange(progress_.first, psn)}, request.ip_id, true},
                             progress_, note);
+    }
     was_previous_repeated_ = true;
     const bool may_be_longer = mtu == 0 && request.operation() == wire::kRead;
     if (!recovery.on_earlier(request, psns, may_be_longer, progress_, note)) return {};

@@ -47,6 +47,8 @@ public:
     PsnRange span() const { return {progress_.first, progress_.next}; }
     /// Whether a response with this PSN could be for one of those.
     bool could_be_answered_by(std::uint32_t psn) const;
+    /// Whether the requester has gone back to a PSN from before the capture began.
+    bool has_begun_midway() const { return has_begun_midway_; }
     bool has_answers() const { return progress_.acknowledged.has_value(); }
     bool has_acknowledged(std::uint32_t psn) const { return progress_.has_acknowledged(psn); }
     /// The largest payload that the responder has taken, if it has all before this PSN.
@@ -67,6 +69,7 @@ private:
     bool is_started_ = false;
     bool is_previous_end_known_ = true;
     bool has_only_last_copies_ = true;
+    bool has_begun_midway_ = false;
     bool is_read_end_known_ = false;
     bool was_previous_repeated_ = false;
     std::uint16_t least_mtu_ = 256;  // by the payloads so far

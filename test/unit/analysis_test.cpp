@@ -111,6 +111,7 @@ TEST(Analysis, EachStoryHasItsConclusionAcrossTheWrapOfPsns) {
              {"0 3 1 2 4 a4", "reordering"},
              {"0 a0 2 1 3 n1 1 2 3 a3", "reordering"},
              {"0 a0 1 2 n1 a1 1 2 a2", "reordering"},
+             {"0 a0 2 3 1 n1 a1 2 3 a3", "reordering"},
              {"R0 f0 l2 m1 3 a3", "reordering"},
              {"R0 f0 l2 +2000 R3 f3 m4 l5", ""},
              {"0 3 4 a4", "capture_gaps"},
