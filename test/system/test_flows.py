@@ -335,6 +335,20 @@ def test_short_connections_do_not_fill_the_table(policy, tmp_path):
         assert gateway.status()["flows"]["missed"] == 0
 
 
+def test_one_host_neither_fills_the_table_nor_pauses_anothers_flows(policy, tmp_path):
+    pause = ethernet(bytes.fromhex("0180c2000001"), mac_of(9), b"\0\1\xff\xff", 0x8808)
+    frames = [pause, *(roce(RIVAL, SERVER, qpn, bytes(16), 0x81) for qpn in range(100, 140)),
+              send(0), ack(0)]
+    with Gateway("--policy", policy(), "--flows", "--max-flows", 16, "--port",
+                 f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}") as gateway:
+        wait_until(lambda: sum(gateway.status()["flows"][key] for key in ("frames", "missed"))
+                   == 42, "the frames")
+        rows = rows_of(gateway, "flows")
+    assert [(row_of(rows, qpn)["frames"], row_of(rows, qpn)["findings"]) for qpn in (5, 6)] \
+        == [(1, [])] * 2
+    assert kinds_in([row_of(rows, 0)]) == {"pause"}
+
+
 def test_a_tap_knows_copies_and_pauses(policy, tmp_path):
     pause = ethernet(bytes.fromhex("0180c2000001"), mac_of(9), b"\0\1\xff\xff", 0x8808)
     frames = [pause, *(each for each in (send(0), send(1), ack(1)) for _ in "123")]
