@@ -64,6 +64,10 @@ unsigned Repeats::multiplicity(const Repeats* reverse) const {
     if (!is_proven && distinct_ < kFew && reverse != nullptr && reverse->frames_ > 0 &&
         reverse->frames_ == reverse->distinct_)
         return 1;
+    // One frame says nothing of a mirror if a NAK can explain that it comes again.
+    const bool has_naks = reverse != nullptr && naks_ + reverse->naks_ > 0;
+    if (!is_proven && has_naks && distinct_ == 1 && (!is_reverse_copied || reverse->distinct_ == 1))
+        return 1;
     if (!may_be_naked && is_usual(bunch, kNearlyAll)) return bunch;
     // The copies that go this way wait in a queue, and a short capture has only some of them.
     if (is_reverse_copied && is_usual(theirs, reverse->naks_ > 0 ? kHalf : kSome)) return theirs;

@@ -182,6 +182,11 @@ TEST(Analysis, AnIpIdForEachQpDoesNotMakeCopiesOfRetransmissions) {
     EXPECT_EQ(report.rows.at(0).at("retransmitted"), 3);
 }
 
+TEST(Analysis, ANakThatComesAgainIsNoCopy) {
+    EXPECT_EQ(report_of({frames_of("0 r0 0 r0 0 r0")}).rows.at(1).at("rnr_naks"), 3);
+    EXPECT_EQ(report_of({frames_of("0 2 n1 n1 1 2")}).rows.at(1).at("naks"), 2);
+}
+
 TEST(Analysis, CnpsAreNotCopiesOfEachOther) {
     for (const auto& [count, id_step] : {std::pair<unsigned, std::uint16_t>(4, 0), {70000, 1}}) {
         auto frames = frames_of("0 1 a1");
