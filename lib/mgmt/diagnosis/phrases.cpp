@@ -47,8 +47,8 @@ std::string binding_phrase(const policy::Endpoint& endpoint) {
 std::string entry_phrase(const datapath::EntrySummary& entry, const policy::Policy& policy,
                          const wire::IpAddress& sender) {
     const policy::Partition* partition = policy.partition(entry.partition);
-    const std::string what = fmt::format("{}, in {}", name_of(entry.kind),
-                                         partition != nullptr ? partition->name : "no partition");
+    std::string what = fmt::format("{}, in {}", name_of(entry.kind),
+                                   partition != nullptr ? partition->name : "no partition");
     if (entry.source == sender) return what;
     return fmt::format("none of this sender's; the QP is set up for {} ({})",
                        entry.source.to_string(), what);
