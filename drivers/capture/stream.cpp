@@ -1,6 +1,7 @@
 #include "drivers/capture/stream.hpp"
 
 #include <archive.h>
+#include <stdio_ext.h>
 
 #include <algorithm>
 #include <cstring>
@@ -76,6 +77,7 @@ std::FILE* Stream::open() {
     };
     std::FILE* file = fopencookie(this, "r", {.read = read_for_stdio});
     if (file == nullptr) throw std::bad_alloc();
+    __fsetlocking(file, FSETLOCKING_BYCALLER);  // only one thread reads it, twice for each frame
     return file;
 }
 
