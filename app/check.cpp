@@ -6,6 +6,7 @@
 
 #include "admin/store.hpp"
 #include "app/commands.hpp"
+#include "base/bit_rate.hpp"
 #include "base/json.hpp"
 #include "base/printable.hpp"
 #include "base/text.hpp"
@@ -42,13 +43,6 @@ Words addresses_of(const policy::Endpoint& endpoint) {
     Words addresses;
     for (const auto& prefix : endpoint.addresses) addresses.push_back(prefix.to_string());
     return addresses;
-}
-
-/// As a policy would say it.
-std::string rate_text(double bits) {
-    std::string_view prefixes = "kMGT";
-    for (bits /= 1000; bits >= 1000 && prefixes.size() > 1; bits /= 1000) prefixes.remove_prefix(1);
-    return fmt::format("{:.12g}{}bit", bits, prefixes.front());
 }
 
 Json with_rate(Json object, std::optional<double> bits) {

@@ -12,12 +12,6 @@ namespace {
 
 constexpr std::uint32_t kQuickMicroseconds = 50;
 
-/// The same in every source.
-std::uint64_t hash_of_qp(const Hosts& hosts, wire::Qpn qpn) {
-    return absl::HashOf(hosts.source.high(), hosts.source.low(), hosts.destination.high(),
-                        hosts.destination.low(), std::uint64_t{hosts.scope} << 32U | number(qpn));
-}
-
 /// Of the fields that neither a hop nor a snap length changes.
 std::uint64_t fingerprint_of(const Digest& digest, std::uint64_t qp_hash,
                              const wire::CmMessage* message) {
@@ -46,6 +40,8 @@ void CopyFilter::add(const Digest& digest, const wire::CmMessage* message, std::
         senders_.clear();
         recent_.clear();
         older_.clear();
+        sharing_.clear();
+        shortest_memory_ = 0;
     }
     if (held_.size() == kHeldBack) release(held_[oldest_]);
     Held& held = held_.size() < kHeldBack
@@ -66,7 +62,10 @@ void CopyFilter::add(const Digest& digest, const wire::CmMessage* message, std::
     sender.has_several_ids = sender.has_several_ids || digest.ip_id != sender.first_ip_id;
     if (digest.is_nak()) sender.repeats.add_nak();
 
+    const std::uint64_t first_key = held.key;
     sight(held, track);
+    if (message != nullptr) sender.repeats.add_message(held.count);
+    if (!sharing_.empty()) held.is_seen_elsewhere = is_seen_elsewhere(held, first_key);
 }
 
 void CopyFilter::flush() {
@@ -109,7 +108,7 @@ void CopyFilter::sight(Held& held, Track& track) {
     for (; seen != nullptr && seen->source != sender.source && other_count < kMostPoints;
          seen = recall(++held.key))
         others[other_count++] = seen->source;
-    const auto now = static_cast<std::uint32_t>(digest.time.time_since_epoch().count() / 1000);
+    const std::uint32_t now = microseconds_of(digest);
     const std::uint16_t hop = hop_of(digest);
     Seen latest{
         sender.source, now, 1, hop, hop, digest.is_marked(), digest.has(Digest::kHasBadIcrc)};
@@ -118,11 +117,8 @@ void CopyFilter::sight(Held& held, Track& track) {
     if (seen == nullptr || seen->source != sender.source || seen->count == UINT16_MAX ||
         (is_cnp && is_another_cnp(sender, *seen, now))) {
         for (const std::uint32_t other : std::span(others).first(other_count))
-            ++sender.shared[other];
-        if (recent_.size() >= kRemembered) {
-            std::swap(recent_, older_);
-            recent_.erase(recent_.begin(), recent_.end());  // clear() would free the memory
-        }
+            note_shared(digest, sender, other);
+        if (recent_.size() >= kRemembered) forget_older(now);
         // Growing step by step would cost as much again.
         if (recent_.size() == kHeldBack) recent_.reserve(kRemembered);
         recent_[held.key] = latest;
@@ -164,12 +160,19 @@ bool CopyFilter::is_another_cnp(const Sender& sender, const Seen& seen, std::uin
                         sender.reverse != nullptr ? sender.reverse->repeats.usual_count() : 1);
 }
 
+void CopyFilter::forget_older(std::uint32_t now) {
+    if (!older_.empty()) shortest_memory_ = std::min(shortest_memory_, now - recent_since_);
+    recent_since_ = now;
+    std::swap(recent_, older_);
+    recent_.erase(recent_.begin(), recent_.end());  // clear() would free the memory
+}
+
 void CopyFilter::release(Held& held) {
     Place place{};
     if (held.sender != nullptr) {
         Sender& sender = *held.sender;
         if (!sender.point) sender.point = choose_point(Hosts::of(held.digest), sender);
-        place = {sender.source, *sender.point};
+        place = {sender.source, *sender.point, held.is_seen_elsewhere};
         mark_if_copy(held);
     }
     sink_(held.digest, held.has_message ? &messages_.front() : nullptr, place);
@@ -208,42 +211,6 @@ void CopyFilter::mark_if_copy(Held& held) {
     // A copy counts only for what has happened to the frame since it was last seen.
     if (held.was_marked) digest.traffic_class &= 0xfcU;
     if (held.was_damaged) digest.flags &= static_cast<std::uint16_t>(~Digest::kHasBadIcrc);
-}
-
-bool CopyFilter::are_different_points(const Hosts& hosts, const Sender& one,
-                                      const Sender& other) const {
-    const auto shared_with = [](const Sender& later, const Sender& earlier) {
-        const auto found = later.shared.find(earlier.source);
-        return found != later.shared.end() ? found->second : 0;
-    };
-    const std::uint64_t shared = shared_with(one, other) + shared_with(other, one);
-    const bool overlap = one.first <= other.last && other.first <= one.last;
-    // Retransmissions at the start of a rotated file are shared too, unless IP IDs set them apart.
-    if (shared > 0 && (overlap || one.has_own_ids())) return true;
-    if (shared > 1 && 2 * shared > std::max(one.repeats.distinct(), other.repeats.distinct()))
-        return true;
-    // The two clocks may be so far apart that the shared frames are forgotten.
-    return one.first < other.last && other.first < one.last &&
-           std::min(one.repeats.distinct(), other.repeats.distinct()) >= kHeldBack / 16 &&
-           std::ranges::any_of(one.first_qpns, [&](wire::Qpn qpn) {
-               return tracks_.contains(hash_of_qp(hosts, qpn) + other.source);
-           });
-}
-
-/// Both directions of a source share a point, so that its answers meet its requests.
-std::uint32_t CopyFilter::choose_point(const Hosts& hosts, const Sender& sender) const {
-    if (sender.reverse != nullptr && sender.reverse->point) return *sender.reverse->point;
-    std::uint32_t taken = 0;
-    for (const auto& [way, own] :
-         {std::pair(hosts, &sender), std::pair(hosts.reversed(), sender.reverse)}) {
-        if (own == nullptr) continue;
-        for (const Sender& other : senders_.at(way)) {
-            const auto point =
-                other.point || other.reverse == nullptr ? other.point : other.reverse->point;
-            if (point && are_different_points(way, *own, other)) taken |= 1U << *point;
-        }
-    }
-    return std::min<std::uint32_t>(std::countr_one(taken), kMostPoints - 1);
 }
 
 }  // namespace rocegate::analysis

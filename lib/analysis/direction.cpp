@@ -123,8 +123,9 @@ void Direction::add_class(const Digest& digest) {
 void Direction::amend(const Digest& digest, Counts& totals) {
     if (digest.has(Digest::kIsCopy)) {
         count(&Counts::copies, totals);
-
-        return count_faults(digest, totals);
+        count_faults(digest, totals);
+        if (digest.has(Digest::kHasBadIcrc)) note_damaged(digest);
+        return;
     }
     if (digest.has(Digest::kSlowedByRate)) {
         ++slowed;
@@ -133,10 +134,19 @@ void Direction::amend(const Digest& digest, Counts& totals) {
     }
     count(&Counts::policed, totals);
     policed_bytes += digest.size;
+    note_discarded(digest);
+}
+
+void Direction::note_discarded(const Digest& digest) {
     Direction* asking = digest.operation() == wire::kResponse ? partner : this;
     if (asking != nullptr && asking->sequence.is_started() &&
         (digest.operation() & (kRequestOperations | wire::kResponse)) != 0)
-        asking->sequence.on_policed(digest.psn());
+        asking->sequence.on_discarded(digest.psn());
+}
+
+/// A receiver discards a damaged frame. But if most ICRCs are wrong, the capture has changed them.
+void Direction::note_damaged(const Digest& digest) {
+    if (2 * counts.bad_icrc <= counts.frames + 1) note_discarded(digest);
 }
 
 void Direction::add(const Digest& digest, Counts& totals) {
@@ -161,6 +171,8 @@ void Direction::add(const Digest& digest, Counts& totals) {
         add_request(digest, totals);
     }
     if (!wire::ends_message(digest.opcode)) segment_size = digest.payload_size;
+    if (digest.has(Digest::kHasBadIcrc)) [[unlikely]]
+        note_damaged(digest);
 }
 
 void Direction::add_request(const Digest& request, Counts& totals) {

@@ -149,6 +149,8 @@ private:
     void note(Sign sign, std::int64_t times, Counts& totals);
     void settle_sequence(Counts& totals);
     void count_faults(const wire::Digest& digest, Counts& totals);
+    void note_discarded(const wire::Digest& digest);
+    void note_damaged(const wire::Digest& digest);
     void add_class(const wire::Digest& digest);
     void add_request(const wire::Digest& request, Counts& totals);
     void note_if_late(const wire::Digest& response, Counts& totals);

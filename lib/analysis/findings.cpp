@@ -13,6 +13,12 @@ namespace {
 /// Otherwise a few forged frames could give every flow hundreds of conclusions.
 constexpr std::size_t kMostPausesOfFlow = 4;
 
+/// Shorter pauses hold back less than one message of 64 KiB.
+bool is_brief(const Pauses::Sender& sender) {
+    constexpr std::uint64_t kLeastQuanta = 1024;
+    return sender.quanta < kLeastQuanta;
+}
+
 unsigned class_of(const Direction& direction) {
     return static_cast<unsigned>(std::countr_zero(direction.data_classes.main()));
 }
@@ -45,6 +51,7 @@ void Findings::Between::add(const Direction& direction) {
     placed_losses += counts.lost_before + counts.lost_after + signs[Sign::overtaken] +
                      signs[Sign::late_at_responder];
     marks += counts.ecn_marked;
+    damaged += counts.bad_icrc;
     has_reordering = has_reordering ||
                      counts.reordered + signs[Sign::late_at_responder] + signs[Sign::overtaken] > 0;
     has_copies = has_copies || counts.copies > 0;
@@ -89,7 +96,7 @@ void Findings::place_pauses() {
                 return pauser.addresses.contains(each.first.destination);
             }))
             pauser.addresses.clear();
-        pauser.is_of_link = pauser.sender.port || between_.empty() ||
+        pauser.is_of_link = pauser.sender.port || between_.empty() || is_brief(pauser.sender) ||
                             (pauser.addresses.empty() && ++of_all_flows >= kMostPausesOfFlow);
     }
 }
@@ -218,12 +225,14 @@ void Findings::add_pause(const Pauser& pauser, Conclusions& out) {
         place = ", from which " + pauser.addresses.begin()->to_string() + " sends,";
     if (sender.port)
         place = fmt::format(", on the gateway's port {} (counted from 0),", *sender.port);
-    out.add("pause", sender.frames,
-            "{2}{3} holds its link back: it sent {4}{5} for {6}. It cannot take frames as fast "
-            "as they come, or is itself held back.",
-            sender.mac.to_string(), place, number_of(sender.frames, "pause frame"),
-            sender.frames > 1 ? " in " + text_of(sender.last - sender.first) : "",
-            paused_traffic(sender.priorities));
+    out.add(
+        "pause", sender.frames, "{2}{3} holds its link back: it sent {4}{5} for {6}. {7}",
+        sender.mac.to_string(), place, number_of(sender.frames, "pause frame"),
+        sender.frames > 1 ? " in " + text_of(sender.last - sender.first) : "",
+        paused_traffic(sender.priorities),
+        is_brief(sender)
+            ? fmt::format("That stops only {} bytes, too few to slow a flow.", 64 * sender.quanta)
+            : "It cannot take frames as fast as they come, or is itself held back.");
 }
 
 /// A direction's peers are the other directions that carry data to or from its destination.

@@ -14,6 +14,7 @@ struct Finding {
     std::uint64_t weight = 0;  // how often it was seen, by which the worst flow is chosen
     /// The kinds of the other causes that the evidence does not rule out.
     std::vector<std::string_view> alternatives;
+    bool is_between_points = false;
 
     void or_else(std::string_view other_kind, std::string_view sentence) {
         if (std::ranges::count(alternatives, other_kind) > 0) return;
@@ -45,6 +46,7 @@ private:
         std::uint64_t unpaired_rnr_naks = 0;
         std::uint64_t placed_losses = 0;
         std::uint64_t marks = 0;
+        std::uint64_t damaged = 0;
         std::uint64_t sequence_naks = 0;
         std::uint64_t unpaired_sequence_naks = 0;
         bool has_copies = false;

@@ -22,6 +22,7 @@ struct Hole : PsnRange {
     /// Nothing need be missing: its frames may have passed before the capture began, or its PSNs
     /// may belong to a READ.
     bool is_uncertain = false;
+    std::uint16_t read_mtus = 0;  // the sum of the MTUs with which its PSNs do belong to a READ
 };
 
 /// Ranges of PSNs that were passed over, in their order.
@@ -34,6 +35,10 @@ public:
     const Hole& oldest() const { return holes_.front(); }
     void drop_oldest() { holes_.erase(holes_.begin()); }
     void clear() { holes_.clear(); }
+
+    void drop_reads(std::uint32_t mtu) {
+        std::erase_if(holes_, [&](const Hole& each) { return (each.read_mtus & mtu) != 0; });
+    }
 
     /// Drops the oldest hole if there is no room.
     void add(const Hole& hole) {

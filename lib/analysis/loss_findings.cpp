@@ -11,6 +11,11 @@ std::uint32_t sign_of_partner(const Direction& direction, Sign sign) {
     return direction.partner != nullptr ? direction.partner->signs[sign] : 0;
 }
 
+/// A mirror with a long queue has every request again, and every answer.
+bool is_nearly_all_repeated(const Direction& direction) {
+    return direction.repeated_asks > 1 && 4 * direction.repeated_asks >= 3 * direction.first_asks;
+}
+
 }  // namespace
 
 /// If a retransmission comes before the copy of the first sending, the two change places. With no
@@ -25,8 +30,10 @@ void Findings::name_copies(const Direction& direction, Finding& finding) const {
         direction.repeated.frames + (peer != nullptr ? peer->repeated.frames : 0) > 0;
     const bool is_blind = direction.sequence.is_started() && !direction.sequence.has_answers();
     const bool is_short = direction.last_seen - direction.first_seen < std::chrono::milliseconds(1);
+    const bool is_doubled =
+        is_nearly_all_repeated(direction) || (peer != nullptr && is_nearly_all_repeated(*peer));
     if (is_mirrored ? has_repeats || direction.counts.reordered > 0
-                    : is_blind && (has_repeats || is_short))
+                    : is_doubled || (is_blind && (has_repeats || is_short)))
         finding.or_else("copies", "Without IP IDs, a mirror's copies can look the same.");
 }
 
@@ -197,8 +204,9 @@ void Findings::add_unplaced_loss(const Direction& direction, Conclusions& out) c
             ? asking->counts.lost_before + asking->counts.lost_after +
                           asking->signs[Sign::overtaken] + asking->signs[Sign::late_at_responder] >
                       0 ||
-                  asking->is_limited()
-            : back != nullptr && (back->placed_losses > 0 || back->is_limited);
+                  asking->is_limited() || asking->counts.bad_icrc >= naks
+            : back != nullptr &&
+                  (back->placed_losses > 0 || back->is_limited || back->damaged >= naks);
     // Some responders answer the requests behind one that found no buffer with such a NAK.
     if (is_explained || direction.counts.rnr_naks >= naks) return;
     out.add("loss", naks,
@@ -211,10 +219,12 @@ void Findings::add_unplaced_loss(const Direction& direction, Conclusions& out) c
 void Findings::add_repeats(const Direction& direction, bool has_stalled, Conclusions& out) const {
     const Signs& signs = direction.signs;
     if (const std::uint32_t early = signs[Sign::early]) {
-        out.add("early_retransmission", early,
-                "{0} repeated requests to {1} {2} although nothing was lost: the first sending was "
-                "answered too. Its retransmission timer is shorter than the round trip.",
-                times(early));
+        Finding& finding = out.add(
+            "early_retransmission", early,
+            "{0} repeated requests to {1} {2} although nothing was lost: the first sending was "
+            "answered too. Its retransmission timer is shorter than the round trip.",
+            times(early));
+        name_copies(direction, finding);
     }
     if (const std::uint32_t reused = signs[Sign::psn_reused]) {
         out.add("psn_reused", reused,

@@ -1,11 +1,13 @@
 sources = files(
     'analyser.cpp',
+    'choose_point.cpp',
     'copy_filter.cpp',
     'direction.cpp',
     'draft.cpp',
     'findings.cpp',
     'loss_findings.cpp',
     'other_traffic.cpp',
+    'overlap.cpp',
     'pairing.cpp',
     'points.cpp',
     'recovery.cpp',

@@ -118,7 +118,7 @@ void Pairing::search(Direction& answering, const wire::Digest& response, Shares&
     has_begun_midway_ =
         has_begun_midway_ || (fit.last == nullptr && now_ - *start_ < kLongestRoundTrip);
     if (fit.by_port != nullptr) return answering.pair_with(fit.by_port);
-    if (fit.count != 1) {
+    if (fit.count != 1 || fit.last->sequence.is_at_odds_with(response)) {
         state.votes = 0;
         return;
     }
@@ -129,10 +129,14 @@ void Pairing::search(Direction& answering, const wire::Digest& response, Shares&
     state = {.first_psn = response.psn(), .is_on_trial = !fit.is_crowded || is_near_start()};
 }
 
-/// Parts the two again if an answer fits another QP instead.
+/// Parts the two again if an answer is of the wrong kind, or fits another QP instead.
 void Pairing::check(Direction& answering, const wire::Digest& response, Shares& shares) {
     if (++answering.pairing.answers == kAnswersOnTrial) answering.pairing.is_on_trial = false;
-    if (answering.partner->sequence.could_be_answered_by(response.psn())) return;
+    if (const Sequence& requests = answering.partner->sequence;
+        requests.could_be_answered_by(response.psn())) {
+        if (requests.is_at_odds_with(response)) part(answering);
+        return;
+    }
     const auto entry = requesters_.find(answering.hosts.reversed());
     if (entry == requesters_.end() ||
         !shares.may_search(answering.owner, entry->second.size(), now_) ||

@@ -14,6 +14,7 @@ public:
         Time first;
         Time last;
         std::uint64_t frames = 0;
+        std::uint64_t quanta = 0;           // each is the time of 512 bits
         std::uint32_t priorities = 0;       // a bit for each, and Digest::kWholeLink
         std::optional<std::uint32_t> port;  // of a gateway in line
     };
@@ -33,6 +34,7 @@ public:
         sender->mac = pause.source_mac;
         sender->last = std::max(sender->last, pause.time);
         ++sender->frames;
+        sender->quanta += pause.payload_size;
         sender->priorities |= pause.detail;
     }
 

@@ -92,6 +92,21 @@ void name_doubts(std::span<const View> views, Finding& loss) {
         loss.or_else("capture_gaps", "Or the second capture has missed it.");
 }
 
+/// Whether a later point shows that the requests did come so far, and why they were sent again.
+bool is_explained_later(const Direction& near, std::span<const View> later) {
+    const std::uint64_t lost = near.counts.lost_after;
+    return lost > 0 && std::ranges::any_of(later, [&](const View& view) {
+               const Direction& far = *view.direction;
+               const std::uint64_t in_vain =
+                   far.signs[Sign::response_lost_after] + far.signs[Sign::early];
+               const std::uint64_t damaged =
+                   far.counts.bad_icrc - std::min(far.counts.bad_icrc, near.counts.bad_icrc);
+               return std::min<std::uint64_t>(in_vain, near.signs[Sign::timed_out]) + damaged >=
+                          lost &&
+                      far.counts.lost_before == near.counts.lost_before;
+           });
+}
+
 /// Whether a point's conclusion says only vaguely what the other points say better.
 bool is_superseded(const Finding& finding, std::size_t index, std::size_t points, bool is_placed) {
     const std::string_view kind = finding.kind;
@@ -102,18 +117,6 @@ bool is_superseded(const Finding& finding, std::size_t index, std::size_t points
 }
 
 }  // namespace
-
-Points::Points(std::size_t capacity)
-    : filter_(capacity, [this, capacity](const wire::Digest& digest, const wire::CmMessage* message,
-                                         Place place) {
-          while (analysers_.size() <= place.point) analysers_.emplace_back(capacity);
-          if (digest.has(wire::Digest::kFollowsMiss)) {
-              for (Analyser& each : analysers_) each.note_miss();
-          }
-          analysers_[place.point].add(digest, message, place.source);
-      }) {
-    analysers_.emplace_back(capacity);
-}
 
 View merge(std::vector<View> views, std::span<const std::string> names) {
     sort_along_path(views);
@@ -130,13 +133,17 @@ View merge(std::vector<View> views, std::span<const std::string> names) {
         out.add("loss", lost,
                 "Frames from {0} to {1} were lost between {2} and {3}: {4}, a frame passed the "
                 "first point, never came to the second, and was sent again.",
-                places[i - 1], places[i], times(lost));
+                places[i - 1], places[i], times(lost))
+            .is_between_points = true;
     }
     const bool is_placed = !merged.findings.empty();
     for (Finding& loss : merged.findings) name_doubts(views, loss);
     for (std::size_t i = 0; i < views.size(); ++i) {
         for (Finding& finding : views[i].findings) {
-            if (is_superseded(finding, i, views.size(), is_placed) ||
+            const bool is_explained =
+                finding.kind == "loss_after" &&
+                is_explained_later(*views[i].direction, std::span(views).subspan(i + 1));
+            if (is_explained || is_superseded(finding, i, views.size(), is_placed) ||
                 std::ranges::count(merged.findings, finding.kind, &Finding::kind) > 0)
                 continue;
             finding.evidence = fmt::format("At {}: {}", places[i], finding.evidence);

@@ -37,15 +37,15 @@ void Recovery::retire_oldest_hole(const Progress& progress, NoteSign note) {
     if (!may_yet_come) note(Sign::unfilled_gap, 1);
 }
 
-void Recovery::on_policed(std::uint32_t psn) {
-    if (!policed_up_to_ || !is_before(psn, *policed_up_to_)) policed_up_to_ = psn + 1;
-    if (!policed_.is_full()) policed_.add({{psn, psn + 1}});
+void Recovery::on_discarded(std::uint32_t psn) {
+    if (!discarded_up_to_ || !is_before(psn, *discarded_up_to_)) discarded_up_to_ = psn + 1;
+    if (!discarded_.is_full()) discarded_.add({{psn, psn + 1}});
 }
 
-/// Whether the gateway's own drops explain that the requester goes back to this PSN.
-bool Recovery::was_policed(std::uint32_t psn) const {
-    return policed_up_to_ && is_before(psn, *policed_up_to_) &&
-           (!nak_ || policed_.is_full() || policed_.find(nak_->psn) != nullptr);
+/// Whether damage or the gateway's own drops explain that the requester goes back to this PSN.
+bool Recovery::was_discarded(std::uint32_t psn) const {
+    return discarded_up_to_ && is_before(psn, *discarded_up_to_) &&
+           (!nak_ || discarded_.is_full() || discarded_.find(nak_->psn) != nullptr);
 }
 
 bool Recovery::is_missing(std::uint32_t psn, const Progress& progress) const {
@@ -66,14 +66,14 @@ void Recovery::on_new(const Digest& request, const Progress& progress, NoteSign 
     };
     while (is_old(unseen_)) retire_oldest_hole(progress, note);
     while (is_old(unanswered_)) unanswered_.drop_oldest();
-    while (is_old(policed_)) policed_.drop_oldest();
+    while (is_old(discarded_)) discarded_.drop_oldest();
     if (nak_ && psn_distance(nak_->psn, request.psn()) > kOldestHole) nak_.reset();
     if (is_old(skipped_)) skipped_.clear();
     if (overtaking_ && psn_distance(overtaking_->end, request.psn()) > kOldestHole)
         overtaking_.reset();
     forget_if_old(repeated_up_to_, progress.next);
     forget_if_old(naked_up_to_, progress.next);
-    forget_if_old(policed_up_to_, progress.next);
+    forget_if_old(discarded_up_to_, progress.next);
 }
 
 bool Recovery::on_earlier(const Digest& request, PsnRange psns, bool may_be_longer,
@@ -187,7 +187,7 @@ void Recovery::end_asked_fill(NoteSign note) {
 std::optional<Sign> Recovery::cause_of_going_back(const Digest& request,
                                                   const Progress& progress) const {
     const std::uint32_t psn = request.psn();
-    if ((nak_ && nak_->is_rnr) || was_policed(psn)) return std::nullopt;
+    if ((nak_ && nak_->is_rnr) || was_discarded(psn)) return std::nullopt;
     const std::uint32_t wanted = nak_ ? nak_->psn : psn;
     const bool is_prompt = request.time - progress.previous_time < kShortestTimeout;
     // The responder has had the frame that it asked for, before that was sent again.
@@ -244,8 +244,8 @@ void Recovery::go_back(const Digest& request, Progress& progress, NoteSign note)
     const bool is_timeout = cause == Sign::timed_out || cause == Sign::unanswered;
     const bool awaits_answers = is_timeout || cause == Sign::interrupted ||
                                 (cause == Sign::response_lost_after && !request.needs_response());
-    const bool is_policed_later = !nak_ && was_policed(psn) && policed_.find(psn) == nullptr;
-    if (is_timeout || cause == Sign::request_lost_after || is_policed_later) count_stall(request);
+    const bool is_discarded_later = !nak_ && was_discarded(psn) && discarded_.find(psn) == nullptr;
+    if (is_timeout || cause == Sign::request_lost_after || is_discarded_later) count_stall(request);
     if (cause == Sign::response_lost_after && awaits_answers) note(Sign::repeated_after_ack, 1);
     if (cause == Sign::timed_out && progress.is_within_response) {
         cause = Sign::response_lost_before;

@@ -49,13 +49,15 @@ public:
 
     bool has_had_nak() const { return nak_ || naked_up_to_; }
     void add_unseen(const Hole& hole, const Progress& progress, NoteSign note);
+    /// The MTU shows which PSNs have belonged to READs, and were never missing.
+    void on_mtu(std::uint32_t mtu) { unseen_.drop_reads(mtu); }
     /// Responses to these PSNs were passed over, if there are any.
     void add_unanswered(const Hole& hole) { unanswered_.add(hole); }
 
     /// An RNR NAK may have been for this requester, or for another with such PSNs.
     void on_possible_rnr_nak(std::uint32_t psn) { nak_ = Nak{psn, true}; }
-    /// The gateway has dropped a request or an answer with this PSN.
-    void on_policed(std::uint32_t psn);
+    /// A request or an answer with this PSN is damaged, or the gateway has dropped it.
+    void on_discarded(std::uint32_t psn);
 
     /// Judges all that is still open, as if no more frames would come.
     void settle(const Progress& progress, NoteSign note);
@@ -89,7 +91,7 @@ private:
                                             const Progress& progress) const;
     std::optional<Sign> cause_without_nak(const wire::Digest& request, const Progress& progress,
                                           bool is_prompt) const;
-    bool was_policed(std::uint32_t psn) const;
+    bool was_discarded(std::uint32_t psn) const;
     bool is_missing(std::uint32_t psn, const Progress& progress) const;
     void count_stall(const wire::Digest& request);
     void retire_oldest_hole(const Progress& progress, NoteSign note);
@@ -97,7 +99,7 @@ private:
     Holes unseen_;
     Holes skipped_;  // since it last went back
     Holes unanswered_;
-    Holes policed_;
+    Holes discarded_;
     std::optional<Nak> nak_;                // until the requester has gone back
     std::optional<std::uint32_t> awaited_;  // the PSN of a sequence NAK, until it is acknowledged
     std::optional<Fill> fill_;
@@ -105,10 +107,10 @@ private:
     std::optional<Fill> asked_fill_;
     /// A responder that takes only the next PSN has discarded these.
     std::optional<PsnRange> overtaking_;
-    // The highest PSNs at the latest go-back, at the latest sequence NAK, and among the policed.
+    // The highest PSNs at the latest go-back, at the latest sequence NAK, and among the discarded.
     std::optional<std::uint32_t> repeated_up_to_;
     std::optional<std::uint32_t> naked_up_to_;
-    std::optional<std::uint32_t> policed_up_to_;
+    std::optional<std::uint32_t> discarded_up_to_;
     std::optional<std::uint32_t> resume_at_;  // behind the repeat that a late one has interrupted
     std::optional<std::uint32_t> went_back_to_;  // unless it had repeated that PSN before
     std::uint32_t reordering_depth_ = 0;

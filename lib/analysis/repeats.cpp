@@ -48,13 +48,31 @@ unsigned Repeats::quick_multiplicity() const {
         std::lround(static_cast<double>(frames_) / static_cast<double>(frames_ - quick_)));
 }
 
+/// Neither of these happens in a retransmission.
+bool Repeats::are_copies_proven() const {
+    return 4 * moved_ > distinct_ || (trailing_ > 1 && 16 * trailing_ > distinct_);
+}
+
+/// Whether nearly all frames come equally often, and so do others that no timer of theirs could
+/// repeat: the CM's messages, or proven copies that go the other way.
+bool Repeats::is_all_repeated_alike(const Repeats* reverse) const {
+    const unsigned count = commonest_count();
+    if (!is_usual(count, kNearlyAll)) return false;
+    const bool has_data = distinct_ > messages_;
+    if (reverse == nullptr) return has_data && messages_ > 0 && are_messages_repeated(count);
+    if (reverse->commonest_count() != count || !reverse->is_usual(count, kNearlyAll)) return false;
+    return reverse->are_copies_proven() ||
+           ((has_data || reverse->distinct_ > reverse->messages_) &&
+            messages_ + reverse->messages_ > 0 && are_messages_repeated(count) &&
+            reverse->are_messages_repeated(count));
+}
+
 unsigned Repeats::multiplicity(const Repeats* reverse) const {
     // A host that sends only CNPs is copied as its peer is.
     if (frames_ == 0) return reverse != nullptr ? reverse->multiplicity(nullptr) : 1;
     if (frames_ == distinct_ || distinct_ + (reverse != nullptr ? reverse->distinct_ : 0) < 2)
         return 1;
-    // Neither of these happens in a retransmission.
-    const bool is_proven = 4 * moved_ > distinct_ || (trailing_ > 1 && 16 * trailing_ > distinct_);
+    const bool is_proven = are_copies_proven();
     const unsigned theirs = reverse != nullptr ? reverse->quick_multiplicity() : 1;
     const bool is_reverse_copied = reverse != nullptr && reverse->is_usual(theirs, kNearlyAll);
     const bool may_be_naked = reverse != nullptr && reverse->naks_ > 0 && !is_reverse_copied;
@@ -71,7 +89,7 @@ unsigned Repeats::multiplicity(const Repeats* reverse) const {
     if (!may_be_naked && is_usual(bunch, kNearlyAll)) return bunch;
     // The copies that go this way wait in a queue, and a short capture has only some of them.
     if (is_reverse_copied && is_usual(theirs, reverse->naks_ > 0 ? kHalf : kSome)) return theirs;
-    if (!is_proven) return 1;
+    if (!is_proven) return is_all_repeated_alike(reverse) ? commonest_count() : 1;
     // The least that fits, since a requester may repeat most of its frames as well.
     for (unsigned count = 2; count < commonest_count(); ++count) {
         if (commonest_count() % count == 0 && 8 * frames_by_count_[count] > distinct_) return count;

@@ -18,6 +18,8 @@ public:
 
     void add(const Sighting& sighting);
     void add_nak() { ++naks_; }
+    /// For a CM message, beside add().
+    void add_message(unsigned count) { ++(count == 1 ? messages_ : repeated_messages_); }
     std::uint64_t distinct() const { return distinct_; }
     /// How often the capture has each frame. `reverse` is for the frames that go the other way.
     unsigned multiplicity(const Repeats* reverse) const;
@@ -33,6 +35,11 @@ private:
     static constexpr unsigned kMostCopies = 64;
 
     bool is_usual(unsigned multiplicity, double least_share) const;
+    bool are_copies_proven() const;
+    bool are_messages_repeated(unsigned multiplicity) const {
+        return repeated_messages_ >= (multiplicity - 1) * messages_;
+    }
+    bool is_all_repeated_alike(const Repeats* reverse) const;
     unsigned commonest_count() const;
     unsigned quick_multiplicity() const;
 
@@ -44,6 +51,8 @@ private:
     std::uint64_t moved_ = 0;
     std::uint64_t trailing_ = 0;
     std::uint64_t naks_ = 0;
+    std::uint64_t messages_ = 0;
+    std::uint64_t repeated_messages_ = 0;
 };
 
 }  // namespace rocegate::analysis

@@ -1,7 +1,9 @@
 #include "analysis/rows.hpp"
 
 #include <absl/hash/hash.h>
+#include <fmt/format.h>
 
+#include "base/bit_rate.hpp"
 #include "policy/access.hpp"
 
 namespace rocegate::analysis {
@@ -44,6 +46,30 @@ wire::NetworkId network_of(const policy::Policy& policy, std::uint32_t scope) {
                : policy.networks().of_vlan(has_vni ? 0 : static_cast<std::uint16_t>(scope));
 }
 
+/// Adds to a conclusion `policed` the limits that the row's frames have to pass.
+void name_rates(const policy::Policy& policy, std::array<policy::EndpointId, 2> ends,
+                const policy::Partition* partition, Json& findings) {
+    std::vector<std::string> limits;
+    const auto add = [&](const char* kind, const auto& limited) {
+        if (!limited.rate) return;
+        std::string text =
+            fmt::format("{} \"{}\" has {}", kind, limited.name, rate_text(*limited.rate));
+        if (std::ranges::count(limits, text) == 0) limits.push_back(std::move(text));
+    };
+    for (const policy::EndpointId id : ends) {
+        if (id == policy::kNoEndpoint) continue;
+        add("endpoint", policy.endpoint(id));
+        if (!policy.tenant_of(id).empty())
+            add("part", policy.model().parts[policy.endpoint(id).tenant()]);
+    }
+    if (partition != nullptr) add("partition", *partition);
+    for (Json& finding : findings) {
+        if (finding.at("kind") != "policed" || limits.empty()) continue;
+        finding["evidence"].get_ref<std::string&>() +=
+            fmt::format(" In the policy, {}.", fmt::join(limits, ", and "));
+    }
+}
+
 void add_names(const policy::Policy& policy, const Direction& direction, Json& json) {
     const auto& [source, destination, scope] = direction.hosts;
     const wire::NetworkId network = network_of(policy, scope);
@@ -68,6 +94,8 @@ void add_names(const policy::Policy& policy, const Direction& direction, Json& j
     json["source_endpoint"] = name_of(from);
     json["destination_endpoint"] = name_of(to);
     json["partition"] = access ? Json(access.partition->name) : Json();
+    if (direction.is_limited())
+        name_rates(policy, {from, to}, access ? access.partition : nullptr, json["findings"]);
 }
 
 }  // namespace
@@ -88,6 +116,7 @@ Owner owner_in(const policy::Policy& policy, const Hosts& hosts) {
 
 Snapshot::Snapshot(Points& points, std::vector<std::string> names) : names_(std::move(names)) {
     for (const Analyser& analyser : points.finish()) add(analyser);
+    overlaps_ = points.take_overlaps();
 }
 
 void Snapshot::add(const Analyser& analyser) {
@@ -131,17 +160,19 @@ std::vector<Snapshot::Row> Snapshot::conclude() {
             rows.push_back({{&point.directions.emplace_back(), std::move(pauses)}});
     }
     if (points_.size() > 1) totals_ = {};
-    for (auto& [key, each] : views) {
-        std::uint64_t all = 0;
-        for (const View& view : each)
-            all += view.direction->counts.frames + view.direction->counts.copies;
-        Row& row = rows.emplace_back(Row{each.size() == 1 ? each.front() : merge(each, names_)});
-        const Counts& counts = row.view.direction->counts;
-        row.copies_elsewhere = all - counts.frames - counts.copies;
+    for (const auto& [key, each] : views) {
+        const Counts& counts = rows.emplace_back(row_of(key, each)).view.direction->counts;
         for (const CountKind& kind : kCountKinds) totals_.*kind.count += counts.*kind.count;
-        totals_.copies += row.copies_elsewhere;
     }
     return rows;
+}
+
+Snapshot::Row Snapshot::row_of(const Analyser::Key& key, const std::vector<View>& views) {
+    if (views.size() == 1) return {views.front()};
+    Row row{merge(views, names_)};
+    row.view.direction = &merged_.emplace_back(
+        merge_counts(views, row.view, overlaps_ ? &(*overlaps_)[key] : nullptr));
+    return row;
 }
 
 Json Snapshot::summary() const {
@@ -162,7 +193,7 @@ Json Snapshot::json_of(const Row& row) {
               {"destination", hosts.destination.to_string()},
               {"qpn", number(direction.qpn)}};
     for (const CountKind& kind : kCountKinds) json[kind.name] = direction.counts.*kind.count;
-    json["copies"] = direction.counts.copies + row.copies_elsewhere;
+
     if (hosts.scope != 0)
         json[(hosts.scope & wire::Digest::kVni) != 0 ? "vni" : "vlan"] =
             hosts.scope & wire::kMaxVni;
@@ -174,8 +205,8 @@ Json Snapshot::json_of(const Row& row) {
     json["peer_qpn"] = direction.partner != nullptr ? Json(number(direction.partner->qpn)) : Json();
     json["connections"] = direction.connections;
     json["seconds"] = seconds;
-    json["pps"] = rate(direction.delivered().frames);
-    json["bps"] = 8 * rate(direction.delivered().bytes);
+    json["pps"] = rate(row.timed->delivered().frames);
+    json["bps"] = 8 * rate(row.timed->delivered().bytes);
     json["messages"] = direction.messages;
     json["message_bytes"] = direction.message_bytes;
     json["message_size"] = spread_of(direction.message_sizes, 1);

@@ -36,14 +36,17 @@ private:
     };
     struct Row {
         View view;
-        std::uint64_t copies_elsewhere = 0;
+        const Direction* timed = view.direction;  // by one clock, for the rates
     };
 
     void add(const Analyser& analyser);
     std::vector<Row> conclude();
+    Row row_of(const Analyser::Key& key, const std::vector<View>& views);
     static Json json_of(const Row& row);
 
     std::deque<Point> points_;
+    std::optional<Overlaps> overlaps_;
+    std::deque<Direction> merged_;
     std::vector<std::string> names_;
     Counts totals_;
     std::uint64_t missed_ = 0;

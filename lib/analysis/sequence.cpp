@@ -43,16 +43,19 @@ void Sequence::settle_read(const Digest& next, std::uint32_t mtu) {
         is_read_end_known_ = true;
     } else if (is_before(first, next.psn())) {
         bool follows = bytes == kUnknownLength;
+        std::uint16_t fitting_mtus = 0;
         std::optional<std::uint32_t> rest_end;
         for (std::uint32_t each = least_mtu_; each <= kLargestMtu; each *= 2) {
-            follows = follows || wire::psns_for(bytes, each) == psns;
+            if (!follows && wire::psns_for(bytes, each) == psns)
+                fitting_mtus |= static_cast<std::uint16_t>(each);
             if (next.operation() == wire::kRead &&
                 std::uint64_t{psns} * each + next.detail == bytes)
                 rest_end = first + wire::psns_for(bytes, each);
         }
+        follows = follows || fitting_mtus != 0;
         if (follows && is_before(least_end, next.psn())) {
             progress_.next = next.psn();
-            doubtful_ = {least_end, next.psn()};
+            doubtful_ = {{least_end, next.psn()}, next.ip_id, true, fitting_mtus};
         } else if (!follows && rest_end) {
             progress_.next = *rest_end;
         }
@@ -107,7 +110,7 @@ inline Sequence::Step Sequence::on_new(const Digest& request, std::uint32_t psns
     const bool is_gap = is_before(progress_.next, psn);
     if (recovery_) recovery_.get().on_new(request, progress_, note);
     if (const auto doubtful = std::exchange(doubtful_, std::nullopt))
-        recovery_.get().add_unseen({*doubtful, request.ip_id, true}, progress_, note);
+        recovery_.get().add_unseen(*doubtful, progress_, note);
     // A mirror's first frames may be the last copies of frames that passed before the capture
     // began.
     if (is_gap)
@@ -141,6 +144,7 @@ Sequence::Step Sequence::on_earlier(const Digest& request, std::uint32_t mtu, No
         return {};
     }
     Recovery& recovery = recovery_.get();
+    if (mtu != 0 && request.operation() == wire::kRead) recovery.on_mtu(mtu);
     // No timer is as quick as a mirror or a switch that makes two frames of one.
     if (psn == previous_psn_ && request.ip_id == previous_ip_id_ && !recovery.has_had_nak() &&
         !has_acknowledged(psn) && !was_previous_repeated_ &&

@@ -34,7 +34,7 @@ public:
         if (response.is_nak() && response.aeth().is_rnr_nak())
             recovery_.get().on_possible_rnr_nak(response.psn());
     }
-    void on_policed(std::uint32_t psn) { recovery_.get().on_policed(psn); }
+    void on_discarded(std::uint32_t psn) { recovery_.get().on_discarded(psn); }
     /// They have turned out to be for another QP.
     void forget_answers() {
         progress_.acknowledged.reset();
@@ -49,6 +49,12 @@ public:
     bool could_be_answered_by(std::uint32_t psn) const;
     /// Whether the requester has gone back to a PSN from before the capture began.
     bool has_begun_midway() const { return has_begun_midway_; }
+    /// Whether it is the response to a READ or an atomic, and the request with its PSN was neither.
+    bool is_at_odds_with(const wire::Digest& response) const {
+        return !wire::is_acknowledge(response.opcode) &&
+               (!responses_due_ || (wire::begins_message(response.opcode) &&
+                                    uses_.is_other_than_read(response.psn())));
+    }
     bool has_answers() const { return progress_.acknowledged.has_value(); }
     bool has_acknowledged(std::uint32_t psn) const { return progress_.has_acknowledged(psn); }
     /// The largest payload that the responder has taken, if it has all before this PSN.
@@ -83,7 +89,7 @@ private:
     std::uint32_t largest_psn_ = 0;
     std::uint16_t largest_ = 0;
     std::uint16_t largest_acknowledged_ = 0;
-    std::optional<PsnRange> doubtful_;  // taken to belong to that READ, by the request now at hand
+    std::optional<Hole> doubtful_;  // taken to belong to that READ, by the request now at hand
     PsnUses uses_;
     Lazy<Recovery> recovery_;
 };

@@ -1,5 +1,7 @@
 #include "base/bit_rate.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -21,6 +23,12 @@ std::optional<double> parse_bit_rate(const std::string& text) {
         rate *= 1000;
     }
     return std::nullopt;
+}
+
+std::string rate_text(double bits) {
+    std::string_view prefixes = "kMGT";
+    for (bits /= 1000; bits >= 1000 && prefixes.size() > 1; bits /= 1000) prefixes.remove_prefix(1);
+    return fmt::format("{:.12g}{}bit", bits, prefixes.front());
 }
 
 }  // namespace rocegate

@@ -12,4 +12,7 @@ inline constexpr double kMostRate = 1e13;
 /// since they differ from bits only in letter case.
 std::optional<double> parse_bit_rate(const std::string& text);
 
+/// As a policy would say it.
+std::string rate_text(double bits);
+
 }  // namespace rocegate

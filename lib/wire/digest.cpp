@@ -14,10 +14,15 @@ std::optional<Digest> Digest::of_pause(std::span<const std::uint8_t> bytes, Time
     const auto word = [&](unsigned index) {
         return view<Be16>(&bytes[sizeof header + index * sizeof(Be16)]).get();
     };
-    Digest pause{};
-    if (word(0) == kPause && word(1) != 0) pause.detail = kWholeLink;
+    Digest pause{};  // its payload_size is the longest time that it asks for, in quanta
+    if (word(0) == kPause && word(1) != 0) {
+        pause.detail = kWholeLink;
+        pause.payload_size = word(1);
+    }
     for (unsigned priority = 0; word(0) == kPriorityPause && priority < kPriorities; ++priority) {
-        if (word(2 + priority) != 0) pause.detail |= word(1) & 1U << priority;
+        if (word(2 + priority) == 0 || (word(1) & 1U << priority) == 0) continue;
+        pause.detail |= 1U << priority;
+        pause.payload_size = std::max(pause.payload_size, word(2 + priority));
     }
     if (pause.detail == 0) return std::nullopt;
     pause.flags = kIsPause;

@@ -114,6 +114,7 @@ TEST(Analysis, EachStoryHasItsConclusionAcrossTheWrapOfPsns) {
              {"0 a0 2 3 1 n1 a1 2 3 a3", "reordering"},
              {"R0 f0 l2 m1 3 a3", "reordering"},
              {"R0 f0 l2 +2000 R3 f3 m4 l5", ""},
+             {"0 1 2 3 q1 f0 m1 l2 f3 q0 a3", ""},
              {"0 3 4 a4", "capture_gaps"},
              {"0 a0 1 +9000 1 +9000 1 +9000 1", "peer_silent"},
              {"B0 a0 B1 +9000 B1 +9000 B1 +9000 B1", "peer_silent"},
@@ -245,6 +246,81 @@ TEST(Analysis, SeveralPointsSayBetweenWhichTwoAFrameWasLostWhateverTheirClocks) 
         ASSERT_EQ(report.kinds(), "copies loss");
         EXPECT_THAT(report.evidence.at("loss"), HasSubstr("between C and A"));
         EXPECT_EQ(report.rows.size(), 2U);
+    }
+}
+
+std::uint64_t sum_of(const Report& report, const char* key) {
+    std::uint64_t sum = 0;
+    for (const Json& row : report.rows) sum += row.at(key).get<std::uint64_t>();
+    return sum;
+}
+
+TEST(Analysis, CapturesThatBeginAndEndAtDifferentTimesAddUp) {
+    std::string story;
+    for (int psn = 0; psn < 12; ++psn) story += fmt::format("{0} a{0} +1000 ", psn);
+    for (const auto& all : {frames_of(story), with_ip_ids(frames_of(story))}) {
+        for (const Duration offset : std::vector<Duration>{0s, 3ms, -900ms, 2s}) {
+            const Report report = report_of(
+                {{all.begin(), all.begin() + 14}, later({all.begin() + 8, all.end()}, offset)});
+            EXPECT_EQ(report.kinds(), "copies");
+            EXPECT_EQ(sum_of(report, "frames"), 24U);
+            EXPECT_EQ(sum_of(report, "copies"), 6U);
+            EXPECT_EQ(sum_of(report, "messages"), 12U);
+        }
+    }
+}
+
+TEST(Analysis, TwoPointsBlameOnlyTheDirectionThatHasLostAFrame) {
+    for (const Duration offset : std::vector<Duration>{0s, -900ms, 2s}) {
+        const Report ack_lost =
+            report_of({frames_of("0 +50 a0 1 +9000 1 +50 a1"),
+                       later(frames_of("+20 0 a0 +50 1 a1 +9000 1 a1"), offset)});
+        EXPECT_EQ(ack_lost.kinds(), "copies loss");
+        EXPECT_THAT(ack_lost.evidence.at("loss"), HasSubstr("from 192.0.2.2 to 192.0.2.1"));
+        EXPECT_EQ(sum_of(ack_lost, "lost_after"), 1U);
+        const Report dead = report_of({frames_of("0 +50 a0 1 +9000 1 +9000 1 +9000 1"),
+                                       later(frames_of("+20 0 a0"), offset)});
+        EXPECT_EQ(dead.kinds(), "copies loss peer_silent");
+        EXPECT_THAT(dead.evidence.at("loss"), HasSubstr("from 192.0.2.1 to 192.0.2.2"));
+        EXPECT_EQ(sum_of(dead, "frames"), 6U);
+    }
+}
+
+TEST(Analysis, ARowHasWhatOnlyTheSecondPointHasSeen) {
+    auto receiver = frames_of("+20 0 2 1 3 a3");
+    receiver[1].traffic_class = wire::kCongestionExperienced;
+    const Json row = report_of({frames_of("0 1 2 3 +50 a3"), receiver}).rows.at(0);
+    EXPECT_EQ(row.at("ecn_marked"), 1);
+    EXPECT_EQ(row.at("reordered"), 1);
+    EXPECT_EQ(row.at("messages"), 4);
+}
+
+TEST(Analysis, ADamagedFrameIsNoLossAsWell) {
+    const auto sent = frames_of("0 +50 a0 1 2 +50 n1 1 2 +50 a2");
+    auto received = frames_of("+20 0 a0 +50 1 2 n1 +50 1 2 a2");
+    received[2].flags = Digest::kHasBadIcrc;
+    EXPECT_EQ(report_of({received}).kinds(), "damage");
+    EXPECT_EQ(report_of({sent, received}).kinds(), "copies damage");
+    for (Digest& frame : received) frame.flags = Digest::kHasBadIcrc;
+    EXPECT_EQ(report_of({received}).kinds(), "damage loss_after");
+}
+
+TEST(Analysis, AResponseToAReadFromBeforeTheMtuWasKnownIsLostLikeAnyOther) {
+    auto frames = frames_of("R0 R3 R6 f0 m1 l2 f3 l5 R4 R6 f6 m7 l8 f4 l5 f6 m7 l8");
+    frames[8].detail = 2048;
+    for (const auto& each : {frames, with_ip_ids(frames)}) {
+        const Report report = report_of({each});
+        EXPECT_EQ(report.kinds(), "loss_before");
+        EXPECT_EQ(report.rows.at(0).at("messages"), 3);
+    }
+}
+
+TEST(Analysis, AWholeCaptureThatComesAgainMayBeAMirrors) {
+    for (const char* story :
+         {"0 1 2 a0 a1 a2 +900 0 1 2 a0 a1 a2", "0 1 +900 0 1 +9000 a0 a1 +900 a0 a1"}) {
+        const Report report = report_of({frames_of(story)});
+        ASSERT_FALSE(report.evidence.empty());
+        for (const auto& entry : report.evidence) EXPECT_THAT(entry.second, HasSubstr("mirror"));
     }
 }
 
@@ -418,7 +494,7 @@ TEST(Analysis, PausesFromManyMacsGiveAFlowFewConclusionsAndInLineNone) {
     for (const std::uint32_t scope : {0U, 3U}) {
         analysis::Analyser analyser(16);
         for (const Digest& frame : frames_of("0 a0")) analyser.add(frame, nullptr);
-        Digest pause{.scope = scope, .detail = 1, .flags = Digest::kIsPause};
+        Digest pause{.scope = scope, .detail = 1, .payload_size = 65535, .flags = Digest::kIsPause};
         for (std::uint32_t mac = 300; mac-- > 0; pause.time += 1us) {
             wire::store_raw(pause.source_mac.bytes.data(), mac);
             analyser.add(pause, nullptr);
