@@ -21,9 +21,21 @@ std::string mean_of(const Json& spread) {
     return spread.is_null() ? "-" : scaled(spread.at("mean"));
 }
 
+/// Copies are the capture's doing, unless they may be something else.
+bool has_fault(const Json& row) {
+    return std::ranges::any_of(row.at("findings"), [](const Json& finding) {
+        return finding.at("kind") != "copies" || !finding.value("alternatives", Json()).empty();
+    });
+}
+
+std::string scope_of(const Json& row) {
+    if (row.contains("vlan")) return " VLAN " + field(row, "vlan");
+    return row.contains("vni") ? " VNI " + field(row, "vni") : "";
+}
+
 std::vector<std::string> cells_of(const Json& row, const std::optional<std::string>& by) {
-    const std::string name =
-        by ? field(row, by->c_str()) : ends_of(row) + (row.at("qpn") == 1 ? " CM" : "");
+    const std::string name = by ? field(row, by->c_str())
+                                : ends_of(row) + (row.at("qpn") == 1 ? " CM" : "") + scope_of(row);
     std::vector<std::string> cells{name, scaled(row.at("frames"))};
     if (by) {
         cells.insert(cells.end(), {scaled(row.at("bytes")), scaled(row.at("messages")),
@@ -53,11 +65,15 @@ bool FlowReport::admits(const Json& row) const {
            (!options_.endpoint || has("source_endpoint", *options_.endpoint) ||
             has("destination_endpoint", *options_.endpoint)) &&
            (!options_.partition || has("partition", *options_.partition)) &&
-           (!options_.only_unhealthy || !row.at("findings").empty());
+           (!options_.only_unhealthy || has_fault(row));
 }
 
 void FlowReport::add(const Json& row) {
-    if (!admits(row)) return;
+    const bool is_admitted = admits(row);
+    bool& expects_answers = heard_[{field(row, "source"), field(row, "destination")}];
+    if (!is_admitted) return;
+    expects_answers |= row.at("transport") == "rc" || row.at("transport") == "xrc";
+    has_faults_ |= has_fault(row);
     directions_ += row.at("frames") != 0 ? 1 : 0;
     frames_ += row.at("frames").get<std::uint64_t>();
     const Json& findings = row.at("findings");
@@ -69,7 +85,7 @@ void FlowReport::add(const Json& row) {
         Traffic& traffic = matrix_[{name("source_endpoint", "source"),
                                     name("destination_endpoint", "destination")}];
         traffic.bytes += row.at("bytes").get<std::uint64_t>();
-        traffic.has_findings |= !findings.empty();
+        traffic.has_findings |= has_fault(row);
     }
     if (options_.by) return add_to_sum(row);
     keep(row);
@@ -153,11 +169,11 @@ std::vector<std::string> FlowReport::conclusions() const {
     if (found.size() > lines.size())
         lines.push_back(
             fmt::format("There are {} more; --all shows them.", found.size() - lines.size()));
-    if (lines.empty()) lines.push_back(verdict_without_conclusions());
+    if (!has_faults_) lines.push_back(verdict_without_faults());
     return lines;
 }
 
-std::string FlowReport::verdict_without_conclusions() const {
+std::string FlowReport::verdict_without_faults() const {
     const std::uint64_t unknown =
         summary_.value("missed", std::uint64_t{0}) + summary_.value("unread", std::uint64_t{0});
     if (unknown > 0) {
@@ -168,7 +184,16 @@ std::string FlowReport::verdict_without_conclusions() const {
     }
     if (frames_ == 0)
         return summary_.at("frames") == 0 ? "There is no RoCEv2 traffic." : "No QP matches.";
-    return summary_.at("frames") != frames_ ? "This part of the traffic is healthy."
+    for (const auto& [hosts, expects_answers] : heard_) {
+        if (!expects_answers || heard_.contains({hosts.second, hosts.first})) continue;
+        return fmt::format(
+            "No fault was found, but some traffic was seen in one direction only, as from {} to "
+            "{}. Faults that show in the other direction are not ruled out.",
+            hosts.first, hosts.second);
+    }
+    if (summary_.value("forgotten_directions", std::uint64_t{0}) > 0)
+        return "No fault was found in these rows, but nothing can be said of the forgotten ones.";
+    return summary_.at("frames") != frames_ ? "The QPs that match are healthy."
                                             : "The traffic is healthy.";
 }
 

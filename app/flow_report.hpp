@@ -28,7 +28,7 @@ public:
     const Json& summary() const { return summary_; }
     const Matrix& matrix() const { return matrix_; }
     std::string headline() const;
-    /// The conclusions in sentences, or the one that says that there are none.
+    /// The conclusions in sentences, and a last one if none of them is a fault.
     std::vector<std::string> conclusions() const;
     Table table() const;
 
@@ -50,7 +50,7 @@ private:
 
     bool admits(const Json& row) const;
     void add_conclusion(const Json& row, const Json& finding);
-    std::string verdict_without_conclusions() const;
+    std::string verdict_without_faults() const;
     void add_to_sum(const Json& row);
     void keep(const Json& row);
     void sort();
@@ -61,6 +61,9 @@ private:
     std::uint64_t directions_ = 0;
     std::uint64_t frames_ = 0;
     std::uint64_t lines_ = 0;
+    bool has_faults_ = false;
+    /// By source and destination, whether a row that is shown belongs to a reliable connection.
+    std::map<std::pair<std::string, std::string>, bool> heard_;
     std::vector<Kept> kept_;
     std::map<std::string, Json> sums_;
     std::map<std::tuple<std::string, std::string, std::string>, Conclusion> conclusions_;

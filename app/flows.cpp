@@ -102,11 +102,18 @@ void analyse(CaptureInput& input, const policy::Policy* policy, Analysis& analys
     }
 }
 
-void conclude(FlowReport& report, const Json& summary, const FlowsOptions& options) {
+void conclude(FlowReport& report, Json summary, const FlowsOptions& options) {
     if (summary.at("missed") != 0)
         fmt::print(stderr, "warning: {} frames were not analysed, for want of time or of room\n",
                    summary["missed"].get<std::uint64_t>());
-    report.finish(summary);
+    if (const auto forgotten = summary.value("forgotten_directions", std::uint64_t{0})) {
+        const std::string note =
+            fmt::format("Directions that were forgotten for want of room{}: {}",
+                        options.control ? ", which --max-flows sets" : "", forgotten);
+        if (options.json) fmt::print(stderr, "warning: {}\n", note);
+        summary["notes"].push_back(note);
+    }
+    report.finish(std::move(summary));
     report.print();
     if (options.html) html::save(*options.html, to_html(report));
 }

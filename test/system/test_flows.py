@@ -9,8 +9,8 @@ from html import unescape
 
 import pytest
 
-from frames import (DREP, DREQ, REJ, REP, REQ, RTU, cm_frame, corrupt, ethernet, mac_of, roce,
-                    vxlan, write_pcap)
+from frames import (DREP, DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, corrupt, ethernet, mac_of,
+                    read_pcap, roce, tagged, vxlan, write_pcap)
 from paths import ROOT
 from process import Gateway, wait_until
 from support import (CLIENT, PUBLIC, RIVAL, SERVER, SOFTROCE, ask, flows, gateway_on_memif, gen,
@@ -170,6 +170,33 @@ def test_pauses_are_named_even_if_nothing_else_passes(tmp_path):
     assert kinds_in(flows(capture)) == {"pause"}
     assert "02:00:00:00:00:09 holds its link back: it sent 3 pause frames in 200 µs for every " \
         "priority (802.3x)." in rocegate("flows", capture).stdout
+
+
+def test_a_brief_pause_is_charged_to_no_flow(analyse):
+    pause = ethernet(bytes.fromhex("0180c2000001"), mac_of(9), b"\1\1\0\1\0\1", 0x8808)
+    [row] = analyse([send(0), pause, ack(0)], "--unhealthy")
+    assert row["frames"] == 0 and "only 64 bytes" in row["findings"][0]["evidence"]
+
+
+@pytest.mark.parametrize("lag", [1, 9, 25, 41])
+def test_without_ip_ids_a_handshake_shows_copies_at_any_distance(lag, analyse):
+    frames = list(filter(bth_offset, read_pcap(SOFTROCE / "rping-v6.pcap")))
+    both = sorted((i + delay, frame) for i, frame in enumerate(frames) for delay in (0, lag))
+    rows = analyse([frame for _, frame in both])
+    assert kinds_in(rows) == {"copies"} and sum(row["frames"] for row in rows) == len(frames)
+
+
+def test_copies_are_no_fault_and_rows_name_their_vlan(tmp_path):
+    frames = [tagged(frame, 7) for frame in (send(0), send(1), ack(1))]
+    files = [write_pcap(tmp_path / name, frames, step=100) for name in "ab"]
+    assert flows("--unhealthy", *files) == []
+    report = rocegate("flows", *files).stdout
+    assert "QP 0x5 VLAN 7" in report and report.endswith("The traffic is healthy.\n")
+
+
+def test_one_direction_alone_is_not_called_healthy(tmp_path):
+    report = rocegate("flows", write_pcap(tmp_path / "in", [send(0), send(1)], step=100)).stdout
+    assert "healthy" not in report and f"one direction only, as from {CLIENT}" in report
 
 
 def test_a_tunnel_that_drops_the_class_is_named(analyse):
@@ -333,6 +360,8 @@ def test_short_connections_do_not_fill_the_table(policy, tmp_path):
                  f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}") as gateway:
         wait_until(lambda: gateway.status()["flows"]["frames"] == len(frames), "the frames")
         assert gateway.status()["flows"]["missed"] == 0
+        report = ask(gateway, "flows").stdout
+        assert "forgotten for want of room, which --max-flows" in report and "healthy" not in report
 
 
 def test_one_host_neither_fills_the_table_nor_pauses_anothers_flows(policy, tmp_path):
@@ -370,4 +399,5 @@ def test_the_gateways_own_rate_is_named_and_the_rate_is_what_it_delivered(policy
     assert kinds_in(rows) == {"policed"}
     [row] = [row for row in rows if row["policed"]]
     assert row["lost_after"] == 0
+    assert 'endpoint "client" has 20Mbit' in row["findings"][0]["evidence"]
     assert row["pps"] * row["seconds"] == pytest.approx(row["frames"] - row["policed"])
