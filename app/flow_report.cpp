@@ -88,7 +88,8 @@ void FlowReport::add(const Json& row) {
         traffic.has_findings |= has_fault(row);
     }
     if (options_.by) return add_to_sum(row);
-    keep(row);
+    // A row of no frames only carries the conclusions about links.
+    if (options_.json || row.at("frames") != 0) keep(row);
 }
 
 void FlowReport::add_conclusion(const Json& row, const Json& finding) {

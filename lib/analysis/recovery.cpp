@@ -245,7 +245,12 @@ void Recovery::go_back(const Digest& request, Progress& progress, NoteSign note)
     const bool awaits_answers = is_timeout || cause == Sign::interrupted ||
                                 (cause == Sign::response_lost_after && !request.needs_response());
     const bool is_discarded_later = !nak_ && was_discarded(psn) && discarded_.find(psn) == nullptr;
-    if (is_timeout || cause == Sign::request_lost_after || is_discarded_later) count_stall(request);
+    // The responses to an earlier sending have passed here, but those to the latest have not.
+    const bool is_read_in_vain = !cause && !nak_ && request.needs_response() &&
+                                 progress.has_acknowledged(psn) &&
+                                 request.time - progress.previous_time >= kShortestTimeout;
+    if (is_timeout || cause == Sign::request_lost_after || is_discarded_later || is_read_in_vain)
+        count_stall(request);
     if (cause == Sign::response_lost_after && awaits_answers) note(Sign::repeated_after_ack, 1);
     if (cause == Sign::timed_out && progress.is_within_response) {
         cause = Sign::response_lost_before;

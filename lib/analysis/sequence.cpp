@@ -133,6 +133,7 @@ inline Sequence::Step Sequence::on_new(const Digest& request, std::uint32_t psns
 Sequence::Step Sequence::on_earlier(const Digest& request, std::uint32_t mtu, NoteSign note) {
     const std::uint32_t psn = request.psn();
     const PsnRange psns{psn, psn + psns_of(request, mtu == 0 ? kLargestMtu : mtu)};
+    has_late_read_ = has_late_read_ || request.needs_response();
     const PsnRange& read = uses_.latest_read();
     const bool outlasts_read =
         is_read_end_known_ && mtu != 0 && read.contains(psn) && is_before(read.end, psns.end);

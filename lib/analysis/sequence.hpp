@@ -52,8 +52,8 @@ public:
     /// Whether it is the response to a READ or an atomic, and the request with its PSN was neither.
     bool is_at_odds_with(const wire::Digest& response) const {
         return !wire::is_acknowledge(response.opcode) &&
-               (!responses_due_ || (wire::begins_message(response.opcode) &&
-                                    uses_.is_other_than_read(response.psn())));
+               ((!responses_due_ && !has_late_read_) || (wire::begins_message(response.opcode) &&
+                                                         uses_.is_other_than_read(response.psn())));
     }
     bool has_answers() const { return progress_.acknowledged.has_value(); }
     bool has_acknowledged(std::uint32_t psn) const { return progress_.has_acknowledged(psn); }
@@ -77,6 +77,7 @@ private:
     bool has_only_last_copies_ = true;
     bool has_begun_midway_ = false;
     bool is_read_end_known_ = false;
+    bool has_late_read_ = false;  // or an atomic, that was not past the highest PSN
     bool was_previous_repeated_ = false;
     std::uint16_t least_mtu_ = 256;  // by the payloads so far
     /// The length of the READ at the top, which takes as many PSNs as the MTU makes of it.

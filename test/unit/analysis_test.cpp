@@ -115,6 +115,7 @@ TEST(Analysis, EachStoryHasItsConclusionAcrossTheWrapOfPsns) {
              {"R0 f0 l2 m1 3 a3", "reordering"},
              {"R0 f0 l2 +2000 R3 f3 m4 l5", ""},
              {"0 1 2 3 q1 f0 m1 l2 f3 q0 a3", ""},
+             {"R0 f0 m1 l2 +9000 R0 +9000 R0 +9000 R0 +9000 R0", "loss_after peer_silent"},
              {"0 3 4 a4", "capture_gaps"},
              {"0 a0 1 +9000 1 +9000 1 +9000 1", "peer_silent"},
              {"B0 a0 B1 +9000 B1 +9000 B1 +9000 B1", "peer_silent"},
