@@ -70,12 +70,16 @@ bool FlowReport::admits(const Json& row) const {
 
 void FlowReport::add(const Json& row) {
     const bool is_admitted = admits(row);
-    bool& expects_answers = heard_[{field(row, "source"), field(row, "destination")}];
+    const auto text = [&](const char* key) -> const std::string& {
+        return row.at(key).get_ref<const std::string&>();
+    };
+    bool& expects_answers = heard_[{text("source"), text("destination")}];
     if (!is_admitted) return;
-    expects_answers |= row.at("transport") == "rc" || row.at("transport") == "xrc";
+    expects_answers = expects_answers || text("transport") == "rc" || text("transport") == "xrc";
     has_faults_ |= has_fault(row);
-    directions_ += row.at("frames") != 0 ? 1 : 0;
-    frames_ += row.at("frames").get<std::uint64_t>();
+    const auto frames = row.at("frames").get<std::uint64_t>();
+    directions_ += frames != 0 ? 1 : 0;
+    frames_ += frames;
     const Json& findings = row.at("findings");
     for (const Json& finding : findings) add_conclusion(row, finding);
     if (options_.html) {
@@ -89,7 +93,7 @@ void FlowReport::add(const Json& row) {
     }
     if (options_.by) return add_to_sum(row);
     // A row of no frames only carries the conclusions about links.
-    if (options_.json || row.at("frames") != 0) keep(row);
+    if (options_.json || frames != 0) keep(row);
 }
 
 void FlowReport::add_conclusion(const Json& row, const Json& finding) {

@@ -13,8 +13,9 @@ namespace {
 constexpr std::uint32_t kQuickMicroseconds = 50;
 
 /// Of the fields that neither a hop nor a snap length changes.
-std::uint64_t fingerprint_of(const Digest& digest, std::uint64_t qp_hash,
-                             const wire::CmMessage* message) {
+[[gnu::always_inline]] inline std::uint64_t fingerprint_of(const Digest& digest,
+                                                           std::uint64_t qp_hash,
+                                                           const wire::CmMessage* message) {
     const bool has_detail =
         digest.operation() == wire::kRead || wire::is_acknowledge(digest.opcode);
     return absl::HashOf(qp_hash,
@@ -62,10 +63,18 @@ void CopyFilter::add(const Digest& digest, const wire::CmMessage* message, std::
     sender.has_several_ids = sender.has_several_ids || digest.ip_id != sender.first_ip_id;
     if (digest.is_nak()) sender.repeats.add_nak();
 
-    const std::uint64_t first_key = held.key;
     sight(held, track);
-    if (message != nullptr) sender.repeats.add_message(held.count);
-    if (!sharing_.empty()) held.is_seen_elsewhere = is_seen_elsewhere(held, first_key);
+    if (message != nullptr || !sharing_.empty()) [[unlikely]]
+        compare(held, message);
+}
+
+/// Holds the work that the ordinary frames of a single source do not need.
+[[gnu::noinline]] void CopyFilter::compare(Held& held, const wire::CmMessage* message) {
+    const Digest& digest = held.digest;
+    if (message != nullptr) held.sender->repeats.add_message(held.count);
+    if (sharing_.empty()) return;
+    held.is_seen_elsewhere = is_seen_elsewhere(
+        held, fingerprint_of(digest, hash_of_qp(Hosts::of(digest), digest.qpn), message));
 }
 
 void CopyFilter::flush() {

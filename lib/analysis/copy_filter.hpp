@@ -114,6 +114,7 @@ private:
     Seen* recall(std::uint64_t key);
     void sight(Held& held, Track& track);
     static bool is_another_cnp(const Sender& sender, const Seen& seen, std::uint32_t now);
+    void compare(Held& held, const wire::CmMessage* message);
     void forget_older(std::uint32_t now);
     void release(Held& held);
     void mark_if_copy(Held& held);

@@ -141,7 +141,7 @@ void Direction::note_discarded(const Digest& digest) {
     Direction* asking = digest.operation() == wire::kResponse ? partner : this;
     if (asking != nullptr && asking->sequence.is_started() &&
         (digest.operation() & (kRequestOperations | wire::kResponse)) != 0)
-        asking->sequence.on_discarded(digest.psn());
+        asking->sequence.on_discarded(digest);
 }
 
 /// A receiver discards a damaged frame. But if most ICRCs are wrong, the capture has changed them.

@@ -37,13 +37,17 @@ void Recovery::retire_oldest_hole(const Progress& progress, NoteSign note) {
     if (!may_yet_come) note(Sign::unfilled_gap, 1);
 }
 
-void Recovery::on_discarded(std::uint32_t psn) {
+void Recovery::on_discarded(const Digest& frame) {
+    const std::uint32_t psn = frame.psn();
+    if (frame.has(Digest::kDroppedByRate) || frame.operation() == wire::kResponse)
+        has_only_damaged_requests_ = false;
     if (!discarded_up_to_ || !is_before(psn, *discarded_up_to_)) discarded_up_to_ = psn + 1;
     if (!discarded_.is_full()) discarded_.add({{psn, psn + 1}});
 }
 
 /// Whether damage or the gateway's own drops explain that the requester goes back to this PSN.
-bool Recovery::was_discarded(std::uint32_t psn) const {
+bool Recovery::was_discarded(std::uint32_t psn, const Progress& progress) const {
+    if (has_only_damaged_requests_ && !nak_ && progress.has_acknowledged(psn)) return false;
     return discarded_up_to_ && is_before(psn, *discarded_up_to_) &&
            (!nak_ || discarded_.is_full() || discarded_.find(nak_->psn) != nullptr);
 }
@@ -187,7 +191,7 @@ void Recovery::end_asked_fill(NoteSign note) {
 std::optional<Sign> Recovery::cause_of_going_back(const Digest& request,
                                                   const Progress& progress) const {
     const std::uint32_t psn = request.psn();
-    if ((nak_ && nak_->is_rnr) || was_discarded(psn)) return std::nullopt;
+    if ((nak_ && nak_->is_rnr) || was_discarded(psn, progress)) return std::nullopt;
     const std::uint32_t wanted = nak_ ? nak_->psn : psn;
     const bool is_prompt = request.time - progress.previous_time < kShortestTimeout;
     // The responder has had the frame that it asked for, before that was sent again.
@@ -244,7 +248,8 @@ void Recovery::go_back(const Digest& request, Progress& progress, NoteSign note)
     const bool is_timeout = cause == Sign::timed_out || cause == Sign::unanswered;
     const bool awaits_answers = is_timeout || cause == Sign::interrupted ||
                                 (cause == Sign::response_lost_after && !request.needs_response());
-    const bool is_discarded_later = !nak_ && was_discarded(psn) && discarded_.find(psn) == nullptr;
+    const bool is_discarded_later =
+        !nak_ && was_discarded(psn, progress) && discarded_.find(psn) == nullptr;
     // The responses to an earlier sending have passed here, but those to the latest have not.
     const bool is_read_in_vain = !cause && !nak_ && request.needs_response() &&
                                  progress.has_acknowledged(psn) &&

@@ -56,8 +56,8 @@ public:
 
     /// An RNR NAK may have been for this requester, or for another with such PSNs.
     void on_possible_rnr_nak(std::uint32_t psn) { nak_ = Nak{psn, true}; }
-    /// A request or an answer with this PSN is damaged, or the gateway has dropped it.
-    void on_discarded(std::uint32_t psn);
+    /// The request or answer is damaged, or the gateway has dropped it.
+    void on_discarded(const wire::Digest& frame);
 
     /// Judges all that is still open, as if no more frames would come.
     void settle(const Progress& progress, NoteSign note);
@@ -91,7 +91,7 @@ private:
                                             const Progress& progress) const;
     std::optional<Sign> cause_without_nak(const wire::Digest& request, const Progress& progress,
                                           bool is_prompt) const;
-    bool was_discarded(std::uint32_t psn) const;
+    bool was_discarded(std::uint32_t psn, const Progress& progress) const;
     bool is_missing(std::uint32_t psn, const Progress& progress) const;
     void count_stall(const wire::Digest& request);
     void retire_oldest_hole(const Progress& progress, NoteSign note);
@@ -116,6 +116,7 @@ private:
     std::uint32_t reordering_depth_ = 0;
     bool takes_any_order_ = false;  // the responder
     bool is_repeating_ = false;
+    bool has_only_damaged_requests_ = true;  // among the discarded
 
     Timeouts timeouts_;
     Stall stall_;

@@ -34,7 +34,7 @@ public:
         if (response.is_nak() && response.aeth().is_rnr_nak())
             recovery_.get().on_possible_rnr_nak(response.psn());
     }
-    void on_discarded(std::uint32_t psn) { recovery_.get().on_discarded(psn); }
+    void on_discarded(const wire::Digest& frame) { recovery_.get().on_discarded(frame); }
     /// They have turned out to be for another QP.
     void forget_answers() {
         progress_.acknowledged.reset();

@@ -302,6 +302,9 @@ TEST(Analysis, ADamagedFrameIsNoLossAsWell) {
     received[2].flags = Digest::kHasBadIcrc;
     EXPECT_EQ(report_of({received}).kinds(), "damage");
     EXPECT_EQ(report_of({sent, received}).kinds(), "copies damage");
+    auto repeated = frames_of("0 a0 1 n1 1 a1 +9000 1 a1");
+    repeated[2].flags = Digest::kHasBadIcrc;
+    EXPECT_EQ(report_of({repeated}).kinds(), "damage loss_after");
     for (Digest& frame : received) frame.flags = Digest::kHasBadIcrc;
     EXPECT_EQ(report_of({received}).kinds(), "damage loss_after");
 }
