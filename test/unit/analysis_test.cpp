@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 using wire::Digest;
 
-const wire::IpAddress kAsker = *wire::IpAddress::parse("192.0.2.1");
-const wire::IpAddress kAnswerer = *wire::IpAddress::parse("192.0.2.2");
+const wire::IpAddress asker_address = *wire::IpAddress::parse("192.0.2.1");
+const wire::IpAddress answerer_address = *wire::IpAddress::parse("192.0.2.2");
 
 /// Each word is a frame: a number is a SEND with that PSN, and a letter in front makes it a READ of
 /// three packets (R), a large SEND (B), an ACK (a), a sequence NAK (n), an RNR NAK (r), or a READ's
@@ -43,8 +43,8 @@ std::vector<Digest> frames_of(const std::string& story, std::uint32_t first_psn 
         if (letter == 'q') qp = value;
         if (letter == '+' || letter == 'q') continue;
         const bool is_answer = std::islower(letter) != 0;
-        Digest& frame = frames.emplace_back(
-            Digest{is_answer ? kAnswerer : kAsker, is_answer ? kAsker : kAnswerer});
+        Digest& frame = frames.emplace_back(Digest{is_answer ? answerer_address : asker_address,
+                                                   is_answer ? asker_address : answerer_address});
         frame.qpn = wire::Qpn{(is_answer ? 0x200 : 0x100) + qp};
         frame.time = now += 10us;
         frame.psn_word = (is_answer ? 0 : 1U << 31U) | ((first_psn + value) & wire::kPsnMask);
@@ -393,7 +393,10 @@ TEST(Analysis, AFullTableMakesRoomFromConnectionsThatHaveEnded) {
     for (std::uint32_t number = 1; number < 200; ++number) connect(analyser, number, true);
     EXPECT_EQ(analyser.untracked(), 0U);
     EXPECT_LE(analyser.directions().size(), 16U);
-    EXPECT_EQ(analyser.directions().at({{kAsker, kAnswerer}, wire::Qpn{0x100}}).counts.frames, 1U);
+    EXPECT_EQ(analyser.directions()
+                  .at({{asker_address, answerer_address}, wire::Qpn{0x100}})
+                  .counts.frames,
+              1U);
 }
 
 TEST(Analysis, AFullTableMakesRoomFromIdleQpsThatHadNoHandshake) {
@@ -416,7 +419,7 @@ struct SharedAnalysis : testing::Test {
         }
     }
     const analysis::Direction& own(std::uint32_t qpn) const {
-        return analyser.directions().at({{kAsker, kAnswerer}, wire::Qpn{qpn}});
+        return analyser.directions().at({{asker_address, answerer_address}, wire::Qpn{qpn}});
     }
 
     analysis::Analyser analyser{256, [](const analysis::Hosts& hosts) { return hosts.scope; }};
