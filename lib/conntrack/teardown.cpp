@@ -97,6 +97,11 @@ void send(const Tables& tables, EndRef end, const cm::FrameBytes& frame,
           std::vector<OutgoingFrame>& frames) {
     const Connection& connection = tables.connections[end.connection];
     const auto& former = tables.connections.former_bindings_of_responder(end.connection);
+    // A REQ is tracked before its way out is checked, so the paired port may never have had it.
+    const auto peer = tables.forwarder->peer_of(connection.port);
+    if (end.role == kResponder && peer && !knows_responder(connection) && !former.ports().empty() &&
+        std::ranges::count(former.ports(), *peer) == 0)
+        return;
     if (end.role == kRequester || !tables.forwarder->floods() ||
         endpoint_of_responder(tables, end.connection) != policy::kNoEndpoint) {
         frames.push_back(towards(tables, connection, end.role, frame));

@@ -258,3 +258,14 @@ def test_top_shows_ports_partitions_qps_and_drops(gateway, wires):
     os.write(terminal, b"q")
     assert top.wait(20) == 0
     assert [word for word in wanted if word in screen] == wanted
+
+
+def test_a_request_that_had_no_way_out_is_not_cancelled_at_the_other_port(gateway, wires, policy):
+    policy(keys=CM, ports=["left"] * 3)
+    gateway.ask("reload")
+    wires[0].send([cm_frame(REQ, CLIENT, SERVER, 5, qpn=5, service=7174)])
+    wait_until(lambda: gateway.status()["dropped"] == {"no_route": 1}, "the drop")
+    policy(keys=CM, ports=["left"] * 3, client="none")
+    gateway.ask("reload")
+    wait_until(lambda: gateway.status()["disconnecting"] == 0, "the end of the teardown")
+    assert wires[1].receive(0) == []
