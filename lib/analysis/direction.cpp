@@ -157,6 +157,7 @@ void Direction::add(const Digest& digest, Counts& totals) {
     count_faults(digest, totals);
     classes |= std::uint64_t{1} << digest.dscp() | std::uint64_t{1} << digest.inner_dscp;
     hop_limit = digest.hop_limit;
+    udp_source_port = digest.udp_source_port;
     has_own_ids = digest.has(Digest::kHasOwnId);
     const wire::Operation operation = digest.operation();
     if (operation == wire::kCongestion) return count(&Counts::cnps, totals);

@@ -92,6 +92,7 @@ struct Direction {
     std::uint32_t likely_mtu = 0;    // of responses that may be its own
     wire::Mac source_mac{};
     wire::PKey pkey;
+    std::uint16_t udp_source_port = 0;
     wire::OperationSet noted_operations = 0;  // that the record of its two hosts has
     std::uint8_t transport = 0;               // the class of its latest opcode
     std::uint8_t hop_limit = 0;

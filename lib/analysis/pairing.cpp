@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kMostRequesters = 1024;
 /// Within this many PSNs, a frame that the capture has missed could make the wrong QP fit alone.
 constexpr std::int32_t kNear = 256;
+/// A QP that began at a random PSN is hardly ever below this.
+constexpr std::uint32_t kLowPsns = 4096;
 constexpr unsigned kVotesInCrowd = 4;
 constexpr std::uint32_t kAnswersOnTrial = 64;
 
@@ -39,11 +41,16 @@ bool Pairing::is_near_start() const {
            (has_begun_midway_ || now_ - first_answer_.value_or(now_) < kUsualRoundTrip);
 }
 
-/// The first answers in a capture may be for requests that passed before it began.
+/// The first answers in a capture may be for requests that passed before it began. So may later
+/// ones, to a requester that has had to repeat such requests. And for as long as a responder lacks
+/// the first request that was seen, it acknowledges the one before.
 bool Pairing::may_be_from_before_start(std::uint32_t psn, const Direction& requesting) const {
+    const Sequence& requests = requesting.sequence;
+    const std::int32_t before = wire::psn_distance(psn, requests.span().first);
+    if (before == 1) return true;
     const std::int32_t most_under_way = has_begun_midway_ ? kNear : kNear / 4;
-    const std::int32_t before = wire::psn_distance(psn, requesting.sequence.span().first);
-    return is_near_start() && before > 0 && before <= most_under_way;
+    return (is_near_start() || requests.has_begun_midway()) && before > 0 &&
+           before <= most_under_way;
 }
 
 void Pairing::offer(Direction& requesting) {
@@ -76,6 +83,19 @@ void Pairing::forget(Direction& direction) {
     if (entry == requesters_.end()) return;
     std::erase(entry->second, &direction);
     if (entry->second.empty()) requesters_.erase(entry);
+}
+
+/// QPs that begin at 0 go through the same PSNs. Unless the capture has seen each of them begin, an
+/// answer that fits one may as well be for requests of another that it has missed.
+bool Pairing::can_go_by_psn(const Requesters& requesters, std::uint32_t psn) const {
+    const auto is_seen_from_zero = [](const Direction* each) {
+        return each->sequence.span().first == 0 && !each->sequence.has_begun_midway();
+    };
+    const auto is_near = [&](const Direction* each) {
+        return std::abs(wire::psn_distance(each->sequence.span().end, psn)) <= kNear;
+    };
+    if (psn >= kLowPsns && std::ranges::count_if(requesters, is_near) < 2) return true;
+    return !has_begun_midway_ && std::ranges::all_of(requesters, is_seen_from_zero);
 }
 
 Pairing::Fit Pairing::fit_of(const Requesters& requesters, const Direction& answering,
@@ -118,7 +138,10 @@ void Pairing::search(Direction& answering, const wire::Digest& response, Shares&
     has_begun_midway_ =
         has_begun_midway_ || (fit.last == nullptr && now_ - *start_ < kLongestRoundTrip);
     if (fit.by_port != nullptr) return answering.pair_with(fit.by_port);
-    if (fit.count != 1 || fit.last->sequence.is_at_odds_with(response)) {
+    // Most NICs use one UDP port for both directions of a connection.
+    if (fit.count != 1 || fit.last->sequence.is_at_odds_with(response) ||
+        (fit.last->udp_source_port != response.udp_source_port &&
+         !can_go_by_psn(entry->second, response.psn()))) {
         state.votes = 0;
         return;
     }

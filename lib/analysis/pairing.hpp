@@ -42,6 +42,7 @@ private:
                const wire::Digest& response) const;
     void search(Direction& answering, const wire::Digest& response, Shares& shares);
     void check(Direction& answering, const wire::Digest& response, Shares& shares);
+    bool can_go_by_psn(const Requesters& requesters, std::uint32_t psn) const;
     bool is_near_start() const;
     bool may_be_from_before_start(std::uint32_t psn, const Direction& requesting) const;
 

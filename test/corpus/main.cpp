@@ -16,7 +16,7 @@ std::string share(unsigned part, unsigned whole) {
 
 /// Returns whether every kind meets its targets.
 bool report(const Score& score) {
-    bool is_good = score.false_in_healthy == 0;
+    bool is_good = score.false_in_healthy == 0 && score.false_pairs == 0;
     fmt::print(
         "| Kind | Conclusions | True | True as named first | Faults shown | Found |\n"
         "|---|---|---|---|---|---|\n");

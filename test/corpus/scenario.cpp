@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "wire/icrc.hpp"
 #include "wire/parser.hpp"
 #include "wire/rewrite.hpp"
 
@@ -13,6 +14,14 @@ namespace {
 
 constexpr std::size_t kSnapLength = 128;
 
+/// Soft-RoCE gives each direction of a connection a port of its own.
+void change_udp_port(std::uint8_t* bytes, const wire::Frame& frame) {
+    const auto* udp = reinterpret_cast<const std::uint8_t*>(&frame.udp());
+    bytes[udp - frame.data] ^= 0x20U;
+    const std::uint32_t icrc = htole32(expected_icrc(frame));
+    std::memcpy(bytes + (frame.icrc() - frame.data), &icrc, sizeof icrc);
+}
+
 /// The frame as a point sees it. Marks and damage happen between the points.
 Record record_of(const Scenario& scenario, const Transit& transit, Side point) {
     Record record{transit.bytes, transit.bytes.size(), transit.passes[point], point,
@@ -20,6 +29,8 @@ Record record_of(const Scenario& scenario, const Transit& transit, Side point) {
     if (point == kServer) record.time += scenario.clock_offset;
     wire::Frame frame;
     wire::parse(record.bytes, frame);
+    if (scenario.has_two_udp_ports && transit.sender == kServer && frame.is_roce())
+        change_udp_port(record.bytes.data(), frame);
     if (point != transit.sender && transit.is_marked) mark_congestion(record.bytes.data(), frame);
     if (point != transit.sender && transit.is_damaged)
         record.bytes[frame.icrc() - frame.data] ^= 1U;
@@ -67,6 +78,7 @@ Scenario::Scenario(std::uint64_t number, std::set<Fault> chosen)
     is_one_way = random.chance(0.15);
     begins_midway = random.chance(0.3);
     ends_early = random.chance(0.3);
+    has_two_udp_ports = random.chance(0.5);
 }
 
 std::string Scenario::describe() const {
@@ -82,7 +94,8 @@ std::string Scenario::describe() const {
                                          {is_cut, "cut"},
                                          {is_one_way, "one way"},
                                          {begins_midway, "begun midway"},
-                                         {ends_early, "ended early"}}) {
+                                         {ends_early, "ended early"},
+                                         {has_two_udp_ports, "two UDP ports"}}) {
         if (applies) text += fmt::format(", {}", words);
     }
     return text;

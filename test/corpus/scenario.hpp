@@ -75,6 +75,7 @@ struct Scenario {
     bool is_one_way = false;
     bool begins_midway = false;
     bool ends_early = false;
+    bool has_two_udp_ports = false;
 };
 
 /// A frame that a host has sent, and what has become of it.
