@@ -2,13 +2,13 @@
 
 #include <rte_mbuf.h>
 
+#include "datapath/copy_from.hpp"
+
 namespace rocegate::datapath {
 
 void DropSampler::copy(const rte_mbuf* frame, const Drop& drop) {
     DropSample sample{drop, frame->pkt_len};
-    const auto size = static_cast<std::uint32_t>(sample.kept().size());
-    if (const void* bytes = rte_pktmbuf_read(frame, 0, size, sample.bytes.data()))
-        std::memmove(sample.bytes.data(), bytes, size);
+    copy_from(frame, 0, std::span(sample.bytes).first(sample.kept().size()));
     samples_.push(sample);
 }
 

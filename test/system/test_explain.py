@@ -69,7 +69,7 @@ def test_a_policy_alone_checks_bindings_and_names_rates(tmp_path):
     assert answer["ingress"] == {"port": "left", "vlan": 10, "mac": "02:00:00:00:00:01"}
     assert answer["rates"] == [{"of": "endpoint", "name": "client", "direction": "sending",
                                 "bps": 1e9}]
-    assert "1 Gbit/s for endpoint client (sending)" in offline().stdout
+    assert "1Gbit for endpoint client (sending)" in offline().stdout
     for wrong in [("--port", "right"), ("--vlan", 0), ("--mac", "02:00:00:00:00:09")]:
         assert answer_of(offline("--json", *wrong))["reason"] == "spoofed_source"
         assert "client is bound to port left, VLAN 10, MAC 02:00" in offline(*wrong).stdout

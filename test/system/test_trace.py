@@ -45,7 +45,7 @@ def test_a_trace_follows_a_connection_from_its_handshake_into_the_cache(policy, 
         "ICRC": "good",
         "endpoints": f"{CLIENT} is client; {SERVER} is server",
         "partition": "star (0x0010), with a limited key", "entry": "connection, in star",
-        "rate": "2.5 Gbit/s for partition star (both ways together)",
+        "rate": "2.5Gbit for partition star (both ways together)",
         "way out": "port right, MAC 02:00:00:00:00:02"}
 
 

@@ -5,18 +5,14 @@
 #include "datapath/mbuf.hpp"
 #include "wire/cm_message.hpp"
 
+#include "datapath/copy_from.hpp"
+
 namespace rocegate::datapath {
 
 namespace {
 
 /// Filters read no further than a CM message inside a tunnel.
 constexpr std::size_t kFilteredBytes = 512;
-
-void copy_from(const rte_mbuf* mbuf, std::size_t offset, std::span<std::uint8_t> out) {
-    if (const void* bytes = rte_pktmbuf_read(mbuf, static_cast<std::uint32_t>(offset),
-                                             static_cast<std::uint32_t>(out.size()), out.data()))
-        std::memmove(out.data(), bytes, out.size());
-}
 
 FilterFields fields_of(const policy::Policy& policy, const DecodedFrame& decoded,
                        const TraceRecord& record) {

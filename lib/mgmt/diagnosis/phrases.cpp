@@ -3,19 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/bit_rate.hpp"
 #include "mgmt/describe.hpp"
 
 namespace rocegate::mgmt {
-
-namespace {
-
-std::string bit_rate_text(double rate) {
-    const char* prefix = "kMGT";
-    for (rate /= 1000; rate >= 1000 && prefix[1] != '\0'; ++prefix) rate /= 1000;
-    return fmt::format("{:g} {}bit/s", rate, *prefix);
-}
-
-}  // namespace
 
 std::string verdict_phrase(Verdict verdict) {
     return fmt::format("{}: {}", name_of(verdict), meaning_of(verdict));
@@ -85,7 +76,7 @@ std::string rates_phrase(const Json& rates) {
     std::vector<std::string> parts;
     for (const Json& rate : rates) {
         parts.push_back(fmt::format(
-            "{} for {} {} ({})", bit_rate_text(rate.at("bps")), rate.at("of").get<std::string>(),
+            "{} for {} {} ({})", rate_text(rate.at("bps")), rate.at("of").get<std::string>(),
             rate.at("name").get<std::string>(), rate.at("direction").get<std::string>()));
     }
     return fmt::format("{}", fmt::join(parts, ", "));
