@@ -31,7 +31,7 @@ Finding decide_on(const CaptureInput::Item& item, CaptureInput& input, control::
     if (!item.has_link_header) gateway.ignore_link_bindings();
     const policy::Policy& policy = gateway.policy();
     const std::uint64_t tunnelled_before = gateway.counters().tunnelled_roce.get();
-    const datapath::Result result = gateway.process(item.bytes, item.record.time);
+    const datapath::Result result = gateway.process(item.bytes, item.record->time);
     finding.frame = gateway.packet().frame;
     finding.verdict = result.verdict;
     if (result.verdict == Verdict::cm_invalid) {
@@ -61,14 +61,14 @@ int audit(const AuditOptions& options) {
     });
 
     int status = kSuccess;
-    while (const auto item = input.next()) {
+    while (const auto* item = input.next()) {
         Finding finding = decide_on(*item, input, gateway);
         if (options.capture.files.size() > 1) finding.file = input.path();
         report.add(finding);
         if (options.json) fmt::print("{}\n", to_line(finding.to_json()));
         if (finding.verdict == Verdict::forward) continue;
         status = kNegative;
-        const auto& record = item->record;
+        const auto& record = *item->record;
         if (dropped) dropped->write(record.bytes, record.wire_size, record.time, finding.comment());
     }
     input.finish();

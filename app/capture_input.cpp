@@ -31,11 +31,11 @@ CaptureInput::CaptureInput(const CaptureOptions& options, bool takes_any_cut)
       is_on_terminal_(isatty(STDERR_FILENO) != 0),
       next_progress_(steady_now() + std::chrono::seconds(1)) {}
 
-std::optional<CaptureInput::Item> CaptureInput::next() {
-    const auto record = captures_.next();
-    if (!record) return std::nullopt;
+const CaptureInput::Item* CaptureInput::next() {
+    const auto* record = captures_.next();
+    if (record == nullptr) return nullptr;
     if (++number_ % 4096 == 0) show_progress();
-    Item item{*record, record->bytes};
+    Item& item = item_ = {record, {record->bytes.data(), record->bytes.size()}};
     item.has_link_header = record->link_header == drivers::LinkHeader::ethernet;
     wire::Frame frame;
     if (record->link_header == drivers::LinkHeader::unknown) {
@@ -50,7 +50,7 @@ std::optional<CaptureInput::Item> CaptureInput::next() {
         if (record->snap_length != 0 || item.is_mirrored || takes_any_cut_) restore(item);
         if (!item.is_unread) note_transport(item);
     }
-    return item;
+    return &item;
 }
 
 /// It works on a copy, since `audit --dropped` writes the record as it was.
@@ -80,7 +80,7 @@ void CaptureInput::unwrap(Item& item) {
 
 void CaptureInput::restore(Item& item) {
     const std::size_t kept = item.bytes.size();
-    const std::size_t missing = item.record.wire_size - item.record.bytes.size();
+    const std::size_t missing = item.record->wire_size - item.record->bytes.size();
     std::size_t size = wire::declared_size(item.bytes);
     if (size == kept) size += missing;  // the cut may lie within the IP header
     const bool is_cut_by_capture = size <= kept + missing || item.is_mirrored || takes_any_cut_;
@@ -92,11 +92,11 @@ void CaptureInput::restore(Item& item) {
     if (item.kept == wire::Kept::all) return;
     if (item.kept == wire::Kept::too_little) {
         item.bytes = item.bytes.first(kept);
-        return note_unread(
-            item, fmt::format("only their first {} bytes were captured", item.record.bytes.size()));
+        return note_unread(item, fmt::format("only their first {} bytes were captured",
+                                             item.record->bytes.size()));
     }
     ++cut_;
-    snap_length_ = std::max(snap_length_, static_cast<std::uint32_t>(item.record.bytes.size()));
+    snap_length_ = std::max(snap_length_, static_cast<std::uint32_t>(item.record->bytes.size()));
     wire::Frame frame;
     wire::parse(item.bytes, frame);
     cut_handshakes_ +=

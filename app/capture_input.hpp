@@ -14,7 +14,7 @@ namespace rocegate::app {
 class CaptureInput {
 public:
     struct Item {
-        drivers::CaptureReader::Record record;
+        const drivers::CaptureReader::Record* record = nullptr;
         std::span<const std::uint8_t> bytes;  // until the next read
         wire::Kept kept = wire::Kept::all;
         bool is_mirrored = false;
@@ -31,8 +31,9 @@ public:
     CaptureInput(const CaptureInput&) = delete;
     CaptureInput& operator=(const CaptureInput&) = delete;
 
-    /// A damaged file gives its frames up to the damage, and the other files go on.
-    std::optional<Item> next();
+    /// A damaged file gives its frames up to the damage, and the other files go on. Null at the
+    /// end. The item lasts until the next read.
+    const Item* next();
     /// Of the latest frame, counting from 1 through all the files.
     std::uint64_t number() const { return number_; }
     const std::string& path() const { return captures_.current().path(); }
@@ -69,6 +70,7 @@ private:
     drivers::MergedCaptures captures_;
     bool strips_tunnels_;
     bool takes_any_cut_;
+    Item item_;
     std::vector<std::uint8_t> copy_;
     std::uint64_t number_ = 0;
     std::uint64_t mirrored_ = 0;

@@ -9,6 +9,7 @@
 #include "app/flow_report.hpp"
 #include "base/error.hpp"
 #include "base/html.hpp"
+#include "base/read_ahead.hpp"
 #include "mgmt/connection.hpp"
 #include "policy/toml_policy.hpp"
 #include "wire/icrc.hpp"
@@ -68,7 +69,7 @@ private:
 wire::Digest digest_of(const CaptureInput::Item& item, const wire::Frame& frame) {
     using wire::Digest;
     Digest digest;
-    digest.take(frame, item.bytes.size(), item.record.time);
+    digest.take(frame, item.bytes.size(), item.record->time);
     // Of one frame, "tcpdump -i any" has copies with its VLAN tag and without.
     if (!item.has_link_header && !frame.is_tunnelled()) digest.scope = 0;
     if (item.vni != 0) digest.scope = Digest::kVni | item.vni;
@@ -80,15 +81,32 @@ wire::Digest digest_of(const CaptureInput::Item& item, const wire::Frame& frame)
     return digest;
 }
 
-template <typename Analysis>
-void analyse(CaptureInput& input, const policy::Policy* policy, Analysis& analyser,
-             analysis::OtherTraffic* others = nullptr, Sources* sources = nullptr) {
-    while (const auto item = input.next()) {
+/// What the analysis needs of some frames that follow each other.
+struct Batch {
+    struct Entry {
+        wire::Digest digest;
+        std::uint32_t source = 0;
+        bool has_message = false;
+    };
+
+    std::vector<Entry> entries;
+    std::vector<wire::CmMessage> messages;
+};
+
+/// Returns false at the end of the input.
+bool read_batch(CaptureInput& input, const policy::Policy* policy, analysis::OtherTraffic* others,
+                Sources* sources, Batch& batch) {
+    constexpr std::size_t kFramesInBatch = 1024;
+    batch.entries.clear();
+    batch.messages.clear();
+    while (batch.entries.size() < kFramesInBatch) {
+        const auto* item = input.next();
+        if (item == nullptr) return false;
         wire::Frame frame;
         if (item->is_unread) continue;
         if (!find_roce(item->bytes, policy, frame)) {
-            if (const auto pause = wire::Digest::of_pause(item->bytes, item->record.time))
-                analyser.add(*pause, nullptr, 0);
+            if (const auto pause = wire::Digest::of_pause(item->bytes, item->record->time))
+                batch.entries.push_back({*pause});
             if (wire::is_tunnelled_roce(item->bytes)) input.note_tunnel();
             if (others != nullptr) note_other(*item, *others);
             continue;
@@ -96,10 +114,26 @@ void analyse(CaptureInput& input, const policy::Policy* policy, Analysis& analys
         wire::Digest digest = digest_of(*item, frame);
         if (input.take_break()) digest.flags |= wire::Digest::kFollowsMiss;
         const auto message = frame.qpn() == wire::Qpn::cm ? parse_cm(frame) : std::nullopt;
-        analyser.add(
-            digest, message ? &*message : nullptr,
-            sources != nullptr ? sources->number_of(input.path(), item->record.interface) : 0);
+        if (message) batch.messages.push_back(*message);
+        batch.entries.push_back(
+            {digest,
+             sources != nullptr ? sources->number_of(input.path(), item->record->interface) : 0,
+             message.has_value()});
     }
+    return true;
+}
+
+/// Reading takes about as long as the analysis, so the two have a thread each.
+template <typename Analysis>
+void analyse(CaptureInput& input, const policy::Policy* policy, Analysis& analyser,
+             analysis::OtherTraffic* others = nullptr, Sources* sources = nullptr) {
+    read_ahead<Batch>(
+        [&](Batch& batch) { return read_batch(input, policy, others, sources, batch); },
+        [&](const Batch& batch) {
+            const wire::CmMessage* message = batch.messages.data();
+            for (const Batch::Entry& each : batch.entries)
+                analyser.add(each.digest, each.has_message ? message++ : nullptr, each.source);
+        });
 }
 
 void conclude(FlowReport& report, Json summary, const FlowsOptions& options) {

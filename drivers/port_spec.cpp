@@ -160,7 +160,7 @@ void complete_pcap(PortSpec& spec) {
         if (!reader.is_ethernet())
             throw InputError("{}: a port can replay only Ethernet captures", path);
         // The driver keeps the whole file in mbufs, so these are made no larger than needed.
-        while (const auto record = loops ? reader.next() : std::nullopt) {
+        while (const auto* record = loops ? reader.next() : nullptr) {
             spec.mbuf_room =
                 std::max(spec.mbuf_room, static_cast<std::uint32_t>(record->bytes.size()));
             ++spec.mbufs_kept;

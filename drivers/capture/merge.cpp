@@ -32,8 +32,8 @@ void MergedCaptures::add(Source source) {
     total_bytes_ = can_reopen && total_bytes_ ? std::optional(*total_bytes_ + size) : std::nullopt;
     ++opened_;
     if (!advance(source)) return;
-    if (can_reopen) source.reader.reset();
     const std::pair key(source.record->time, opened_);
+    if (can_reopen) source = {source.path};
     waiting_.emplace(key, std::move(source));
 }
 
@@ -41,14 +41,14 @@ bool MergedCaptures::advance(Source& source) {
     try {
         if (!source.reader) source.reader = std::make_unique<CaptureReader>(source.path);
         source.record = source.reader->next();
-        return source.record.has_value();
+        return source.record != nullptr;
     } catch (const InputError& error) {
         damage_.emplace_back(error.what());
         return false;
     }
 }
 
-std::optional<CaptureReader::Record> MergedCaptures::next() {
+const CaptureReader::Record* MergedCaptures::next() {
     if (current_) {
         Source& source = current_.mapped();
         if (advance(source)) {
@@ -65,7 +65,7 @@ std::optional<CaptureReader::Record> MergedCaptures::next() {
         Source& source = current_.mapped();
         if (source.reader || advance(source)) return source.record;
     }
-    return std::nullopt;
+    return nullptr;
 }
 
 void MergedCaptures::throw_if_damaged() const {

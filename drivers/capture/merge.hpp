@@ -13,7 +13,8 @@ public:
     /// Throws InputError if a file cannot be opened, or if damage leaves no frame to read.
     explicit MergedCaptures(const std::vector<std::string>& paths);
 
-    std::optional<CaptureReader::Record> next();
+    /// Null at the end. The record lasts until the next read.
+    const CaptureReader::Record* next();
     /// The file of the latest record.
     const CaptureReader& current() const { return *current_.mapped().reader; }
     /// From 0 to 1, if all the sizes are known.
@@ -28,8 +29,8 @@ public:
 private:
     struct Source {
         std::string path;
-        std::unique_ptr<CaptureReader> reader;  // null until its time has come
-        std::optional<CaptureReader::Record> record;
+        std::unique_ptr<CaptureReader> reader;          // null until its time has come
+        const CaptureReader::Record* record = nullptr;  // within the reader
     };
     /// By the time of their next records, and then by their place on the command line.
     using Sources = std::map<std::pair<Time, std::size_t>, Source>;

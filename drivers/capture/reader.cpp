@@ -26,7 +26,7 @@ CaptureReader::CaptureReader(std::string path) : path_(std::move(path)), stream_
                      "\"editcap -F pcapng FILE NEW.pcapng\"");
     }
     // A pcapng file may have other interfaces later.
-    if (!is_pcapng && to_ethernet(format_->link_type(), {}, frame_) == LinkHeader::unknown &&
+    if (!is_pcapng && to_ethernet(format_->link_type(), {}, converted_) == LinkHeader::unknown &&
         !is_infiniband(format_->link_type(), {})) {
         throw InputError("{}: the link type is {}, which carries no RoCEv2 that can be read", path_,
                          name_of_link_type(format_->link_type()));
@@ -37,28 +37,37 @@ bool CaptureReader::is_ethernet() const {
     return format_->link_type() == DLT_EN10MB;
 }
 
-std::optional<CaptureReader::Record> CaptureReader::next() {
-    std::optional<CaptureFormat::Record> record;
+std::optional<CaptureFormat::Record> CaptureReader::read() {
     try {
-        record = format_->next();
+        return format_->next();
     } catch (const InputError& error) {
         throw InputError("{}: frame {}: {}", path_, frames_ + 1,
                          stream_.find_damage().value_or(error.what()));
     }
-    if (!record) return std::nullopt;
+}
+
+const CaptureReader::Record* CaptureReader::next() {
+    const std::optional<CaptureFormat::Record> record = read();
+    if (!record) return nullptr;
     ++frames_;
-    const LinkHeader header = to_ethernet(record->link_type, record->bytes, frame_);
+    LinkHeader header = LinkHeader::ethernet;
+    std::span<const std::uint8_t> frame(record->bytes.data(), record->bytes.size());
+    if (record->link_type != DLT_EN10MB) {
+        header = to_ethernet(record->link_type, frame, converted_);
+        frame = converted_;
+    }
     const auto captured = static_cast<std::uint32_t>(record->bytes.size());
     const std::uint32_t missing = std::max(record->wire_size, captured) - captured;
     // A damaged time stamp must not overflow the clock.
     const std::chrono::seconds seconds(std::clamp<std::int64_t>(record->seconds, 0, UINT32_MAX));
-    return Record{frame_,
-                  static_cast<std::uint32_t>(frame_.size() + missing),
-                  Time(seconds + record->fraction),
-                  header,
-                  record->link_type,
-                  missing > 0 ? captured : 0,
-                  record->interface};
+    record_ = {frame,
+               static_cast<std::uint32_t>(frame.size() + missing),
+               Time(seconds + record->fraction),
+               header,
+               record->link_type,
+               missing > 0 ? captured : 0,
+               record->interface};
+    return &record_;
 }
 
 }  // namespace rocegate::drivers

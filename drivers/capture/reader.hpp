@@ -10,7 +10,7 @@ namespace rocegate::drivers {
 class CaptureReader {
 public:
     struct Record {
-        std::span<std::uint8_t> bytes;  // until the next read
+        std::span<const std::uint8_t> bytes;  // until the next read
         std::uint32_t wire_size;
         Time time;  // since 1970
         LinkHeader link_header;
@@ -22,7 +22,8 @@ public:
     /// "-" is standard input.
     explicit CaptureReader(std::string path);
 
-    std::optional<Record> next();
+    /// Null at the end. The record lasts until the next read.
+    const Record* next();
 
     const std::string& path() const { return path_; }
     /// Whether its first interface is.
@@ -31,11 +32,14 @@ public:
     std::uint64_t bytes_read() const { return stream_.bytes_read(); }
 
 private:
+    std::optional<CaptureFormat::Record> read();
+
     std::string path_;
     Stream stream_;
     std::unique_ptr<CaptureFormat> format_;
     std::uint64_t frames_ = 0;
-    std::vector<std::uint8_t> frame_;
+    Record record_{};
+    std::vector<std::uint8_t> converted_;  // a frame of another link type
 };
 
 }  // namespace rocegate::drivers

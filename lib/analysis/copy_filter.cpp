@@ -48,7 +48,11 @@ void CopyFilter::add(const Digest& digest, const wire::CmMessage* message, std::
     Held& held = held_.size() < kHeldBack
                      ? held_.emplace_back()
                      : held_[std::exchange(oldest_, (oldest_ + 1) % kHeldBack)];
-    held = {.digest = digest, .has_message = message != nullptr};
+    // Field by field, since a copy from the stack would wait for the stores that have made it.
+    held.digest = digest;
+    held.sender = nullptr;
+    held.has_message = message != nullptr;
+    held.was_marked = held.was_damaged = held.has_moved = held.is_seen_elsewhere = false;
     if (message != nullptr) messages_.push_back(*message);
     if (!digest.is_new_frame()) return;
     const std::uint64_t qp_hash = hash_of_qp(Hosts::of(digest), digest.qpn);

@@ -10,6 +10,13 @@ namespace rocegate::analysis {
 
 namespace {
 
+/// An ordered object copies all its members each time that it grows.
+Json object_with_room(std::size_t members) {
+    Json json = Json::object();
+    json.get_ref<Json::object_t&>().reserve(members);
+    return json;
+}
+
 Json counts_of(const Counts& counts) {
     Json json;
     for (const CountKind& kind : kCountKinds) json[kind.name] = counts.*kind.count;
@@ -19,10 +26,12 @@ Json counts_of(const Counts& counts) {
 Json spread_of(const Spread& spread, double unit) {
     if (spread.count == 0) return {};
     const auto scaled = [&](std::uint64_t value) { return static_cast<double>(value) / unit; };
-    return {{"samples", spread.count},
-            {"min", scaled(spread.least)},
-            {"mean", scaled(spread.sum) / static_cast<double>(spread.count)},
-            {"max", scaled(spread.most)}};
+    Json json = object_with_room(4);
+    json["samples"] = spread.count;
+    json["min"] = scaled(spread.least);
+    json["mean"] = scaled(spread.sum) / static_cast<double>(spread.count);
+    json["max"] = scaled(spread.most);
+    return json;
 }
 
 const char* transport_of(const Direction& direction) {
@@ -189,9 +198,10 @@ Json Snapshot::summary() const {
 Json Snapshot::json_of(const Row& row) {
     const Direction& direction = *row.view.direction;
     const Hosts& hosts = direction.hosts;
-    Json json{{"source", hosts.source.to_string()},
-              {"destination", hosts.destination.to_string()},
-              {"qpn", number(direction.qpn)}};
+    Json json = object_with_room(48);
+    json["source"] = hosts.source.to_string();
+    json["destination"] = hosts.destination.to_string();
+    json["qpn"] = number(direction.qpn);
     for (const CountKind& kind : kCountKinds) json[kind.name] = direction.counts.*kind.count;
 
     if (hosts.scope != 0)
@@ -213,10 +223,11 @@ Json Snapshot::json_of(const Row& row) {
     json["ack_time_us"] = spread_of(direction.answer_times, 1e3);
     json["mtu"] = direction.mtu() == 0 ? Json() : Json(direction.mtu());
     const auto& naks = direction.nak_kinds;
-    json["nak_kinds"] = {{"sequence", naks[Direction::kSequence]},
-                         {"invalid_request", naks[Direction::kInvalidRequest]},
-                         {"access", naks[Direction::kAccess]},
-                         {"operation", naks[Direction::kOperation]}};
+    Json& kinds = json["nak_kinds"] = object_with_room(4);
+    kinds["sequence"] = naks[Direction::kSequence];
+    kinds["invalid_request"] = naks[Direction::kInvalidRequest];
+    kinds["access"] = naks[Direction::kAccess];
+    kinds["operation"] = naks[Direction::kOperation];
     Json classes = Json::array();
     for (std::uint64_t left = direction.classes; left != 0; left &= left - 1)
         classes.push_back(std::countr_zero(left));

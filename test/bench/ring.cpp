@@ -38,7 +38,7 @@ constexpr int kHandshakesPerSecond = 10'000;
 Frames read_frames(const std::string& path) {
     Frames frames;
     drivers::CaptureReader reader(path);
-    while (const auto record = reader.next())
+    while (const auto* record = reader.next())
         frames.emplace_back(record->bytes.begin(), record->bytes.end());
     return frames;
 }

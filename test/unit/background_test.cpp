@@ -9,10 +9,29 @@
 #include <future>
 
 #include "base/background_job.hpp"
+#include "base/read_ahead.hpp"
 #include "mgmt/log.hpp"
 
 namespace rocegate {
 namespace {
+
+TEST(ReadAheadThreads, EveryBatchIsUsedOnceAndInOrder) {
+    int filled = 0;
+    int used = 0;
+    read_ahead<int>([&](int& batch) { return (batch = ++filled) < 1000; },
+                    [&](int batch) { EXPECT_EQ(batch, ++used); });
+    EXPECT_EQ(used, 1000);
+}
+
+TEST(ReadAheadThreads, AnExceptionOnEitherSideEndsBoth) {
+    const auto fails_late = [calls = 0](int&) mutable {
+        if (++calls == 100) throw std::range_error("late");
+        return true;
+    };
+    const auto never_fails = [](int&) { return true; };
+    EXPECT_THROW(read_ahead<int>(fails_late, never_fails), std::range_error);
+    EXPECT_THROW(read_ahead<int>(never_fails, fails_late), std::range_error);
+}
 
 TEST(BackgroundJobThreads, ARunOnRequestSeesWhatCameBefore) {
     std::atomic<int> given = 0;
