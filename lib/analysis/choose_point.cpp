@@ -42,6 +42,8 @@ bool CopyFilter::share_traffic(const Sender& one, const Sender& other) {
     const auto has_repeats = [](const Sender& each) {
         return each.repeats.frames() > each.repeats.distinct();
     };
+    // Nor does it repeat all that a file holds, and just once.
+    if (shared == least && shared > 1 && !has_repeats(one) && !has_repeats(other)) return true;
     return shared_by(one.reverse, other.reverse) > 0 && 8 * shared >= least &&
            !(has_repeats(one) && has_repeats(other));
 }

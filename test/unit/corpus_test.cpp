@@ -28,5 +28,26 @@ TEST(Corpus, ASampleMeetsTheTargetsOverAllKinds) {
     EXPECT_GE(10 * all.found, 9 * all.shown);
 }
 
+TEST(Corpus, QpsFromPsn0ArePairedRightlyOrNotAtAllInACaptureBegunMidway) {
+    using corpus::Fault;
+    corpus::Score score;
+    for (corpus::Scenario each : {corpus::Scenario(31164060, {Fault::short_timer, Fault::small_link}),
+                                  corpus::Scenario(41134560, {Fault::short_timer}),
+                                  corpus::Scenario(41259900, {Fault::damage})}) {
+        ASSERT_TRUE(each.begins_at_psn_0 && each.begins_midway);
+        for (const bool has_two_udp_ports : {false, true}) {
+            each.has_two_udp_ports = has_two_udp_ports;
+            score.add(each);
+        }
+    }
+    EXPECT_EQ(score.false_pairs, 0U);
+}
+
+TEST(Corpus, AShortCaptureOfASecondPointIsNoRetransmission) {
+    corpus::Score score;
+    score.add({51016810, {}});
+    EXPECT_EQ(score.false_in_healthy, 0U);
+}
+
 }  // namespace
 }  // namespace rocegate::corpus_test
