@@ -5,7 +5,7 @@
 #include "app/config_file.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "drivers/eal_arguments.hpp"
+#include "drivers/eal/eal_arguments.hpp"
 #include "ha/rank.hpp"
 
 namespace rocegate::app {

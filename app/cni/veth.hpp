@@ -3,7 +3,7 @@
 #include "app/cni/attachment.hpp"
 #include "app/cni/ipam.hpp"
 #include "base/descriptor.hpp"
-#include "drivers/netlink.hpp"
+#include "drivers/netlink/netlink.hpp"
 
 namespace rocegate::cni {
 

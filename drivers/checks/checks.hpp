@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "drivers/host.hpp"
-#include "drivers/start_plan.hpp"
+#include "drivers/checks/host.hpp"
+#include "drivers/eal/start_plan.hpp"
 
 namespace rocegate::drivers {
 

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/descriptor.hpp"
-#include "drivers/netlink.hpp"
+#include "drivers/netlink/netlink.hpp"
 
 namespace rocegate::drivers {
 

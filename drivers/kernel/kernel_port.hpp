@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "drivers/kernel/packet_queue.hpp"
-#include "drivers/port.hpp"
+#include "drivers/port/port.hpp"
 
 namespace rocegate::drivers {
 

@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "drivers/netlink.hpp"
+#include "drivers/netlink/netlink.hpp"
 
 namespace rocegate::drivers {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "drivers/netlink_messages.hpp"
+#include "drivers/netlink/netlink_messages.hpp"
 
 namespace rocegate::drivers {
 

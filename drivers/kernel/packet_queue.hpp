@@ -14,7 +14,7 @@
 #include "drivers/kernel/offload.hpp"
 #include "drivers/kernel/ring_watch.hpp"
 #include "drivers/kernel/tagged_sender.hpp"
-#include "drivers/port_losses.hpp"
+#include "drivers/port/port_losses.hpp"
 #include "wire/verdict.hpp"
 
 struct rte_mbuf;

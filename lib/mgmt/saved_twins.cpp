@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/periodic.hpp"
-#include "drivers/twin.hpp"
+#include "drivers/kernel/twin.hpp"
 #include "mgmt/state_file.hpp"
 
 namespace rocegate::mgmt {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "drivers/host.hpp"
+#include "drivers/checks/host.hpp"
 #include "runtime/options.hpp"
 
 namespace rocegate::runtime {

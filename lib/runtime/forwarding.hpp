@@ -5,7 +5,7 @@
 #include "datapath/forwarder.hpp"
 #include "datapath/port.hpp"
 #include "datapath/shared.hpp"
-#include "drivers/port_set.hpp"
+#include "drivers/port/port_set.hpp"
 #include "ha/key.hpp"
 #include "policy/site_needs.hpp"
 #include "runtime/options.hpp"

@@ -8,7 +8,7 @@
 #include "base/pages.hpp"
 #include "base/text.hpp"
 #include "control/table_commands.hpp"
-#include "drivers/placement.hpp"
+#include "drivers/eal/placement.hpp"
 #include "forward/bridge/bridge.hpp"
 #include "forward/route/router.hpp"
 #include "policy/lint.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control/control_thread.hpp"
-#include "drivers/port_set.hpp"
+#include "drivers/port/port_set.hpp"
 #include "ha/group.hpp"
 #include "policy/source.hpp"
 #include "runtime/flow_watch.hpp"

@@ -3,7 +3,7 @@
 #include "datapath/cache/mode.hpp"
 #include "datapath/icrc/mode.hpp"
 #include "datapath/impairment.hpp"
-#include "drivers/eal.hpp"
+#include "drivers/eal/eal.hpp"
 #include "flow/capacity.hpp"
 #include "forward/options.hpp"
 

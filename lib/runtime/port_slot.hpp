@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "datapath/port.hpp"
-#include "drivers/port.hpp"
+#include "drivers/port/port.hpp"
 
 namespace rocegate::runtime {
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <mutex>
 
-#include "drivers/port_set.hpp"
+#include "drivers/port/port_set.hpp"
 #include "runtime/added_port.hpp"
 #include "runtime/port_slot.hpp"
 #include "runtime/status.hpp"

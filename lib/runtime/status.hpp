@@ -6,8 +6,8 @@
 
 #include "conntrack/statistics.hpp"
 #include "datapath/totals.hpp"
-#include "drivers/port_capabilities.hpp"
-#include "drivers/port_losses.hpp"
+#include "drivers/port/port_capabilities.hpp"
+#include "drivers/port/port_losses.hpp"
 #include "fleet/policy_status.hpp"
 #include "forward/options.hpp"
 #include "ha/status.hpp"

@@ -6,7 +6,7 @@
 
 #include "base/yielder.hpp"
 #include "datapath/mbuf.hpp"
-#include "drivers/port_needs.hpp"
+#include "drivers/port/port_needs.hpp"
 #include "wire/vxlan.hpp"
 
 namespace rocegate::runtime {

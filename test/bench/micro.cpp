@@ -9,7 +9,7 @@
 #include "base/prefetch.hpp"
 #include "control/controller.hpp"
 #include "datapath/stages/icrc.hpp"
-#include "drivers/eal.hpp"
+#include "drivers/eal/eal.hpp"
 #include "gen/signalling/handshakes.hpp"
 #include "policy/toml_policy.hpp"
 #include "wire/icrc.hpp"

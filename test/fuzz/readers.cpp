@@ -1,7 +1,7 @@
 #include "base/error.hpp"
 #include "drivers/capture/format.hpp"
 #include "drivers/capture/link_types.hpp"
-#include "drivers/netlink_messages.hpp"
+#include "drivers/netlink/netlink_messages.hpp"
 #include "targets.hpp"
 #include "wire/other_flow.hpp"
 #include "wire/other_transport.hpp"

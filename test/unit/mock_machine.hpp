@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "drivers/start_plan.hpp"
+#include "drivers/eal/start_plan.hpp"
 
 namespace rocegate::test {
 

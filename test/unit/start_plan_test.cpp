@@ -1,4 +1,4 @@
-#include "drivers/start_plan.hpp"
+#include "drivers/eal/start_plan.hpp"
 
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/pages.hpp"
-#include "drivers/driver_traits.hpp"
+#include "drivers/port/driver_traits.hpp"
 #include "mock_machine.hpp"
 
 namespace rocegate::test {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "drivers/netlink_messages.hpp"
+#include "drivers/netlink/netlink_messages.hpp"
 #include "policy/address_map.hpp"
 
 struct rte_fib;

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/periodic.hpp"
-#include "drivers/host.hpp"
+#include "drivers/checks/host.hpp"
 
 namespace rocegate::forward {
 

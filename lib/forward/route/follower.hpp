@@ -5,7 +5,7 @@
 
 #include "base/doorbell.hpp"
 #include "datapath/port.hpp"
-#include "drivers/netlink.hpp"
+#include "drivers/netlink/netlink.hpp"
 #include "flow/rcu.hpp"
 #include "forward/route/resolver.hpp"
 #include "forward/route/rib.hpp"

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "datapath/port.hpp"
-#include "drivers/twin.hpp"
+#include "drivers/kernel/twin.hpp"
 #include "forward/route/follower.hpp"
 
 struct rte_mempool;

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "drivers/netlink_messages.hpp"
+#include "drivers/netlink/netlink_messages.hpp"
 
 namespace rocegate::forward {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "drivers/port_set.hpp"
+#include "drivers/port/port_set.hpp"
 #include "gen/engine/receiver.hpp"
 #include "gen/plan/load.hpp"
 #include "gen/rc/reliable.hpp"
