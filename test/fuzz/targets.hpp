@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <span>
 
-#include "../unit/hosts.hpp"
 #include "control/offline.hpp"
+#include "test/unit/support/hosts.hpp"
 
 namespace rocegate::test {
 
