@@ -2,10 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from guest_health import HealthCheck
-from guests import open_lab
+from lab.guest_health import HealthCheck
+from lab.guests import open_lab
 from linux_hosts import Site
-from namespace import Namespace, can_make_namespaces
+from lab.namespace import Namespace, can_make_namespaces
 from routers import Router
 from support import HostWire, Wire, policy_text
 

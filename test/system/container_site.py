@@ -4,10 +4,10 @@ import json
 from contextlib import ExitStack
 
 from manual import blocks
-from namespace import Namespace
+from lab.namespace import Namespace
 from sandbox import ENVIRONMENT, Sandbox
 from support import json_lines
-from unpack import unpacked_with_dependencies
+from lab.unpack import unpacked_with_dependencies
 
 POLICY, CONTROL = "/etc/rocegate/policy", "/run/rocegate/control"
 STORAGE = "10.8.255.1"

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from delivery_oracle import MANAGEMENT, SOCKET
 from deployment import MANAGEMENT_ADDRESSES, OFFICE_ROUTER, port_mac, twin_addresses, twin_mac
 from frames import mac_of
-from namespace import Namespace
-from process import Gateway, wait_until
+from lab.namespace import Namespace
+from lab.process import Gateway, wait_until
 from support import Wire
 from tenant_frames import SERVICE_PORT, Frame, packed
 

@@ -6,8 +6,8 @@ import socket
 import threading
 from contextlib import ExitStack
 
-from namespace import Namespace
-from process import Gateway, wait_until
+from lab.namespace import Namespace
+from lab.process import Gateway, wait_until
 
 MODES = ["pairs", "bridge", "route"]
 

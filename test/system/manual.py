@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from paths import ROOT
+from lab.paths import ROOT
 
 
 def blocks(page, heading, language):

@@ -3,7 +3,7 @@
 import json
 from contextlib import contextmanager
 
-from etcd import Etcd
+from lab.etcd import Etcd
 from support import json_lines, rocegate
 
 IDLE = ["--port", "left=net_null0,no-rx=1", "--port", "right=net_null1,no-rx=1"]

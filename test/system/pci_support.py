@@ -6,7 +6,7 @@ import time
 from contextlib import contextmanager
 from functools import cached_property
 
-from pci_guest import SIDES
+from lab.pci_guest import SIDES
 from support import Wire
 
 PATIENCE = 150  # in seconds, for emulation on busy cores

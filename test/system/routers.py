@@ -4,8 +4,8 @@ import re
 from contextlib import contextmanager
 
 from frames import bth_offset, mac_of, routed, with_macs
-from namespace import Namespace
-from process import Gateway, wait_until
+from lab.namespace import Namespace
+from lab.process import Gateway, wait_until
 from support import Wire, ask
 
 NAMES = ["left", "right", "third"]

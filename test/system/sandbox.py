@@ -4,8 +4,8 @@ to /etc, /usr, /var and /run, and every process that it starts, goes when it end
 import subprocess
 from pathlib import Path
 
-from paths import BUILD, ROCEGATE, ROOT
-from process import Process
+from lab.paths import BUILD, ROCEGATE, ROOT
+from lab.process import Process
 
 BOOT = """
     mount -t tmpfs tmpfs "$1" && cd "$1"

@@ -3,14 +3,14 @@
 import time
 from contextlib import ExitStack
 
-from etcd import Etcd
+from lab.etcd import Etcd
 from linux_hosts import Host
 from manual import blocks, commands
-from namespace import Namespace
-from process import Gateway, wait_until
+from lab.namespace import Namespace
+from lab.process import Gateway, wait_until
 from sandbox import Sandbox
 from support import json_lines
-from unpack import unpacked_with_dependencies
+from lab.unpack import unpacked_with_dependencies
 
 SLURM_CONF = """
 ClusterName=lab

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from frames import REP, REQ, RTU, cm_frame, cm_kind, read_pcap, routed, with_macs
-from paths import ROCEGATE, ROOT
-from process import Gateway, wait_until, with_state_home
+from lab.paths import ROCEGATE, ROOT
+from lab.process import Gateway, wait_until, with_state_home
 
 SOFTROCE = ROOT / "test" / "data" / "softroce"
 PUBLIC = ROOT.parent / "shared" / "public"

@@ -9,12 +9,12 @@ from collections import Counter
 
 import pytest
 
-from active import ActiveGroup, wait_for_all
-from etcd import Cluster
+from lab.active import ActiveGroup, wait_for_all
+from lab.etcd import Cluster
 from frames import (DREP, DREQ, REJ, REP, REQ, RTU, cm_body, cm_frame, cm_kind, ethernet, mac_of,
                     roce, unwrapped, with_macs)
-from paths import ROCEGATE
-from process import Gateway, wait_until
+from lab.paths import ROCEGATE
+from lab.process import Gateway, wait_until
 from support import CLIENT, CM, RIVAL, SERVER, HostWire, ask, rocegate, rows_of
 from test_networks import BOTH, ONLY_BLUE, RED, in_vni, message
 

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from frames import read_pcap, write_pcap
-from process import Gateway
+from lab.process import Gateway
 from support import CM, dpdk_is_at_least, gen, rocegate
 
 

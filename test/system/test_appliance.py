@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from frames import bth_offset, checksum, cm_kind, corrupt, icrc, read_pcap, roce, write_pcap
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import CLIENT, SERVER, SOFTROCE, Wire, gateway_on_memif, gen
 
 

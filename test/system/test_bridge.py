@@ -7,8 +7,8 @@ import pytest
 
 from frames import DREP, DREQ, REJ, cm_frame, cm_kind, ethernet, mac_of, roce, tagged, with_macs
 from frames import REQ, arp, cm_body, udp, write_pcap
-from process import Gateway, wait_until
-from segments import Segments, wait_for_master
+from lab.process import Gateway, wait_until
+from lab.segments import Segments, wait_for_master
 from support import CLIENT, CM, RIVAL, SERVER, HostWire, Wire, ask, connect, json_lines, rocegate
 from support import rows_of
 

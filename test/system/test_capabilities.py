@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from frames import read_pcap, roce, write_pcap
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import CLIENT, SERVER, rocegate
 
 IDLE = "net_null0,no-rx=1"

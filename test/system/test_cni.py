@@ -11,9 +11,9 @@ import pytest
 
 from container_site import CONTROL, NOTHING, POLICY, STORAGE, ContainerSite, Pod, network
 from manual import commands
-from namespace import can_make_namespaces
-from paths import ROOT
-from process import wait_until
+from lab.namespace import can_make_namespaces
+from lab.paths import ROOT
+from lab.process import wait_until
 
 pytestmark = pytest.mark.plain_build
 DUAL_STACK = {"type": "host-local", "routes": [{"dst": "192.0.2.0/24"}, {"dst": "fd00:9::/64"}],

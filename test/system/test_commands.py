@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from frames import write_pcap
-from paths import PROBE, ROOT
+from lab.paths import PROBE, ROOT
 from support import CLIENT, RIVAL, SERVER, SOFTROCE, rocegate
 
 

@@ -15,8 +15,8 @@ import time
 import pytest
 
 from frames import DREQ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
-from paths import ROCEGATE
-from process import Gateway, Process, wait_until
+from lab.paths import ROCEGATE
+from lab.process import Gateway, Process, wait_until
 from support import (CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, assert_clean_until_interrupted,
                      gateway_on_memif, gen, json_lines, rocegate, shake_hands, tshark)
 

@@ -18,9 +18,9 @@ from delivery_site import MANAGEMENT_MAC, OFFICE_MAC, DeliverySite
 from deployment import (MANAGEMENT_ADDRESSES, OFFICE_ROUTER, STRANGER, TENANTS, Deployment,
                         Endpoint, Grant, Join, Part, Partition)
 from frames import cm_body, cm_kind, ip_offset, unwrapped
-from namespace import can_make_namespaces
-from paths import ROCEGATE
-from process import wait_until
+from lab.namespace import can_make_namespaces
+from lab.paths import ROCEGATE
+from lab.process import wait_until
 from support import rocegate
 from tenant_frames import Frame, Traffic, marker_in, packed
 

@@ -13,10 +13,10 @@ from threading import Thread
 
 import pytest
 
-from etcd import Cluster, Etcd, program
+from lab.etcd import Cluster, Etcd, program
 from manual import commands
-from paths import ROCEGATE
-from process import Gateway, Process, wait_until
+from lab.paths import ROCEGATE
+from lab.process import Gateway, Process, wait_until
 from support import ask, json_lines, rocegate
 
 IDLE = ["--port", "net_null0,no-rx=1"]

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from frames import mac_of, roce, tagged, with_macs
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from routers import A, B, FAR
 from support import CLIENT, CM, RIVAL, SERVER, ask, connect, rocegate
 

@@ -10,8 +10,8 @@ from hashlib import blake2b
 import pytest
 
 from frames import DREQ, REP, REQ, cm_frame, cm_kind, roce
-from process import wait_until
-from segments import Segments, Stream, wait_for_master
+from lab.process import wait_until
+from lab.segments import Segments, Stream, wait_for_master
 from support import CLIENT, CM, GROUP_MAC, RIVAL, SERVER, SERVER_QP, ask, rocegate, shake_hands
 
 pytestmark = pytest.mark.threads

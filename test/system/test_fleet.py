@@ -11,10 +11,10 @@ from threading import Thread
 
 import pytest
 
-from etcd import Etcd, spare_address
-from namespace import Namespace
-from paths import ROCEGATE, ROOT
-from process import Gateway, Process, wait_until
+from lab.etcd import Etcd, spare_address
+from lab.namespace import Namespace
+from lab.paths import ROCEGATE, ROOT
+from lab.process import Gateway, Process, wait_until
 from support import CLIENT, SERVER, ask, assert_clean_until_interrupted, policy_text, rocegate
 
 IDLE = ["--port", "net_null0,no-rx=1"]

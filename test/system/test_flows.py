@@ -11,8 +11,8 @@ import pytest
 
 from frames import (DREP, DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, corrupt, ethernet, mac_of,
                     read_pcap, roce, tagged, vxlan, write_pcap)
-from paths import ROOT
-from process import Gateway, wait_until
+from lab.paths import ROOT
+from lab.process import Gateway, wait_until
 from support import (CLIENT, PUBLIC, RIVAL, SERVER, SOFTROCE, ask, flows, gateway_on_memif, gen,
                      kinds_in, needs_public, read_index, rocegate, rows_of, tshark)
 

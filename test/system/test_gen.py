@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from frames import bth_offset, checksum, cm_kind, icrc, ip_offset, read_pcap
-from process import Process, wait_until
+from lab.process import Process, wait_until
 from support import audit, gateway_on_memif, gen, pump_between, rocegate, tshark
 
 CM = 'qps = "cm"'

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from frames import read_pcap
-from paths import ROCEGATE
-from process import Process, wait_until
+from lab.paths import ROCEGATE
+from lab.process import Process, wait_until
 from support import ask, assert_clean_until_interrupted, gateway_on_memif, gen, rocegate, rows_of
 
 pytestmark = pytest.mark.plain_build

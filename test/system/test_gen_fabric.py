@@ -11,9 +11,9 @@ from select import select
 import pytest
 
 from frames import bth_offset, checksum, cm_kind, icrc, read_pcap, write_pcap
-from namespace import Namespace
-from paths import ROCEGATE, ROOT
-from process import Process
+from lab.namespace import Namespace
+from lab.paths import ROCEGATE, ROOT
+from lab.process import Process
 from support import gateway_on_memif, gen, rocegate, tshark
 
 PORTS = ["--port", "left", "--port", "right"]

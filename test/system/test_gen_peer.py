@@ -8,8 +8,8 @@ import pytest
 
 from frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_body, cm_frame, cm_kind, icrc, roce,
                     with_macs, write_pcap)
-from paths import ROCEGATE
-from process import Process
+from lab.paths import ROCEGATE
+from lab.process import Process
 from support import CLIENT, SERVER, tshark
 
 MAC = "02:00:00:00:00:09"

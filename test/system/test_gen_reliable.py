@@ -5,7 +5,7 @@ import re
 import pytest
 
 from frames import REQ, cm_frame, corrupt, read_pcap, roce, write_pcap
-from paths import ROOT
+from lab.paths import ROOT
 from support import CLIENT, SERVER, ask, gateway_on_memif, gen, json_lines, rocegate
 
 PATIENT = ["--retries", 255]  # a busy machine must not fail a QP

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from group_frames import REQUESTER
-from group_nemesis import both_ways
-from group_random import run_history
-from group_trial import PATIENCE_SECONDS, Trial
-from process import wait_until
+from lab.group.frames import REQUESTER
+from lab.group.nemesis import both_ways
+from lab.group.random import run_history
+from lab.group.trial import PATIENCE_SECONDS, Trial
+from lab.process import wait_until
 
 pytestmark = [pytest.mark.threads, pytest.mark.usefixtures("namespace")]
 ELECTION_SECONDS = 1.5  # long enough for a member to take over, if it is going to

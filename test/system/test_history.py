@@ -11,8 +11,8 @@ from datetime import datetime, timezone
 import pytest
 
 from member_support import BASE, IDLE, partitions_of, stored_in
-from paths import ROCEGATE, ROOT
-from process import Gateway, wait_until
+from lab.paths import ROCEGATE, ROOT
+from lab.process import Gateway, wait_until
 from support import rocegate
 
 

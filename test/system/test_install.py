@@ -10,8 +10,8 @@ import subprocess
 import pytest
 
 from frames import icrc, roce
-from paths import BUILD, ROCEGATE, ROOT
-from process import Process
+from lab.paths import BUILD, ROCEGATE, ROOT
+from lab.process import Process
 from support import CLIENT, SERVER, SOFTROCE, rocegate
 
 pytestmark = pytest.mark.plain_build

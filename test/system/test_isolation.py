@@ -14,7 +14,7 @@ import pytest
 from frames import (DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corrupt, ip_offset,
                     roce, unwrapped, vxlan)
 from model import Drop, Frame, Model
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 
 pytestmark = pytest.mark.threads
 STORIES = int(os.environ.get("ROCEGATE_STORIES", 4))

@@ -14,9 +14,9 @@ import pytest
 
 from frames import roce, udp, with_macs
 from linux_hosts import MODES, datagrams, transfer
-from namespace import Namespace
-from paths import ROCEGATE
-from process import Gateway, Process, wait_until
+from lab.namespace import Namespace
+from lab.paths import ROCEGATE
+from lab.process import Gateway, Process, wait_until
 from support import CLIENT, SERVER, Wire, rocegate
 
 each_mode = pytest.mark.parametrize("mode", MODES)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import pytest
 
 import frames
-from guest_health import GuestHarmed, HealthCheck
-from process import Gateway, wait_until
-from segments import Segments, wait_for_master
+from lab.guest_health import GuestHarmed, HealthCheck
+from lab.process import Gateway, wait_until
+from lab.segments import Segments, wait_for_master
 from support import CLIENT, CM, SERVER, Wire, gateway_in, rocegate, rows_of, run_pair
 from support import gid_of, start_server, tshark
 

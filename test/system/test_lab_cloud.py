@@ -5,14 +5,14 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from active import ActiveGroup, wait_for_all
-from cable import Cable
-from guest_health import HealthCheck
-from guests import CabledGuest, Lab
-from namespace import Namespace
-from process import Gateway, wait_until
-from segments import Segments
-from storage import NVME, Workload, storage
+from lab.active import ActiveGroup, wait_for_all
+from lab.cable import Cable
+from lab.guest_health import HealthCheck
+from lab.guests import CabledGuest, Lab
+from lab.namespace import Namespace
+from lab.process import Gateway, wait_until
+from lab.segments import Segments
+from lab.storage import NVME, Workload, storage
 from support import (CLIENT, CM, SERVER, configure, gateway_in, has_succeeded, rows_of, run_pair,
                      start_server)
 from test_networks import UNDERLAY, tenant

@@ -5,12 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from frr import Frr
-from guest_health import HealthCheck
-from namespace import Namespace
-from paths import ROOT
-from process import Gateway, wait_until
-from storage import NVME, Workload, storage
+from lab.frr import Frr
+from lab.guest_health import HealthCheck
+from lab.namespace import Namespace
+from lab.paths import ROOT
+from lab.process import Gateway, wait_until
+from lab.storage import NVME, Workload, storage
 from support import CLIENT, CM, RIVAL, SERVER, rows_of
 from support import configure, run_pair, start_server
 

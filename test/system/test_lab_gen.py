@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from frames import bth_offset, write_pcap
-from paths import ROCEGATE
-from process import Gateway, Process, wait_until
+from lab.paths import ROCEGATE
+from lab.process import Gateway, Process, wait_until
 from support import (CLIENT, CM, RIVAL, SERVER, flows, gateway_in, gid_of, kinds_in, rocegate,
                      rows_of, run_pair, start_server)
 

@@ -7,9 +7,9 @@ import time
 import pytest
 
 import frames
-from guest_health import HealthCheck, rdma_resources
-from process import wait_until
-from storage import ISER, NFS, NVME, Workload, storage
+from lab.guest_health import HealthCheck, rdma_resources
+from lab.process import wait_until
+from lab.storage import ISER, NFS, NVME, Workload, storage
 from support import CM, gateway_in
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]

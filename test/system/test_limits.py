@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from frames import write_pcap
-from paths import ROCEGATE
+from lab.paths import ROCEGATE
 
 pytestmark = pytest.mark.plain_build
 IDLE = ["--port", "net_null0,no-rx=1"]

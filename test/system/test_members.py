@@ -11,7 +11,7 @@ import pytest
 
 from frames import DREQ, cm_kind, roce
 from member_support import BASE, IDLE, STORAGE, partitions_of, stored_in
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import ask, connect, json_lines, rocegate, rows_of
 
 

@@ -10,10 +10,10 @@ import uuid
 import pytest
 
 from frames import roce, write_pcap
-from paths import ROOT
-from process import Gateway, Process, wait_until
+from lab.paths import ROOT
+from lab.process import Gateway, Process, wait_until
 from support import CLIENT, RIVAL, SERVER
-from unpack import unpacked
+from lab.unpack import unpacked
 
 AWKWARD_NAME = 'st"ar\\ é'
 

@@ -6,11 +6,11 @@ import urllib.request
 
 import pytest
 
-from etcd import spare_address
+from lab.etcd import spare_address
 from frames import (DREP, DREQ, REJ, REP, REQ, RTU, checksum, cm_frame, cm_kind, corrupt, ethernet,
                     mac_of, read_pcap, roce, routed, tagged, udp, unwrapped, vxlan, with_macs,
                     write_pcap)
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from streams import following
 from support import CLIENT, RIVAL, SERVER, Wire, ask, audit, json_lines, rocegate, tshark
 

@@ -7,10 +7,10 @@ import pytest
 
 from frames import REP, REQ, RTU, cm_frame, corrupt, mac_of, roce, routed, tagged, with_macs
 from frames import bth_offset, with_source_port
-from guest_health import COMPLAINT
+from lab.guest_health import COMPLAINT
 from manual import commands
-from paths import ROOT
-from pci_guest import DEVICES, open_pci_guest
+from lab.paths import ROOT
+from lab.pci_guest import DEVICES, open_pci_guest
 from pci_support import (CONFIG, EXAMPLES, Pair, Service, as_admin, gateway_on, running, sh,
                          wait_until, write)
 

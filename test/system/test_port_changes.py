@@ -8,11 +8,11 @@ from contextlib import ExitStack
 import pytest
 
 from frames import DREQ, cm_kind, ethernet, mac_of, roce, routed, tagged, with_macs
-from kernel_trials import add_veths
+from bench.kernel_trials import add_veths
 from linux_hosts import transfer
-from paths import ROOT
-from process import Gateway, wait_until
-from segments import Stream
+from lab.paths import ROOT
+from lab.process import Gateway, wait_until
+from lab.segments import Stream
 from support import CLIENT, CM, RIVAL, SERVER, Wire, ask, connect, json_lines, rocegate
 
 pytestmark = pytest.mark.threads

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from frames import REJ, cm_kind, corrupt, read_pcap, roce, write_pcap
-from process import Gateway, Process, wait_until
+from lab.process import Gateway, Process, wait_until
 from support import (CLIENT, RIVAL, SERVER, SOFTROCE, Wire, gateway_on_memif, pump_between,
                      read_index, rocegate)
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from frames import DREP, DREQ, REP, REQ, RTU, cm_frame, cm_kind, read_pcap, roce, write_pcap
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import CLIENT, CM, SERVER, ask, gen, json_lines, tshark
 
 pytestmark = pytest.mark.threads

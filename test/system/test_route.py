@@ -12,9 +12,9 @@ import pytest
 
 from frames import DREP, DREQ, REJ, REQ, cm_frame, cm_kind, ethernet, mac_of, roce
 from frames import bth_offset, routed, tagged, udp, with_macs, with_source_port
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, RoceWire, ping, policy_text
-from segments import Segments, Stream, wait_for_master
+from lab.segments import Segments, Stream, wait_for_master
 from support import CM, Wire, ask, connect, json_lines, rows_of
 
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 import pytest
 
 from frames import mac_of, roce
-from process import wait_until
+from lab.process import wait_until
 from routers import A, B, FAR
 from support import ask
 

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from frames import checksum, ethernet, mac_of, roce, routed, udp, with_macs
-from process import wait_until
+from lab.process import wait_until
 from routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, ping
 from support import Wire
 

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from manual import commands
-from namespace import can_make_namespaces
+from lab.namespace import can_make_namespaces
 from slurm_site import SlurmSite
 
 pytestmark = pytest.mark.plain_build

@@ -11,9 +11,9 @@ from contextlib import suppress
 import pytest
 
 from frames import DREQ, cm_kind, read_pcap, roce, tagged, vxlan
-from namespace import Namespace
-from paths import ROOT
-from process import Gateway, wait_until
+from lab.namespace import Namespace
+from lab.paths import ROOT
+from lab.process import Gateway, wait_until
 from support import (CLIENT, CM, RIVAL, SERVER, SERVER_QP, SOFTROCE, ask, gen, json_lines, rocegate,
                      shake_hands)
 

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from paths import ROOT
-from process import Gateway, wait_until
-from segments import Segments, wait_for_master
+from lab.paths import ROOT
+from lab.process import Gateway, wait_until
+from lab.segments import Segments, wait_for_master
 from support import CLIENT, SERVER, ask
 
 pytestmark = pytest.mark.threads

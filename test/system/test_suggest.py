@@ -4,7 +4,7 @@ import pytest
 
 from frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corrupt, ethernet,
                     mac_of, read_pcap, roce, tagged, udp, vxlan, with_macs, write_pcap)
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import (CLIENT, PUBLIC, RIVAL, SERVER, SOFTROCE, ask, audit, needs_public, read_index,
                      rocegate)
 

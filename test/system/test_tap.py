@@ -5,7 +5,7 @@ import random
 import pytest
 
 from frames import REQ, bth_offset, cm_frame, cm_kind, corrupt, read_pcap, roce, write_pcap
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, json_lines, rocegate
 
 RPING = list(filter(bth_offset, read_pcap(SOFTROCE / "rping-v4.pcap")))

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from etcd import Etcd, spare_address
-from paths import ROOT
-from process import Gateway, wait_until
+from lab.etcd import Etcd, spare_address
+from lab.paths import ROOT
+from lab.process import Gateway, wait_until
 from support import ask, json_lines, rocegate
 
 IDLE = ["--port", "left=net_null0,no-rx=1"]

@@ -9,8 +9,8 @@ import pytest
 
 from frames import arp, corrupt, gre, mac_of, read_pcap, roce, routed, tagged, udp
 from frames import with_macs
-from paths import ROCEGATE
-from process import Gateway, Process, wait_until
+from lab.paths import ROCEGATE
+from lab.process import Gateway, Process, wait_until
 from routers import A, B, TWIN_MACS
 from streams import following, stages_of
 from support import CLIENT, CM, RIVAL, SERVER, ask, connect, gateway_on_memif, gen

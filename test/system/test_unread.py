@@ -12,7 +12,7 @@ import pytest
 
 from frames import (arp, bth_offset, checksum, ethernet, gre, icrc, mac_of, read_pcap, roce, tagged,
                     udp, vxlan, write_pcap)
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import (CLIENT, SERVER, SOFTROCE, ask, audit, flows, json_lines, rocegate, tshark)
 
 RECORDING = SOFTROCE / "rping-v4.pcap"

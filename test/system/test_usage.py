@@ -4,7 +4,7 @@ import json
 import re
 
 from frames import read_pcap, roce, udp, write_pcap
-from process import Gateway, wait_until
+from lab.process import Gateway, wait_until
 from support import CLIENT, RIVAL, SERVER, Wire, ask, rocegate, rows_of
 from test_metrics import fetch
 

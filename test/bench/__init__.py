@@ -1,0 +1,1 @@
+"""The workloads and the measurements of devtools/bench."""

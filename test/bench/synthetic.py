@@ -1,0 +1,102 @@
+"""The benchmark's workloads that the generator cannot make: networks, VXLAN, and a job's mix."""
+
+import socket
+import struct
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.contenders import Workload
+
+Host = tuple[str, str]  # a MAC and an address
+SEND, WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, ACK, CNP = 0x04, 0x06, 0x07, 0x08, 0x11, 0x81
+
+
+def _headers(source: Host, destination: Host, ports: tuple[int, int], size: int,
+             variant: int = 0) -> bytes:
+    start = struct.pack(">BBHHHBB", 0x45, variant & 0xff, 28 + size, 0, 0x4000,
+                        variant & 0xff or 64, 17)
+    addresses = socket.inet_aton(source[1]) + socket.inet_aton(destination[1])
+    checksum = -sum(struct.unpack(">9H", start + addresses)) % 0xffff
+    return (bytes.fromhex((destination[0] + source[0]).replace(":", "")) + b"\x08\x00"
+            + start + struct.pack(">H", variant or checksum) + addresses
+            + struct.pack(">4H", *ports, 8 + size, variant))
+
+
+def roce(source: Host, destination: Host, qpn: int, payload: int | bytes,
+         opcode: int = SEND) -> bytes:
+    """A number as the payload stands for so many zeros."""
+    body = bytes(payload)
+
+    def frame(variant: int) -> bytes:
+        """The ICRC counts the variant fields as all ones."""
+        return (_headers(source, destination, (0xc000 + qpn, 4791), 16 + len(body), variant)
+                + struct.pack(">BBHII", opcode, 0, 0xffff, (variant & 0xff) << 24 | qpn, 0)
+                + body)
+
+    return frame(0) + struct.pack("<I", zlib.crc32(b"\xff" * 8 + frame(0xffff)[14:]))
+
+
+def write_pcap(path: Path, frames: list[bytes]) -> Path:
+    path.write_bytes(struct.pack("<IHHIIII", 0xa1b2c3d4, 2, 4, 0, 0, 65535, 1) + b"".join(
+        struct.pack("<4I", 0, 0, len(frame), len(frame)) + frame for frame in frames))
+    return path
+
+
+def read_pcap(path: Path) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        file.seek(24)
+        for header in iter(lambda: file.read(16), b""):
+            yield file.read(int.from_bytes(header[8:12], sys.byteorder))
+
+
+def _host(number: int) -> Host:
+    return f"02:00:00:00:00:{number:02x}", f"10.0.0.{number}"
+
+
+def tenants(folder: Path, way: str) -> Workload:
+    """1,024 QPs of 1,000 tenants, each with a partition. `way` says what tells them apart:
+    "address", "vlan" or "vni"."""
+    policy = '[[endpoint]]\nname = "leaf"\naddresses = ["192.0.2.0/30"]\n'
+    frames = []
+    for n in range(1000):
+        prefix = f"10.{n >> 8}.{n & 255}" if way == "address" else "10.0.0"
+        home = "" if way == "address" else f'network = "t{n}"\n'
+        if home:
+            policy += (f'[[network]]\nname = "t{n}"\n{way}s = {n + 1}\n'
+                       + 'vteps = "leaf"\n' * (way == "vni"))
+        policy += (f'[[endpoint]]\nname = "t{n}"\n{home}addresses = ["{prefix}.0/24"]\n'
+                   f'[[partition]]\nname = "t{n}"\n{home}pkey = {n + 1}\nfull = ["t{n}"]\n')
+        for qpn in range(2, 4 if n < 24 else 3):
+            frame = roce((_host(1)[0], f"{prefix}.1"), (_host(2)[0], f"{prefix}.2"), qpn, 4)
+            if way == "vlan":
+                frame = frame[:12] + struct.pack(">HH", 0x8100, n + 1) + frame[12:]
+            if way == "vni":
+                frame = (_headers((_host(3)[0], "192.0.2.1"), (_host(4)[0], "192.0.2.2"),
+                                  (0xc000 + n, 4789), 8 + len(frame))
+                         + struct.pack(">II", 8 << 24, n + 1 << 8) + frame)
+            frames.append(frame)
+    (folder / f"{way}.toml").write_text(policy)
+    return Workload(write_pcap(folder / f"{way}.pcap", frames), folder / f"{way}.toml")
+
+
+def job(folder: Path, policy: Path) -> Workload:
+    """64 QPs write 64 KiB at MTU 4096, half of them each way. Every fourth frame gets an ACK, and
+    every fourth message a CNP."""
+    frames = []
+    for turn, opcode in enumerate([WRITE_FIRST, *[WRITE_MIDDLE] * 14, WRITE_LAST]):
+        for qp in range(64):
+            near, far = _host(qp), _host(qp ^ 1)
+            frames.append(roce(near, far, 2 + qp, 4096 + 16 * (opcode == WRITE_FIRST), opcode))
+            frames += [roce(far, near, 2 + qp, 4, ACK)] * ((turn + qp) % 4 == 3)
+            frames += [roce(far, near, 2 + qp, 16, CNP)] * (turn == qp // 4 and qp % 4 == 0)
+    return Workload(write_pcap(folder / "job.pcap", frames), policy, len(frames))
+
+
+def with_bad_frames(load: Workload, in_each_burst: int = 1) -> Workload:
+    """So many frames in each 32 have a wrong ICRC, and come from the first frame's host."""
+    frames = list(read_pcap(load.capture))
+    damaged = frames[0][:-1] + bytes([frames[0][-1] ^ 1])
+    frames = [damaged if n % 32 < in_each_burst else frame for n, frame in enumerate(frames)]
+    return Workload(write_pcap(load.capture.with_name("damaged.pcap"), frames), load.policy)

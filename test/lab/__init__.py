@@ -1,0 +1,1 @@
+"""What tests and tools run the gateway in: processes, namespaces, servers and guests."""

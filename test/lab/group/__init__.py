@@ -1,0 +1,1 @@
+"""Histories of a redundant group under faults."""
