@@ -12,19 +12,19 @@ namespace rocegate::app {
 
 namespace {
 
-void print_way_out(const Json& way) {
-    fmt::print("  {:<12} {}{}\n", "way out", !way.at("reason").is_null() ? "none: " : "",
-               field(way, "why"));
-    for (const Json& hop : way.at("hops")) fmt::print("  {:<12} {}\n", "", hop_line(hop));
+void print_egress(const Json& egress) {
+    fmt::print("  {:<12} {}{}\n", "way out", !egress.at("reason").is_null() ? "none: " : "",
+               field(egress, "why"));
+    for (const Json& hop : egress.at("hops")) fmt::print("  {:<12} {}\n", "", hop_line(hop));
 }
 
 /// The policy of a file has the first word, and the gateway's ports and tables the last.
-void add_way_out(const Json& way, Json& answer) {
-    answer["way_out"] = way;
-    if (answer.at("verdict") != "forward" || way.at("reason").is_null()) return;
-    answer.update({{"verdict", "drop"}, {"reason", way["reason"]}, {"pkey_index", Json()}});
+void add_egress(const Json& egress, Json& answer) {
+    answer["way_out"] = egress;
+    if (answer.at("verdict") != "forward" || egress.at("reason").is_null()) return;
+    answer.update({{"verdict", "drop"}, {"reason", egress["reason"]}, {"pkey_index", Json()}});
     answer["lines"][0] = fmt::format("drop: {}: the policy allows it, but there is no way out",
-                                     field(way, "reason"));
+                                     field(egress, "reason"));
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ int explain(const ExplainOptions& options) {
     if (options.control) {
         const Json live = mgmt::Connection::to(*options.control).call(request);
         if (options.policy) {
-            add_way_out(live.at("way_out"), answer);
+            add_egress(live.at("way_out"), answer);
         } else {
             answer = live;
         }
@@ -66,7 +66,7 @@ int explain(const ExplainOptions& options) {
         fmt::print("{}\n", to_line(answer));
     } else {
         for (const Json& line : lines) fmt::print("{}\n", printable(line.get<std::string>()));
-        if (answer.contains("way_out")) print_way_out(answer["way_out"]);
+        if (answer.contains("way_out")) print_egress(answer["way_out"]);
     }
     return answer.at("verdict") == "forward" ? kSuccess : kNegative;
 }

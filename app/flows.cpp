@@ -208,8 +208,8 @@ int suggest(const FlowsOptions& options) {
     input.finish();
     const analysis::Coverage coverage{analyser.has_link_headers(),
                                       input.unread() + analyser.untracked()};
-    if (!analyser.talks().empty() || !input.is_damaged())
-        print_suggestion(analysis::suggest_policy(analyser.talks(), others, coverage));
+    if (!analyser.conversations().empty() || !input.is_damaged())
+        print_suggestion(analysis::suggest_policy(analyser.conversations(), others, coverage));
     input.throw_if_damaged();
     return kSuccess;
 }

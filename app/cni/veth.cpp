@@ -35,14 +35,14 @@ Descriptor open_namespace() {
 }
 
 /// While it lives, the sockets and sysctls that are opened are those of another namespace.
-class Visit {
+class NamespaceScope {
 public:
-    explicit Visit(const Descriptor& target)
+    explicit NamespaceScope(const Descriptor& target)
         : home_(open(kOwnNamespace, O_RDONLY | O_CLOEXEC), kOwnNamespace) {
         if (setns(target.get(), CLONE_NEWNET) != 0)
             throw std::system_error(errno, std::generic_category(), "entering CNI_NETNS");
     }
-    ~Visit() {
+    ~NamespaceScope() {
         if (setns(home_.get(), CLONE_NEWNET) != 0) std::terminate();
     }
 
@@ -51,7 +51,7 @@ private:
 };
 
 netlink::Socket socket_in(const Descriptor& target) {
-    const Visit visit(target);
+    const NamespaceScope visit(target);
     return {};
 }
 
@@ -88,7 +88,7 @@ void Veth::create(const Attachment& attachment, unsigned mtu) {
 
 void Veth::bring_up(const Addressing& addressing) {
     const int index = container_end().value().index;
-    const Visit visit(namespace_);
+    const NamespaceScope visit(namespace_);
     // The neighbours may remember the MAC of the container that had the address before.
     set_sysctl("ipv4", name_, "arp_notify", 1);
     set_sysctl("ipv6", name_, "ndisc_notify", 1);

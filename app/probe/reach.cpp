@@ -22,7 +22,7 @@ constexpr std::size_t kBufferBytes = 16384;  // several packets at any MTU
 constexpr std::size_t kMostClients = 256;
 
 /// The test of a peer has failed. The message gives the reason.
-class NoWay : public std::runtime_error {
+class Unreachable : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
 };
@@ -43,9 +43,10 @@ CmEvent expect(const CmChannel& channel, rdma_cm_event_type type, Time deadline)
     const auto event = channel.next(deadline);
     if (event && event->type == type) return *event;
     if (type != RDMA_CM_EVENT_ESTABLISHED)
-        throw NoWay("unreachable: the address does not resolve to a neighbour");
-    if (event && event->type == RDMA_CM_EVENT_REJECTED) throw NoWay(describe_rejection(*event));
-    throw NoWay(
+        throw Unreachable("unreachable: the address does not resolve to a neighbour");
+    if (event && event->type == RDMA_CM_EVENT_REJECTED)
+        throw Unreachable(describe_rejection(*event));
+    throw Unreachable(
         "no answer: the host is down, or the gateway does not know this host's address or finds it "
         "spoofed");
 }
@@ -54,7 +55,7 @@ void transfer(RdmaLink& link, ibv_wr_opcode opcode, const drivers::RemoteBuffer&
               Time deadline) {
     const auto status = link.transfer(opcode, remote, deadline);
     if (status == IBV_WC_SUCCESS) return;
-    throw NoWay(
+    throw Unreachable(
         fmt::format("connected, but the {} failed ({}); the partition's allow list may forbid it",
                     opcode == IBV_WR_RDMA_WRITE ? "WRITE" : "READ",
                     status ? ibv_wc_status_str(*status) : "timed out"));
@@ -64,7 +65,7 @@ void write_and_read_back(RdmaLink& link, const CmEvent& accepted, Time deadline)
     const std::string& offer = accepted.private_data;
     if (offer.find_first_not_of('\0') >= sizeof(drivers::RemoteBuffer) ||
         offer.size() < sizeof(drivers::RemoteBuffer)) {
-        throw NoWay("connected, but not to a rocegate-probe server");
+        throw Unreachable("connected, but not to a rocegate-probe server");
     }
     const auto remote = wire::load_raw<drivers::RemoteBuffer>(offer.data());
     std::vector<std::uint8_t> pattern(kBufferBytes);
@@ -74,7 +75,7 @@ void write_and_read_back(RdmaLink& link, const CmEvent& accepted, Time deadline)
     std::fill(link.buffer().begin(), link.buffer().end(), 0);
     transfer(link, IBV_WR_RDMA_READ, remote, deadline);
     if (!std::equal(pattern.begin(), pattern.end(), link.buffer().begin())) {
-        throw NoWay("connected, but the data that was read differs from what was written");
+        throw Unreachable("connected, but the data that was read differs from what was written");
     }
 }
 
@@ -99,7 +100,7 @@ int reach(const Options& options) {
         link.create_qp(kBufferBytes);
         link.connect();
         write_and_read_back(link, expect(channel, RDMA_CM_EVENT_ESTABLISHED, deadline), deadline);
-    } catch (const NoWay& reason) {
+    } catch (const Unreachable& reason) {
         say(reason.what());
         return 1;
     }

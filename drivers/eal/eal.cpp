@@ -25,20 +25,21 @@ namespace rocegate::drivers {
 namespace {
 
 /// DPDK has one log for the whole process.
-struct Complaints {
+struct EalWarnings {
     std::mutex mutex;
     std::vector<std::string> lines;
     bool are_logged = false;
-} complaints;
+} eal_warnings;
 
 ssize_t take_log_line(void* /*cookie*/, const char* text, std::size_t size) {
     constexpr std::size_t kMostKept = 2;  // the first say why, the rest only that it failed
     const std::string line(absl::StripAsciiWhitespace({text, size}));
     const bool is_complaint = rte_log_cur_msg_loglevel() <= static_cast<int>(RTE_LOG_ERR);
-    const std::lock_guard lock(complaints.mutex);
-    spdlog::log(is_complaint && complaints.are_logged ? spdlog::level::warn : spdlog::level::debug,
-                "DPDK: {}", line);
-    if (is_complaint && complaints.lines.size() < kMostKept) complaints.lines.push_back(line);
+    const std::lock_guard lock(eal_warnings.mutex);
+    spdlog::log(
+        is_complaint && eal_warnings.are_logged ? spdlog::level::warn : spdlog::level::debug,
+        "DPDK: {}", line);
+    if (is_complaint && eal_warnings.lines.size() < kMostKept) eal_warnings.lines.push_back(line);
     return static_cast<ssize_t>(size);
 }
 
@@ -94,15 +95,15 @@ Eal::~Eal() {
 }
 
 std::string Eal::explain(int error) {
-    const std::lock_guard lock(complaints.mutex);
-    const auto lines = std::exchange(complaints.lines, {});
+    const std::lock_guard lock(eal_warnings.mutex);
+    const auto lines = std::exchange(eal_warnings.lines, {});
     return lines.empty() ? rte_strerror(std::abs(error))
                          : fmt::format("{}", fmt::join(lines, "; "));
 }
 
-void Eal::log_complaints() {
-    const std::lock_guard lock(complaints.mutex);
-    complaints.are_logged = true;
+void Eal::log_eal_warnings() {
+    const std::lock_guard lock(eal_warnings.mutex);
+    eal_warnings.are_logged = true;
 }
 
 unsigned WorkerThreads::size() {

@@ -26,7 +26,7 @@ public:
     /// What DPDK has complained of since the last call, in a line, or else what `error` means.
     static std::string explain(int error);
     /// From now on DPDK's complaints are logged as warnings, since nobody will ask for them.
-    static void log_complaints();
+    static void log_eal_warnings();
 
 private:
     bool has_memif_;

@@ -193,7 +193,7 @@ struct NetconfHead {
 };
 
 void read_body(const NetconfHead&, const Attributes& attributes, Message& message) {
-    if (attributes.has(NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN)) message.subject = Upheaval{};
+    if (attributes.has(NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN)) message.subject = RoutesInvalidated{};
 }
 
 template <typename Head>
@@ -226,7 +226,7 @@ Message parse_message(const nlmsghdr& header) {
     case RTM_NEWNETCONF: return read_message<NetconfHead>(header, false);
     case RTM_NEWADDR: return read_message<ifaddrmsg>(header, false);
     case RTM_DELADDR:
-    case RTM_DELNEXTHOP: return {Upheaval{}};
+    case RTM_DELNEXTHOP: return {RoutesInvalidated{}};
     default: return {};
     }
 }

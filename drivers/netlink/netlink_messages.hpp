@@ -88,10 +88,11 @@ struct NeighbourTable {
 
 /// An address or a next hop has gone, or ignore_routes_with_linkdown has changed. The kernel then
 /// changes routes without a notification.
-struct Upheaval {};
+struct RoutesInvalidated {};
 
 struct Message {
-    std::variant<std::monostate, Link, Route, Neighbour, NeighbourTable, Address, Upheaval> subject;
+    std::variant<std::monostate, Link, Route, Neighbour, NeighbourTable, Address, RoutesInvalidated>
+        subject;
     bool is_deletion = false;
     bool replaces = false;
 };

@@ -61,7 +61,7 @@ PortSet::PortSet(const std::vector<PortSpec>& specs, const PortOptions& options,
     for (const Finding& finding : findings) {
         if (finding.level >= Finding::Level::warning) spdlog::warn("{}", finding.text());
     }
-    Eal::log_complaints();
+    Eal::log_eal_warnings();
 }
 
 void PortSet::open_all() {

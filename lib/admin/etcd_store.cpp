@@ -139,8 +139,8 @@ void EtcdStore::read_none() {
 
 Revision EtcdStore::revision() {
     if (whole_revision_) return *whole_revision_;
-    fleet::Head head;
-    ask([&] { head = head_of_policy(etcd_, key_, false); });
+    fleet::LatestRevision head;
+    ask([&] { head = latest_revision_of(etcd_, key_, false); });
     return head.revision;
 }
 

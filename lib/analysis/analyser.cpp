@@ -44,7 +44,7 @@ void Analyser::add(const Digest& digest, const wire::CmMessage* message, std::ui
         pairing_.offer(direction);
     if ((operation & ~direction.noted_operations) != 0 || digest.pkey != direction.pkey ||
         digest.source_mac != direction.source_mac) [[unlikely]] {
-        note_talk(direction, digest);
+        note_conversation(direction, digest);
     }
     if (message == nullptr) return;
     note_older_connection(direction.hosts, digest.pkey, *message);
@@ -142,56 +142,60 @@ void Analyser::forget(Directions::iterator entry) {
     ++forgotten_;
 }
 
-Talk* Analyser::talk_of(const Hosts& hosts, wire::PKey pkey) {
+Conversation* Analyser::conversation_of(const Hosts& hosts, wire::PKey pkey) {
     const std::pair key(hosts, (pkey.is_chosen() ? pkey : wire::kDefaultPKey).value());
-    if (talks_.contains(key) ||
-        shares_.take(Shares::kTalks, shares_.owner_of(hosts), capacity_ - talks_.size()))
-        return &talks_[key];
+    if (conversations_.contains(key) ||
+        shares_.take(Shares::kConversations, shares_.owner_of(hosts),
+                     capacity_ - conversations_.size()))
+        return &conversations_[key];
     ++unrecorded_;
     return nullptr;
 }
 
-void Analyser::note_talk(Direction& direction, const Digest& digest) {
+void Analyser::note_conversation(Direction& direction, const Digest& digest) {
     if (digest.has(Digest::kHasBadIcrc) || !digest.pkey.is_valid()) return;
     has_link_headers_ &= !digest.has(Digest::kLacksLink);
     if (digest.pkey != direction.pkey) direction.noted_operations = 0;
     direction.noted_operations |= digest.operation();
     direction.pkey = digest.pkey;
     direction.source_mac = digest.source_mac;
-    Talk* talk = talk_of(direction.hosts, digest.pkey);
-    if (talk == nullptr) return;
-    if (talk->macs.size() <= Talk::kMostMacs &&
-        std::ranges::count(talk->macs, digest.source_mac) == 0)
-        talk->macs.push_back(digest.source_mac);
+    Conversation* conversation = conversation_of(direction.hosts, digest.pkey);
+    if (conversation == nullptr) return;
+    if (conversation->macs.size() <= Conversation::kMostMacs &&
+        std::ranges::count(conversation->macs, digest.source_mac) == 0)
+        conversation->macs.push_back(digest.source_mac);
     if (digest.qpn == wire::Qpn::cm || digest.operation() == wire::kCongestion) return;
-    talk->operations |= digest.operation();
-    talk->needs_learning |=
-        wire::is_datagram(digest.opcode) ? !talk->has_datagram_service : !direction.has_handshake;
+    conversation->operations |= digest.operation();
+    conversation->needs_learning |= wire::is_datagram(digest.opcode)
+                                        ? !conversation->has_datagram_service
+                                        : !direction.has_handshake;
 }
 
 /// A connection whose REQ was not seen may show by no more than its RTU or its teardown.
 void Analyser::note_older_connection(const Hosts& hosts, wire::PKey pkey,
                                      const wire::CmMessage& message) {
     if (message.kind == CmKind::req || message.kind == CmKind::rep) return;
-    const Talk* back = message.kind == CmKind::drep ? talk_of(hosts.reversed(), pkey) : nullptr;
+    const Conversation* back =
+        message.kind == CmKind::drep ? conversation_of(hosts.reversed(), pkey) : nullptr;
     const bool answers_dreq = back != nullptr && back->has_sent_dreq;
-    Talk* talk = talk_of(hosts, pkey);
-    if (talk == nullptr) return;
-    if (message.kind == CmKind::rtu) talk->needs_learning |= talk->services.empty();
-    if (message.kind == CmKind::drep) talk->needs_learning |= !answers_dreq;
+    Conversation* conversation = conversation_of(hosts, pkey);
+    if (conversation == nullptr) return;
+    if (message.kind == CmKind::rtu) conversation->needs_learning |= conversation->services.empty();
+    if (message.kind == CmKind::drep) conversation->needs_learning |= !answers_dreq;
     if (message.kind != CmKind::dreq) return;
-    talk->has_sent_dreq = true;
+    conversation->has_sent_dreq = true;
     const auto ended = directions_.find(Key{hosts, message.qpn});
-    talk->needs_learning |= ended == directions_.end() || !ended->second.has_handshake;
+    conversation->needs_learning |= ended == directions_.end() || !ended->second.has_handshake;
 }
 
 void Analyser::follow_request(Direction& direction, const Digest& digest,
                               const wire::CmMessage& request) {
     constexpr std::size_t kMostServices = 1024;
-    Talk* talk = digest.has(Digest::kHasBadIcrc) ? nullptr : talk_of(direction.hosts, digest.pkey);
-    if (talk != nullptr && talk->services.size() < kMostServices)
-        talk->services.insert(request.service);
-    if (talk != nullptr && request.kind == CmKind::req) talk->guid = request.guid;
+    Conversation* conversation =
+        digest.has(Digest::kHasBadIcrc) ? nullptr : conversation_of(direction.hosts, digest.pkey);
+    if (conversation != nullptr && conversation->services.size() < kMostServices)
+        conversation->services.insert(request.service);
+    if (conversation != nullptr && request.kind == CmKind::req) conversation->guid = request.guid;
     const std::pair key(direction.hosts, request.sender_id);
     if (!handshakes_.contains(key) &&
         !shares_.take(Shares::kHandshakes, direction.owner, capacity_ - handshakes_.size()))
@@ -223,10 +227,10 @@ void Analyser::follow_answer(const Hosts& hosts, wire::PKey pkey, const wire::Cm
     const Hosts asking = kind == CmKind::rtu ? hosts : hosts.reversed();
     const auto entry =
         handshakes_.find({asking, kind == CmKind::rtu ? message.sender_id : message.receiver_id});
-    Talk* talk = talk_of(hosts, pkey);
-    if (talk != nullptr && kind == CmKind::rep) talk->guid = message.guid;
+    Conversation* conversation = conversation_of(hosts, pkey);
+    if (conversation != nullptr && kind == CmKind::rep) conversation->guid = message.guid;
     if (entry == handshakes_.end()) {
-        if (talk != nullptr && is_reply) talk->needs_learning = true;
+        if (conversation != nullptr && is_reply) conversation->needs_learning = true;
         return;
     }
     Handshake& handshake = entry->second;
@@ -242,7 +246,8 @@ void Analyser::follow_answer(const Hosts& hosts, wire::PKey pkey, const wire::Cm
             connect(asking, handshake, message);
         } else if (kind == CmKind::sidr_rep) {
             for (const Hosts& way : {asking, hosts}) {
-                if (Talk* each = talk_of(way, pkey)) each->has_datagram_service = true;
+                if (Conversation* each = conversation_of(way, pkey))
+                    each->has_datagram_service = true;
             }
         }
     }

@@ -14,7 +14,7 @@
 namespace rocegate::analysis {
 
 /// What a policy must allow for the sound frames from one host to another, under one P_Key.
-struct Talk {
+struct Conversation {
     wire::OperationSet operations = 0;
     bool needs_learning = false;  // a QP was used without a handshake
     bool has_datagram_service = false;
@@ -32,7 +32,7 @@ class Analyser {
 public:
     using Key = std::pair<Hosts, wire::Qpn>;
     using Directions = absl::node_hash_map<Key, Direction>;
-    using Talks = absl::flat_hash_map<std::pair<Hosts, std::uint16_t>, Talk>;
+    using Conversations = absl::flat_hash_map<std::pair<Hosts, std::uint16_t>, Conversation>;
 
     /// At its `capacity` in directions, it forgets those that have ended or are idle, and then
     /// those of the owner that has most.
@@ -49,7 +49,7 @@ public:
     }
 
     const Directions& directions() const { return directions_; }
-    const Talks& talks() const { return talks_; }
+    const Conversations& conversations() const { return conversations_; }
     const Pauses& pauses() const { return pauses_; }
     const Counts& totals() const { return totals_; }
     const Timeline& timeline() const { return timeline_; }
@@ -82,8 +82,8 @@ private:
     void forget_idle();
     void forget(Directions::iterator entry);
     void disconnect(const Hosts& hosts, wire::Qpn qpn);
-    Talk* talk_of(const Hosts& hosts, wire::PKey pkey);
-    void note_talk(Direction& direction, const wire::Digest& digest);
+    Conversation* conversation_of(const Hosts& hosts, wire::PKey pkey);
+    void note_conversation(Direction& direction, const wire::Digest& digest);
     void note_older_connection(const Hosts& hosts, wire::PKey pkey, const wire::CmMessage& message);
     void follow_request(Direction& direction, const wire::Digest& digest,
                         const wire::CmMessage& request);
@@ -99,7 +99,7 @@ private:
     /// Directions whose connections have ended, the earliest first. Some may be in use again.
     std::deque<Key> ended_;
     Pauses pauses_;
-    Talks talks_;
+    Conversations conversations_;
     Counts totals_;
     Timeline timeline_;
     Time latest_;

@@ -23,7 +23,7 @@ std::string bindings_of(const DraftEndpoint& endpoint) {
         text += fmt::format("# vlan = [{}]{}\n", fmt::join(endpoint.vlans, ", "),
                             endpoint.vlans.contains(0) ? "  # 0 is untagged" : "");
     }
-    if (!endpoint.macs.empty() && endpoint.macs.size() <= Talk::kMostMacs)
+    if (!endpoint.macs.empty() && endpoint.macs.size() <= Conversation::kMostMacs)
         text += fmt::format("# mac = [\"{}\"]\n", fmt::join(endpoint.macs, "\", \""));
     return text;
 }

@@ -36,7 +36,7 @@ std::string paused_traffic(std::uint32_t priorities) {
 
 }  // namespace
 
-void Findings::Between::add(const Direction& direction) {
+void Findings::HostPairTotals::add(const Direction& direction) {
     const Counts& counts = direction.counts;
     const Signs& signs = direction.signs;
     cnps += counts.cnps;
@@ -101,7 +101,7 @@ void Findings::place_pauses() {
     }
 }
 
-const Findings::Between* Findings::way_back(const Direction& direction) const {
+const Findings::HostPairTotals* Findings::reverse_of(const Direction& direction) const {
     const auto found = between_.find(direction.hosts.reversed());
     return found != between_.end() ? &found->second : nullptr;
 }
@@ -163,7 +163,7 @@ void Findings::add_errors(const Direction& direction, Conclusions& out) const {
 void Findings::add_congestion(const Direction& direction, Conclusions& out) const {
     constexpr Duration kTimeForCnp = std::chrono::microseconds(100);
     const Counts& counts = direction.counts;
-    const Between* back = way_back(direction);
+    const HostPairTotals* back = reverse_of(direction);
     if (direction.is_limited()) {
         out.add("policed", counts.policed + direction.slowed,
                 "A rate in the gateway's policy holds back the frames from {0} to {1}: of {2}, it "

@@ -40,7 +40,7 @@ private:
     using Host = std::pair<wire::IpAddress, std::uint32_t>;  // with its scope
 
     /// Of all QPs from one host to another.
-    struct Between {
+    struct HostPairTotals {
         std::uint64_t cnps = 0;
         std::uint64_t access_errors = 0;
         std::uint64_t unpaired_rnr_naks = 0;
@@ -73,7 +73,7 @@ private:
 
     void place_pauses();
     /// Null if no frame goes that way.
-    const Between* way_back(const Direction& direction) const;
+    const HostPairTotals* reverse_of(const Direction& direction) const;
     // In loss_findings.cpp.
     void name_copies(const Direction& direction, Finding& finding) const;
     void name_rivals(const Direction& direction, Finding& finding) const;
@@ -94,7 +94,7 @@ private:
 
     Time latest_;
     Time latest_miss_;
-    absl::flat_hash_map<Hosts, Between> between_;
+    absl::flat_hash_map<Hosts, HostPairTotals> between_;
     absl::flat_hash_map<Host, ClassUsers> classes_;
     std::vector<Pauser> pausers_;
 };

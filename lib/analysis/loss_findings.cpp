@@ -22,7 +22,7 @@ bool is_nearly_all_repeated(const Direction& direction) {
 /// answers, or in a capture no longer than a queue, the mirror itself may go unnoticed.
 void Findings::name_copies(const Direction& direction, Finding& finding) const {
     if (direction.has_own_ids) return;
-    const Between* back = way_back(direction);
+    const HostPairTotals* back = reverse_of(direction);
     const bool is_mirrored =
         between_.at(direction.hosts).has_copies || (back != nullptr && back->has_copies);
     const Direction* peer = direction.partner;
@@ -39,19 +39,19 @@ void Findings::name_copies(const Direction& direction, Finding& finding) const {
 
 /// What else has been seen between the same hosts may also be behind a retransmission.
 void Findings::name_rivals(const Direction& direction, Finding& finding) const {
-    const auto is_seen = [&](bool Between::*what) {
-        const Between* back = way_back(direction);
+    const auto is_seen = [&](bool HostPairTotals::*what) {
+        const HostPairTotals* back = reverse_of(direction);
         return between_.at(direction.hosts).*what || (back != nullptr && back->*what);
     };
-    if (is_seen(&Between::has_reordering))
+    if (is_seen(&HostPairTotals::has_reordering))
         finding.or_else("reordering", "Or they were only late, since frames are reordered here.");
-    if (is_seen(&Between::has_capture_gaps) || direction.signs[Sign::unfilled_gap] > 0)
+    if (is_seen(&HostPairTotals::has_capture_gaps) || direction.signs[Sign::unfilled_gap] > 0)
         finding.or_else("capture_gaps", "Frames that the capture misses can look the same.");
     name_copies(direction, finding);
     if (finding.kind != "loss_after" || direction.signs[Sign::request_lost_after] > 0) return;
-    if (is_seen(&Between::has_early_timer))
+    if (is_seen(&HostPairTotals::has_early_timer))
         finding.or_else("early_retransmission", "Or the timer is too short, as for other QPs.");
-    if (is_seen(&Between::has_rnr_naks))
+    if (is_seen(&HostPairTotals::has_rnr_naks))
         finding.or_else("no_receive_buffers", "Or an RNR NAK was not captured.");
 }
 
@@ -59,7 +59,7 @@ void Findings::name_rivals(const Direction& direction, Finding& finding) const {
 bool Findings::add_stall(const Direction& direction, Conclusions& out) const {
     constexpr std::uint32_t kFitsAnyLink = 1024;
 
-    const Between* back = way_back(direction);
+    const HostPairTotals* back = reverse_of(direction);
     if (!direction.stall || back == nullptr) return false;
     // A responder that has sent a fatal NAK answers no more.
     if (const Direction* peer = direction.partner;
@@ -128,7 +128,7 @@ void Findings::add_loss_before(const Direction& direction, Conclusions& out) con
         // Of many late responses, some would have come before the requester went back.
         if (is_of_responses && counts.lost_before <= 2)
             finding.or_else("reordering", "Or the response was only late.");
-        const Between* back = way_back(direction);
+        const HostPairTotals* back = reverse_of(direction);
         const bool is_timer_enough = back != nullptr && back->sequence_naks == 0 &&
                                      !is_of_responses && direction.answer_times.count == 0;
         if (direction.signs[Sign::resent_unasked] == counts.lost_before || is_timer_enough)
@@ -197,7 +197,7 @@ void Findings::add_loss_after(const Direction& direction, Conclusions& out) cons
 void Findings::add_unplaced_loss(const Direction& direction, Conclusions& out) const {
     const std::uint32_t naks = direction.nak_kinds[Direction::kSequence];
     if (naks == 0) return;
-    const Between* back = way_back(direction);
+    const HostPairTotals* back = reverse_of(direction);
     const Direction* asking = direction.partner;
     const bool is_explained =
         asking != nullptr
@@ -243,7 +243,7 @@ void Findings::add_repeats(const Direction& direction, bool has_stalled, Conclus
                 number_of(doubled, "frame"))
             .or_else("retransmission", "They may be retransmissions, and count as such.");
     }
-    const Between* back = way_back(direction);
+    const HostPairTotals* back = reverse_of(direction);
     if (signs[Sign::unanswered] == 0 || has_stalled || direction.counts.lost_after > 0 ||
         (direction.partner == nullptr && back != nullptr && back->unpaired_rnr_naks > 0))
         return;

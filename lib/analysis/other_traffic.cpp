@@ -23,7 +23,7 @@ void OtherTraffic::add(const wire::OtherFlow& flow) {
     has_tunnelled_roce_ |= flow.has_tunnelled_roce;
     switch (flow.kind) {
     case Kind::unicast:
-    case Kind::multicast: return add_talk(flow);
+    case Kind::multicast: return add_conversation(flow);
     case Kind::control: return add_control(flow);
     case Kind::broadcast:
         return needs_forward(
@@ -35,12 +35,13 @@ void OtherTraffic::add(const wire::OtherFlow& flow) {
     }
 }
 
-void OtherTraffic::add_talk(const wire::OtherFlow& flow) {
+void OtherTraffic::add_conversation(const wire::OtherFlow& flow) {
     const Hosts hosts{flow.source, flow.destination, flow.scope};
-    if (talks_.size() == kMostTalks && !talks_.contains(hosts))
-        return needs_forward(fmt::format("IP between more than {} pairs of hosts", kMostTalks));
-    std::vector<wire::Mac>& macs = talks_[hosts];
-    if (macs.size() <= Talk::kMostMacs && std::ranges::count(macs, flow.source_mac) == 0)
+    if (conversations_.size() == kMostConversations && !conversations_.contains(hosts))
+        return needs_forward(
+            fmt::format("IP between more than {} pairs of hosts", kMostConversations));
+    std::vector<wire::Mac>& macs = conversations_[hosts];
+    if (macs.size() <= Conversation::kMostMacs && std::ranges::count(macs, flow.source_mac) == 0)
         macs.push_back(flow.source_mac);
 }
 

@@ -15,11 +15,11 @@ namespace rocegate::analysis {
 class OtherTraffic {
 public:
     /// The source MACs of the IP that a partition can pass, to a host or to a group.
-    using Talks = absl::flat_hash_map<Hosts, std::vector<wire::Mac>>;
+    using Conversations = absl::flat_hash_map<Hosts, std::vector<wire::Mac>>;
 
     void add(const wire::OtherFlow& flow);
 
-    const Talks& talks() const { return talks_; }
+    const Conversations& conversations() const { return conversations_; }
     /// The policy's top-level keys, as commented TOML.
     std::string top_keys() const;
     /// Its [[exception]] tables.
@@ -27,13 +27,13 @@ public:
 
 private:
     /// Each may need a partition, and RoCE needs P_Keys too.
-    static constexpr std::size_t kMostTalks = 16384;
+    static constexpr std::size_t kMostConversations = 16384;
 
-    void add_talk(const wire::OtherFlow& flow);
+    void add_conversation(const wire::OtherFlow& flow);
     void add_control(const wire::OtherFlow& flow);
     void needs_forward(std::string traffic);
 
-    Talks talks_;
+    Conversations conversations_;
     /// The addresses that each protocol's exception has to list.
     std::map<wire::ControlProtocol, std::set<wire::IpAddress>> control_;
     std::size_t listed_ = 0;  // in all of them

@@ -29,7 +29,7 @@ void Shares::rank(Owner owner, std::size_t before, std::size_t after) {
 
 void Shares::erase_if_unused(Owner owner) {
     const Share& share = shares_.at(owner);
-    if (share.directions.empty() && share.entries[kHandshakes] + share.entries[kTalks] == 0)
+    if (share.directions.empty() && share.entries[kHandshakes] + share.entries[kConversations] == 0)
         shares_.erase(owner);
 }
 

@@ -15,7 +15,7 @@ using OwnerOf = std::function<Owner(const Hosts&)>;
 /// time. A capture has no owners, and then this sets no limits.
 class Shares {
 public:
-    enum Table : std::uint8_t { kHandshakes, kTalks };
+    enum Table : std::uint8_t { kHandshakes, kConversations };
 
     explicit Shares(OwnerOf owner_of) : owner_of_(std::move(owner_of)) {}
 

@@ -25,7 +25,7 @@ constexpr const char* kNoHandshakeSeen =
     "a connection older than the capture does not show its own";
 
 /// What two hosts do with each other under the default key, either way.
-struct Tie {
+struct PairUsage {
     wire::OperationSet operations = 0;
     bool needs_learning = false;
     bool has_handshake = false;
@@ -44,11 +44,13 @@ std::string why_service_may_change(std::uint64_t service) {
 
 class Drafter {
 public:
-    Drafter(const Analyser::Talks& talks, const OtherTraffic::Talks& others) {
-        for (const auto& [key, talk] : talks) add(key.first, wire::PKey(key.second), talk);
+    Drafter(const Analyser::Conversations& conversations,
+            const OtherTraffic::Conversations& others) {
+        for (const auto& [key, conversation] : conversations)
+            add(key.first, wire::PKey(key.second), conversation);
         for (auto& [server, draft] : served_) {
             for (const IpAddress& client : draft.limited)
-                draft.operations |= ties_[server][client].operations;
+                draft.operations |= usages_[server][client].operations;
             drafts_.push_back(std::move(draft));
         }
         add_learning_partitions();
@@ -92,15 +94,16 @@ private:
         return host;
     }
 
-    void add(const Hosts& hosts, wire::PKey key, const Talk& talk) {
+    void add(const Hosts& hosts, wire::PKey key, const Conversation& conversation) {
         const auto& [source, destination, scope] = hosts;
-        if (talk.macs.empty() || source.is_multicast()) return;  // it has had no sound frame
-        DraftEndpoint& host = add_sender(hosts, talk.macs);
-        if (talk.guid) host.guid = talk.guid;
-        host.sends_requests |= (talk.operations & kRequestOperations) != 0;
+        if (conversation.macs.empty() || source.is_multicast())
+            return;  // it has had no sound frame
+        DraftEndpoint& host = add_sender(hosts, conversation.macs);
+        if (conversation.guid) host.guid = conversation.guid;
+        host.sends_requests |= (conversation.operations & kRequestOperations) != 0;
         if (!destination.is_multicast()) hosts_[destination];
 
-        if (key.is_chosen()) return add_chosen(hosts, key, talk);
+        if (key.is_chosen()) return add_chosen(hosts, key, conversation);
         if (destination.is_multicast()) {
             DraftPartition& draft = groups_[destination];
             draft.name = "group-" + destination.to_string();
@@ -109,37 +112,37 @@ private:
             draft.why_services_are_open = "its members are not all known";
             draft.groups = {destination};
             draft.full.insert(source);
-            draft.operations |= talk.operations;
+            draft.operations |= conversation.operations;
             return;
         }
-        for (Tie* tie : {&ties_[source][destination], &ties_[destination][source]}) {
-            tie->operations |= talk.operations;
-            tie->needs_learning |= talk.needs_learning;
-            tie->has_handshake |= !talk.services.empty();
+        for (PairUsage* usage : {&usages_[source][destination], &usages_[destination][source]}) {
+            usage->operations |= conversation.operations;
+            usage->needs_learning |= conversation.needs_learning;
+            usage->has_handshake |= !conversation.services.empty();
         }
-        if (talk.services.empty()) return;
+        if (conversation.services.empty()) return;
         DraftPartition& draft = served_[destination];
         draft.name = "server-" + destination.to_string();
         draft.comment = "A server, and the clients that connected to it by handshake.";
         draft.full = {destination};
         draft.learns = false;
         draft.limited.insert(source);
-        for (const std::uint64_t service : talk.services) {
+        for (const std::uint64_t service : conversation.services) {
             draft.services.insert(wire::port_of_service(service).value_or(0));
-            // The greatest is kept, so that the text does not depend on the order of the talks.
+            // The greatest is kept, so that the text does not depend on the order of the hosts.
             draft.why_services_are_open =
                 std::max(draft.why_services_are_open, why_service_may_change(service));
         }
     }
 
-    void add_chosen(const Hosts& hosts, wire::PKey key, const Talk& talk) {
+    void add_chosen(const Hosts& hosts, wire::PKey key, const Conversation& conversation) {
         DraftPartition& draft = chosen_[key.partition()];
         draft.name = fmt::format("key-{:#06x}", key.partition());
         draft.comment =
             "These hosts chose this key. Those that only received are left as full members.";
         draft.number = key.partition();
         draft.why_services_are_open = kNoHandshakeSeen;
-        draft.operations |= talk.operations;
+        draft.operations |= conversation.operations;
         (key.is_full() ? draft.full : draft.limited).insert(hosts.source);
         if (hosts.destination.is_multicast()) {
             draft.groups.insert(hosts.destination);
@@ -169,7 +172,7 @@ private:
     }
 
     /// Other IP passes only inside a partition. One with no services lets no RDMA pass with it.
-    void add_partitions_without_rdma(const OtherTraffic::Talks& others) {
+    void add_partitions_without_rdma(const OtherTraffic::Conversations& others) {
         std::map<IpAddress, HostSet> peers;
         std::map<IpAddress, HostSet> groups_of;
         for (const auto& [hosts, macs] : others) {
@@ -179,7 +182,7 @@ private:
                 continue;
             }
             hosts_[hosts.destination];
-            if (ties_[hosts.source].contains(hosts.destination)) continue;
+            if (usages_[hosts.source].contains(hosts.destination)) continue;
             peers[hosts.source].insert(hosts.destination);
             peers[hosts.destination].insert(hosts.source);
         }
@@ -208,9 +211,9 @@ private:
     /// partition as equals. Otherwise that host is their server.
     void add_learning_partitions() {
         std::map<IpAddress, HostSet> peers;
-        for (const auto& [host, ties] : ties_) {
-            for (const auto& [peer, tie] : ties) {
-                if (tie.needs_learning || !tie.has_handshake) peers[host].insert(peer);
+        for (const auto& [host, ties] : usages_) {
+            for (const auto& [peer, usage] : ties) {
+                if (usage.needs_learning || !usage.has_handshake) peers[host].insert(peer);
             }
         }
         for (const IpAddress& host : by_most_peers(peers)) {
@@ -232,7 +235,7 @@ private:
             for (const IpAddress& one : draft.full) {
                 for (const IpAddress& other : members) {
                     if (peers[one].erase(other) > 0)
-                        draft.operations |= ties_[one][other].operations;
+                        draft.operations |= usages_[one][other].operations;
                     peers[other].erase(one);
                 }
             }
@@ -241,7 +244,7 @@ private:
     }
 
     std::map<IpAddress, DraftEndpoint> hosts_;
-    std::map<IpAddress, std::map<IpAddress, Tie>> ties_;
+    std::map<IpAddress, std::map<IpAddress, PairUsage>> usages_;
     std::map<IpAddress, DraftPartition> served_;
     std::map<IpAddress, DraftPartition> groups_;
     std::map<std::uint16_t, DraftPartition> chosen_;
@@ -251,9 +254,10 @@ private:
 
 }  // namespace
 
-std::string suggest_policy(const Analyser::Talks& talks, const OtherTraffic& others,
+std::string suggest_policy(const Analyser::Conversations& conversations, const OtherTraffic& others,
                            const Coverage& coverage) {
-    if (std::ranges::all_of(talks, [](const auto& each) { return each.second.macs.empty(); }))
+    if (std::ranges::all_of(conversations,
+                            [](const auto& each) { return each.second.macs.empty(); }))
         throw InputError("there was no sound RoCEv2 frame to make a policy from");
     std::string text = kIntroduction;
     if (coverage.unread_frames > 0) {
@@ -264,7 +268,8 @@ std::string suggest_policy(const Analyser::Talks& talks, const OtherTraffic& oth
             coverage.unread_frames);
     }
     return text + "\n" + others.top_keys() +
-           Drafter(talks, others.talks()).text(coverage.has_link_headers) + others.exceptions();
+           Drafter(conversations, others.conversations()).text(coverage.has_link_headers) +
+           others.exceptions();
 }
 
 }  // namespace rocegate::analysis

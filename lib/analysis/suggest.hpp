@@ -16,7 +16,7 @@ struct Coverage {
 /// A policy, as commented TOML, under which this traffic passes, now and when its hosts connect
 /// again. What the traffic cannot tell is left open. Throws InputError if there is no RoCE, or more
 /// than a policy can tell apart.
-std::string suggest_policy(const Analyser::Talks& talks, const OtherTraffic& others,
+std::string suggest_policy(const Analyser::Conversations& conversations, const OtherTraffic& others,
                            const Coverage& coverage);
 
 }  // namespace rocegate::analysis

@@ -17,7 +17,7 @@
 namespace rocegate {
 
 /// How long a disk may take over one step before it counts as hung.
-inline constexpr std::chrono::seconds kDiskPatience(3);
+inline constexpr std::chrono::seconds kDiskTimeout(3);
 
 /// Repeats a job that may hang. The job has its own thread, so that callers can give up waiting for
 /// it. Only the destructor waits without a limit.
@@ -26,9 +26,9 @@ public:
     /// Returns the pause until its next run.
     using Job = std::function<Duration()>;
 
-    BackgroundJob(const char* name, Job job, Duration patience = kDiskPatience)
+    BackgroundJob(const char* name, Job job, Duration timeout = kDiskTimeout)
         : job_(std::move(job)),
-          patience_(patience),
+          timeout_(timeout),
           thread_([this, name](const std::stop_token& stop) {
               pthread_setname_np(pthread_self(), name);
               run(stop);
@@ -42,7 +42,7 @@ public:
         changed_.notify_all();
         while (finished_ < wanted) {
             if (is_overdue()) return false;
-            changed_.wait_until(lock, busy_since_.value_or(steady_now()) + patience_);
+            changed_.wait_until(lock, busy_since_.value_or(steady_now()) + timeout_);
         }
         return true;
     }
@@ -54,7 +54,7 @@ public:
     }
 
 private:
-    bool is_overdue() const { return busy_since_ && steady_now() >= *busy_since_ + patience_; }
+    bool is_overdue() const { return busy_since_ && steady_now() >= *busy_since_ + timeout_; }
 
     void run(const std::stop_token& stop) {
         std::unique_lock lock(mutex_);
@@ -71,7 +71,7 @@ private:
     }
 
     Job job_;
-    Duration patience_;
+    Duration timeout_;
     mutable std::mutex mutex_;
     std::condition_variable_any changed_;
     std::optional<Time> busy_since_;

@@ -11,12 +11,12 @@ Directory::Directory(const PagedArray<Connection>& connections) : connections_(c
 Directory::Key Directory::key_of(Listing listing) const {
     const auto [id, role] = end_of(listing);
     return key_of(connections_[id].ends[role], connections_[id].network,
-                  connections_[id].ends[other(role)].host, listing % kWays);
+                  connections_[id].ends[other(role)].host, listing % kKeyKinds);
 }
 
 Directory::Key Directory::key_of(const End& end, wire::NetworkId network,
-                                 std::uint32_t receiving_host, unsigned way) {
-    switch (way) {
+                                 std::uint32_t receiving_host, unsigned kind) {
+    switch (kind) {
     case kAddress: return {end.address.high(), end.address.low(), end.id, kAddress, network};
     case kHost: return {end.host, 0, end.id, kHost};
     case kGuidAndId: return {receiving_host, end.guid.value, end.id, kGuidAndId};
@@ -26,8 +26,8 @@ Directory::Key Directory::key_of(const End& end, wire::NetworkId network,
 
 void Directory::prefetch(const End& end, wire::NetworkId network,
                          std::uint32_t receiving_host) const {
-    for (unsigned way = 0; way < kWays; ++way)
-        listings_.prefetch(hash_of(key_of(end, network, receiving_host, way)));
+    for (unsigned kind = 0; kind < kKeyKinds; ++kind)
+        listings_.prefetch(hash_of(key_of(end, network, receiving_host, kind)));
 }
 
 Directory::Listing* Directory::place_of(const Key& key, std::uint32_t hash) const {
@@ -81,12 +81,12 @@ void Directory::add(EndRef end) {
     // A SIDR_REQ has neither GUID nor QP.
     const bool is_lookup =
         connection.state == State::resolving || connection.teardown.from == State::resolving;
-    for (unsigned way = 0; way < (is_lookup ? kGuidAndId : kWays); ++way) {
-        const Listing listing = listing_of(end, way);
+    for (unsigned kind = 0; kind < (is_lookup ? kGuidAndId : kKeyKinds); ++kind) {
+        const Listing listing = listing_of(end, kind);
         const Key key = key_of(listing);
         // A REQ that repeats a live QP number is refused as stale, so it displaces nothing yet.
         const bool displaces =
-            has_qps(connection.state) || (way == kAddress && connection.state != State::revoked);
+            has_qps(connection.state) || (kind == kAddress && connection.state != State::revoked);
         const std::uint32_t hash = hash_of(key);
         if (Listing* place = place_of(key, hash); place == nullptr) {
             listings_.insert(hash, listing);
@@ -97,8 +97,8 @@ void Directory::add(EndRef end) {
 }
 
 void Directory::remove(EndRef end) {
-    for (unsigned way = 0; way < kWays; ++way) {
-        const Listing listing = listing_of(end, way);
+    for (unsigned kind = 0; kind < kKeyKinds; ++kind) {
+        const Listing listing = listing_of(end, kind);
         listings_.erase(hash_of(key_of(listing)), listing);
     }
 }

@@ -56,16 +56,16 @@ public:
     /// Lists the ends of a connection that are known in its present state.
     void add(ConnectionId id);
     void remove(EndRef end);
-    void reserve(std::size_t connections) { listings_.reserve(connections * 2 * kWays); }
+    void reserve(std::size_t connections) { listings_.reserve(connections * 2 * kKeyKinds); }
 
 private:
-    enum Way : std::uint8_t { kAddress, kHost, kGuidAndId, kGuidAndQpn, kWays };
+    enum KeyKind : std::uint8_t { kAddress, kHost, kGuidAndId, kGuidAndQpn, kKeyKinds };
 
     struct Key {
         std::uint64_t high;
         std::uint64_t low;
         std::uint32_t number;
-        Way way;
+        KeyKind kind;
         wire::NetworkId network{};
 
         bool operator==(const Key&) const = default;
@@ -74,19 +74,19 @@ private:
     /// Connection, role and way in one word. The key is read from the connection.
     using Listing = std::uint32_t;
 
-    static Listing listing_of(EndRef end, unsigned way) {
-        return (end.connection * 2 + end.role) * kWays + way;
+    static Listing listing_of(EndRef end, unsigned kind) {
+        return (end.connection * 2 + end.role) * kKeyKinds + kind;
     }
     static EndRef end_of(Listing listing) {
-        return {listing / kWays / 2, static_cast<Role>(listing / kWays % 2)};
+        return {listing / kKeyKinds / 2, static_cast<Role>(listing / kKeyKinds % 2)};
     }
     static Key key_of(const End& end, wire::NetworkId network, std::uint32_t receiving_host,
-                      unsigned way);
+                      unsigned kind);
     Key key_of(Listing listing) const;
     std::uint32_t hash_of(const Key& key) const {
         return static_cast<std::uint32_t>(
             hash_(key.high + number(key.network) * 0x9e3779b97f4a7c15U, key.low,
-                  std::uint64_t{key.number} * kWays + key.way));
+                  std::uint64_t{key.number} * kKeyKinds + key.kind));
     }
     void add(EndRef end);
     Listing* place_of(const Key& key, std::uint32_t hash) const;

@@ -67,7 +67,7 @@ struct Tick {
 struct OutgoingFrame {
     PortIndex port;
     cm::FrameBytes bytes;
-    datapath::Origin origin = datapath::Origin::reply;
+    datapath::Source source = datapath::Source::reply;
     datapath::FormerBindings receiver;  // of a relayed frame
     std::uint8_t attempt = 0;           // how often a DREQ has been sent before
 };

@@ -44,7 +44,7 @@ public:
                             Time now) const;
 
 private:
-    enum Way : std::uint8_t { kByIds, kByGuid, kByTenant };
+    enum KeyKind : std::uint8_t { kByIds, kByGuid, kByTenant };
 
     struct Item {
         std::array<std::uint64_t, 2> keys;  // for a REJ, and for a cancellation

@@ -62,7 +62,7 @@ OutgoingFrame towards(const Tables& tables, const Connection& connection, cm::Ro
     if (role == kRequester) return {connection.port, std::move(frame)};
     const auto peer = tables.forwarder->peer_of(connection.port);
     return {peer.value_or(connection.port), std::move(frame),
-            peer ? datapath::Origin::reply : datapath::Origin::relay};
+            peer ? datapath::Source::reply : datapath::Source::relay};
 }
 
 /// The endpoint that frames for the responder are addressed to, which may be its tunnel's end.

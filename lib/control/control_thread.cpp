@@ -78,12 +78,12 @@ void ControlThread::hand_frames_to_workers() {
         const conntrack::OutgoingFrame& frame = outbox.front();
         // A host behind a port that has gone cannot be told, but its peer can.
         const bool is_absent = !wiring_.ports[frame.port]->is_served;
-        if (is_absent && frame.origin != datapath::Origin::relay) continue;
+        if (is_absent && frame.source != datapath::Source::relay) continue;
         datapath::Port& port = *wiring_.ports[is_absent ? kAbsentPort : frame.port];
         auto& ring = forwarder_.peer_of(frame.port) ? port.cm_frames : port.unrouted_frames;
-        auto own = datapath::OwnFrame::of(frame.bytes, Time::max(), frame.origin);
+        auto own = datapath::OwnFrame::of(frame.bytes, Time::max(), frame.source);
         own.receiver = frame.receiver;
-        if (frame.origin == datapath::Origin::reply) {
+        if (frame.source == datapath::Source::reply) {
             own.receiver.add_port(frame.port);
             own.receiver.add_vlan(wire::outer_tag(frame.bytes).value_or(wire::OuterTag()).vlan());
         }

@@ -8,25 +8,25 @@
 namespace rocegate::datapath {
 
 /// What is counted of a frame once it has left.
-struct Receipt {
+struct ForwardedFrame {
     Charge charge;
     std::uint32_t size = 0;
     std::uint16_t partition = 0;
 
-    static Receipt of(const Burst& burst, std::size_t index) {
+    static ForwardedFrame of(const Burst& burst, std::size_t index) {
         const Packet& packet = burst.slots[index];
         return {burst.charges[index], packet.size, packet.result.key.partition()};
     }
 };
 
 /// `row` is the frame's row of the ports' counters. Copies and the gateway's own frames are free.
-inline void count_forwarded(Counters& counters, PortIndex row, const Receipt& receipt) {
+inline void count_forwarded(Counters& counters, PortIndex row, const ForwardedFrame& forwarded) {
     counters.ports[row].verdicts[index_of(Verdict::forward)].add();
     if (row >= kMaxPorts) return;
-    counters.accounts[receipt.charge.sender].sent_bytes.add(receipt.size);
-    counters.accounts[receipt.charge.receiver].received_bytes.add(receipt.size);
-    counters.partitions[receipt.partition].frames.add();
-    counters.partitions[receipt.partition].bytes.add(receipt.size);
+    counters.accounts[forwarded.charge.sender].sent_bytes.add(forwarded.size);
+    counters.accounts[forwarded.charge.receiver].received_bytes.add(forwarded.size);
+    counters.partitions[forwarded.partition].frames.add();
+    counters.partitions[forwarded.partition].bytes.add(forwarded.size);
 }
 
 /// The same for the first `count` frames of a burst.

@@ -18,7 +18,7 @@ class Ruleset;
 struct Packet;
 
 /// A MAC as the network beyond a port sees it.
-struct Station {
+struct PortMac {
     PortIndex port = 0;
     std::uint16_t vlan = 0;  // of its tag, or 0 for none
     std::optional<wire::Mac> mac;
@@ -33,13 +33,13 @@ struct Admission {
 
 /// Where a frame would leave, for `explain`.
 struct Egress {
-    struct Hop : Station {
+    struct Adjacency : PortMac {
         std::optional<wire::IpAddress> via;
     };
 
     std::string why;
     Verdict verdict = Verdict::forward;
-    std::vector<Hop> hops;
+    std::vector<Adjacency> hops;
 };
 
 /// A port that joins a running gateway.
@@ -69,7 +69,7 @@ public:
     /// Whether a frame goes by every port if the policy does not know its receiver.
     virtual bool floods() const { return false; }
     /// The MACs that the gateway itself answers to. Any thread may ask.
-    virtual std::vector<Station> own_stations() const { return {}; }
+    virtual std::vector<PortMac> own_macs() const { return {}; }
 
     /// What the forward stage's admit() would do. Any thread may ask.
     virtual Admission explain_admission(PortIndex /*port*/, std::uint16_t vlan) const {

@@ -14,7 +14,7 @@ sources = files(
     'pipeline.cpp',
     'punt_queue.cpp',
     'rate/delay_queues.cpp',
-    'rate/fare.cpp',
+    'rate/metering.cpp',
     'rate/limits.cpp',
     'rate/shaper.cpp',
     'ring.cpp',

@@ -14,13 +14,13 @@ namespace rocegate::datapath {
 struct OwnFrame {
     std::uint16_t size;
     std::array<std::uint8_t, wire::kMaxTunnelBytes + wire::kMaxCmFrameBytes> bytes;
-    Origin origin;
+    Source source;
     Time expires;
     FormerBindings receiver;
 
     static OwnFrame of(std::span<const std::uint8_t> frame, Time expires = Time::max(),
-                       Origin origin = Origin::reply) {
-        OwnFrame own{static_cast<std::uint16_t>(frame.size()), {}, origin, expires};
+                       Source source = Source::reply) {
+        OwnFrame own{static_cast<std::uint16_t>(frame.size()), {}, source, expires};
         std::ranges::copy(frame, own.bytes.begin());
         return own;
     }

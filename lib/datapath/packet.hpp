@@ -24,7 +24,7 @@ inline constexpr PortIndex kFirstFlood = kMaxPorts + 1;  // and up, for the burs
 using CacheLine = std::uint16_t;
 inline constexpr CacheLine kNoCacheLine = 0;
 
-enum class Origin : std::uint8_t {
+enum class Source : std::uint8_t {
     wire,
     reply,  // the gateway made it for a host behind the burst's port
     relay,  // the gateway made it in the name of a host behind that port
@@ -67,7 +67,7 @@ struct Burst {
 
     PortIndex port = 0;
     PortIndex account = 0;  // the row of counters for its frames, which is usually the port's
-    Origin origin = Origin::wire;
+    Source source = Source::wire;
     FormerBindings receiver;     // of a frame that the gateway has made
     std::uint16_t rx_queue = 0;  // an index into the worker's queues
     std::uint32_t max_frame = UINT32_MAX;
@@ -97,12 +97,12 @@ struct Burst {
     std::array<std::pair<CacheLine, Adjacency>, kBurst> found;
 
     /// Makes it an empty burst of frames that come by a port.
-    void reset(PortIndex from, PortIndex counted_as, Origin made_by = Origin::wire) {
+    void reset(PortIndex from, PortIndex counted_as, Source made_by = Source::wire) {
         size = found_count = flood_count = 0;
         cached = {};
         port = from;
         account = counted_as;
-        origin = made_by;
+        source = made_by;
         is_congested = has_exceptions = has_tunnels = false;
     }
 

@@ -18,11 +18,11 @@ struct QueuedFrame {
     rte_mbuf* mbuf;
     wire::Frame frame;
     PortIndex account;  // its row of counters
-    Receipt receipt;
+    ForwardedFrame forwarded;
 
     static QueuedFrame of(const Burst& burst, std::size_t index) {
         return {burst.mbufs[index], burst.slots[index].frame, burst.account,
-                Receipt::of(burst, index)};
+                ForwardedFrame::of(burst, index)};
     }
 };
 

@@ -105,7 +105,7 @@ bool TxQueue::send_backlog() {
         Verdict refusal{};
         const std::size_t sent = transmit(std::span(mbufs).first(some.size()), refusal);
         for (const QueuedFrame& frame : some.first(sent))
-            count_forwarded(counters_, frame.account, frame.receipt);
+            count_forwarded(counters_, frame.account, frame.forwarded);
         done += sent;
         if (refusal != Verdict::forward) count(backlog[done++], refusal);
         has_room = sent == some.size() || refusal != Verdict::forward;

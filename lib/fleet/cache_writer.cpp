@@ -50,7 +50,7 @@ void CacheWriter::write() {
 std::string CacheWriter::error() const {
     if (job_.is_stuck()) {
         return fmt::format("cannot cache the policy: {}: the disk has not answered for {} s",
-                           cache_.path().string(), kDiskPatience.count());
+                           cache_.path().string(), kDiskTimeout.count());
     }
     const std::lock_guard lock(mutex_);
     return error_;

@@ -326,8 +326,8 @@ bool Etcd::is_full() {
                        [](const Json& each) { return each.value("alarm", "") == "NOSPACE"; });
 }
 
-Etcd::News Etcd::await_change(const std::string& key, const std::optional<std::string>& folder,
-                              Revision since) {
+Etcd::WatchResult Etcd::await_change(const std::string& key,
+                                     const std::optional<std::string>& folder, Revision since) {
     Reply reply;
     std::string request;
     const auto watch = [&](Json range) {
@@ -338,7 +338,9 @@ Etcd::News Etcd::await_change(const std::string& key, const std::optional<std::s
     watch({{"key", absl::Base64Escape(key)}});
     if (folder) watch(range_of(*folder));
     call("watch", request, reply);
-    return reply.has_events() ? News::change : reply.has_news() ? News::doubt : News::none;
+    return reply.has_events() ? WatchResult::change
+           : reply.has_news() ? WatchResult::doubt
+                              : WatchResult::none;
 }
 
 Lease Etcd::grant(std::chrono::seconds life) {

@@ -80,7 +80,7 @@ public:
         std::vector<std::pair<std::string, std::optional<std::string>>> writes;  // or deletions
         Lease lease = 0;
     };
-    enum class News : std::uint8_t { none, change, doubt };
+    enum class WatchResult : std::uint8_t { none, change, doubt };
     enum class Wanted : std::uint8_t { value, revision };
 
     explicit Etcd(Location location);
@@ -114,8 +114,8 @@ public:
 
     /// Returns when the key or the folder may have changed since that revision, or after some
     /// seconds.
-    News await_change(const std::string& key, const std::optional<std::string>& folder,
-                      Revision since);
+    WatchResult await_change(const std::string& key, const std::optional<std::string>& folder,
+                             Revision since);
 
     Lease grant(std::chrono::seconds life);
     /// Renews a lease. Returns false if it has expired.

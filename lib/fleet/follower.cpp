@@ -150,8 +150,8 @@ bool Follower::await_change(Etcd& etcd) const {
     if (!news.items.empty() || news.count != seen.version.part_keys) return true;
     for (int turn = 0; turn < kWatchesBetweenLooks; ++turn) {
         if (const auto what = etcd.await_change(location_.key, folder, base.as_of);
-            what != Etcd::News::none)
-            return what == Etcd::News::change;
+            what != Etcd::WatchResult::none)
+            return what == Etcd::WatchResult::change;
         etcd.choose_member(location_.key);
     }
     return false;

@@ -74,7 +74,7 @@ policy::Base base_in(const Etcd::Item& item, const std::string& key) {
     return unpack(item.value, fmt::format("{}@{}", key, item.revision));
 }
 
-Head head_of_policy(Etcd& etcd, const std::string& key, bool counts_parts) {
+LatestRevision latest_revision_of(Etcd& etcd, const std::string& key, bool counts_parts) {
     etcd.choose_member(key);
     const Etcd::Item base = etcd.get(key, Etcd::Wanted::revision);
     const std::string folder = Mirror::folder_of(key);
@@ -91,12 +91,12 @@ Head head_of_policy(Etcd& etcd, const std::string& key, bool counts_parts) {
 
 void retry_while_unavailable(const std::function<void()>& job) {
     // An election takes a second or two with etcd's default timers.
-    constexpr std::chrono::seconds kPatience(10);
+    constexpr std::chrono::seconds kTimeout(10);
     for (std::optional<Time> end;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
         try {
             return job();
         } catch (const EtcdUnavailable&) {
-            if (!end) end = steady_now() + kPatience;
+            if (!end) end = steady_now() + kTimeout;
             if (steady_now() >= *end) throw;
         }
     }

@@ -62,14 +62,14 @@ private:
 /// Throws InputError.
 policy::Base base_in(const Etcd::Item& item, const std::string& key);
 
-struct Head {
+struct LatestRevision {
     Revision revision = 0;  // of the last change by a command; 0 if there is no policy
     Revision as_of = 0;     // the cluster's
     std::size_t part_keys = 0;
 };
 
 /// Counting the parts is work for etcd, so it is done only on request.
-Head head_of_policy(Etcd& etcd, const std::string& key, bool counts_parts);
+LatestRevision latest_revision_of(Etcd& etcd, const std::string& key, bool counts_parts);
 
 /// Repeats `job` while it throws EtcdUnavailable, for long enough to outlast an election.
 void retry_while_unavailable(const std::function<void()>& job);

@@ -41,7 +41,7 @@ bool Survey::is_done(std::size_t expected) const {
 }
 
 void Survey::update(Etcd& etcd, const std::string& key) {
-    const Head now = head_of_policy(etcd, key, wanted == 0);
+    const LatestRevision now = latest_revision_of(etcd, key, wanted == 0);
     latest = now.revision;
     if (wanted == 0 && latest != 0) wanted = head.emplace(now).revision;
     gateways = read_registry(etcd, key);

@@ -23,7 +23,7 @@ struct Survey {
     Revision latest = 0;
     Revision wanted = 0;  // 0 for the latest
     /// The policy when the survey began, unless a revision was asked for.
-    std::optional<Head> head;
+    std::optional<LatestRevision> head;
     std::vector<Report> gateways;
     bool is_etcd_full = false;
 };

@@ -40,25 +40,25 @@ void Table::reserve(std::size_t size) {
     by_target_.reserve(size, [&](Slot slot) { return target_hash(entries_[slot].key()); });
 }
 
-Slot Table::insert(const Terms& terms) {
-    const Key& key = terms.key;
+Slot Table::insert(const InitialValues& initial) {
+    const Key& key = initial.key;
     const Slot slot = allocate();
     Entry& entry = entries_[slot];
     entry.source = key.source;
     entry.destination = key.destination;
     entry.qp = ScopedQpn(key);
     entry.ipv6 = !key.source.is_v4();
-    entry.kind = terms.kind;
-    entry.partition = terms.partition;
-    if (terms.kind == Kind::resolved) qkeys_[slot] = terms.qkey;
-    entry.claim.set(terms.claim);
+    entry.kind = initial.kind;
+    entry.partition = initial.partition;
+    if (initial.kind == Kind::resolved) qkeys_[slot] = initial.qkey;
+    entry.claim.set(initial.claim);
     entry.used.set(false);
-    renew_verdict(slot, terms.cached, terms.generation);
+    renew_verdict(slot, initial.cached, initial.generation);
 
     // Index by key first. Otherwise the peer could see the claim before its own entry, and be
     // refused.
     by_key_.insert(hash(key), slot, [&](Slot other) { return hash(entries_[other].key()); });
-    link(slot, head_of_list(key, terms.claim));
+    link(slot, head_of_list(key, initial.claim));
     generations_.raise(Generations::of_target(key.qpn));
     ++size_;
     ipv6_size_ += entry.ipv6;

@@ -12,7 +12,7 @@
 namespace rocegate::flow {
 
 /// The initial values of an entry.
-struct Terms {
+struct InitialValues {
     Key key;
     Kind kind = Kind::learned;
     std::uint16_t partition = 0;
@@ -71,7 +71,7 @@ public:
     void prefetch_target(const Key& key) const { by_target_.view().prefetch(target_hash(key)); }
     void reserve(std::size_t size);
     /// The table must not be full, nor hold the key.
-    Slot insert(const Terms& terms);
+    Slot insert(const InitialValues& initial);
     void erase(Slot slot);
     void set_claim(Slot slot, Claim claim);
     /// Appends the entries that have the same target as `key`, and this claim on it.

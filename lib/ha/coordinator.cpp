@@ -36,13 +36,13 @@ Coordinator::Coordinator(Rank rank, SyncAddress address, SyncState sync_state, T
       record_agreed_(now),
       advanced_(now) {}
 
-void Coordinator::hear(const ReceivedAnnouncement& heard, Time now) {
-    if (heard.version != kProtocolVersion && !has_joined_)
+void Coordinator::hear(const ReceivedAnnouncement& received, Time now) {
+    if (received.version != kProtocolVersion && !has_joined_)
         kept_out_until_ = now + kOtherVersionMemory;
-    const Announcement& peer = heard.announcement;
-    if (!heard.is_authentic && peer.state == State::master)
+    const Announcement& peer = received.announcement;
+    if (!received.is_authentic && peer.state == State::master)
         foreign_master_until_ = now + kForeignMasterMemory;
-    if (!heard.is_authentic || heartbeat_.hear(peer, now) != Heartbeat::Freshness::alive) return;
+    if (!received.is_authentic || heartbeat_.hear(peer, now) != Heartbeat::Freshness::alive) return;
     // A master has its term from etcd, so a member that cannot reach etcd may take its word.
     const bool leads = peer.state == State::master;
     if (peer.term > term() || (peer.term == term() && leads && !master_)) {

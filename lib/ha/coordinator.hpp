@@ -30,7 +30,7 @@ public:
 
     Coordinator(Rank rank, SyncAddress address, SyncState sync_state, Time now);
 
-    void hear(const ReceivedAnnouncement& heard, Time now);
+    void hear(const ReceivedAnnouncement& received, Time now);
     void take(const EtcdAnswer& answer, Time now);
     /// To be called at least twice an interval. It returns no request until the last is answered.
     std::optional<EtcdRequest> advance(const Input& input, Time now);

@@ -54,9 +54,9 @@ Election::Election(Rank rank, SyncState sync_state, std::size_t ports, Time now,
       foreign_until_(ports, now),
       has_pairs_(has_pairs) {}
 
-void Election::hear(const ReceivedAnnouncement& heard, Time now) {
-    const Announcement& incoming = heard.announcement;
-    if (!heard.is_authentic) return hear_foreign(heard, now);
+void Election::hear(const ReceivedAnnouncement& received, Time now) {
+    const Announcement& incoming = received.announcement;
+    if (!received.is_authentic) return hear_foreign(received, now);
     if (heartbeat_.hear(incoming, now) == Heartbeat::Freshness::unproven &&
         incoming.state == State::master && joining_since_) {
         listening_until_ =
@@ -64,12 +64,13 @@ void Election::hear(const ReceivedAnnouncement& heard, Time now) {
     }
 }
 
-void Election::hear_foreign(const ReceivedAnnouncement& heard, Time now) {
-    const Announcement& incoming = heard.announcement;
-    const bool goes_first = heard.version != kProtocolVersion ? heard.version > kProtocolVersion
-                                                              : outranks(incoming.rank, own_.rank);
+void Election::hear_foreign(const ReceivedAnnouncement& received, Time now) {
+    const Announcement& incoming = received.announcement;
+    const bool goes_first = received.version != kProtocolVersion
+                                ? received.version > kProtocolVersion
+                                : outranks(incoming.rank, own_.rank);
     if (incoming.state == State::master || (is_candidate(incoming) && goes_first))
-        foreign_until_.at(heard.port) = now + kForeignMemory;
+        foreign_until_.at(received.port) = now + kForeignMemory;
 }
 
 /// Expires silent peers. Time in which this member could not receive does not count as their

@@ -22,7 +22,7 @@ class Election {
 public:
     Election(Rank rank, SyncState sync_state, std::size_t ports, Time now, bool has_pairs = true);
 
-    void hear(const ReceivedAnnouncement& heard, Time now);
+    void hear(const ReceivedAnnouncement& received, Time now);
     /// To be called after hear(), and at least twice an interval.
     void advance(const Condition& condition, Time now);
     /// What is to be sent on every port, if anything is due.
@@ -37,7 +37,7 @@ public:
     std::optional<Announcement> master() const;
 
 private:
-    void hear_foreign(const ReceivedAnnouncement& heard, Time now);
+    void hear_foreign(const ReceivedAnnouncement& received, Time now);
     void keep_time(bool is_listening, Time now);
     SyncState sync_state(Time now) const;
     void lead(const std::vector<Announcement>& peers, Time now);

@@ -33,7 +33,7 @@ void Group::set_drained(bool is_drained) {
 
 Problems Group::problems_in(const Member::View& view, const NodeReport& node) const {
     Problems problems;
-    add_oddities(view, gateway_.port_names, problems);
+    add_misconfigurations(view, gateway_.port_names, problems);
     add_sync_problems(node, problems);
     if (gateway_.lease.is_active)
         add_agreement_problems(node, view, credentials_, member_.node().etcd_key(), problems);

@@ -19,8 +19,9 @@ Heartbeat::Freshness Heartbeat::hear(const Announcement& incoming, Time now) {
         peers_, [&](const Peer& each) { return each.latest.rank.run == incoming.rank.run; });
     if (peer == peers_.end()) {
         if (peers_.size() == kMostPeers) {
-            peers_.erase(std::ranges::min_element(
-                peers_, {}, [](const Peer& each) { return std::pair(each.is_alive, each.heard); }));
+            peers_.erase(std::ranges::min_element(peers_, {}, [](const Peer& each) {
+                return std::pair(each.is_alive, each.last_received);
+            }));
         }
         peer = peers_.emplace(peers_.end());
     }
@@ -41,10 +42,10 @@ bool Heartbeat::echoes_us(const Announcement& announcement, Time now) const {
 
 void Heartbeat::expire(Duration deaf, Time now) {
     for (Peer& peer : peers_) {
-        peer.heard = std::min(peer.heard + deaf, now);
-        peer.is_alive &= now - peer.heard < kDeadTime;
+        peer.last_received = std::min(peer.last_received + deaf, now);
+        peer.is_alive &= now - peer.last_received < kDeadTime;
     }
-    std::erase_if(peers_, [&](const Peer& peer) { return now - peer.heard > kPeerMemory; });
+    std::erase_if(peers_, [&](const Peer& peer) { return now - peer.last_received > kPeerMemory; });
 }
 
 std::vector<Announcement> Heartbeat::alive() const {
@@ -65,7 +66,8 @@ bool Heartbeat::announce(Announcement& own, Time now) {
     auto echo = own.echoes.begin();
     for (std::size_t seen = 0; seen < peers_.size() && echo != own.echoes.end(); ++seen) {
         const Peer& peer = peers_[next_echo_++ % peers_.size()];
-        if (now - peer.heard < kOldestEcho) *echo++ = {peer.latest.rank.run, peer.latest.sequence};
+        if (now - peer.last_received < kOldestEcho)
+            *echo++ = {peer.latest.rank.run, peer.latest.sequence};
     }
     return true;
 }

@@ -40,7 +40,7 @@ public:
 private:
     struct Peer {
         Announcement latest;
-        Time heard;
+        Time last_received;
         bool is_alive = false;
     };
 

@@ -9,13 +9,13 @@ namespace rocegate::ha {
 /// replayed ones cannot crowd out the real ones. It allocates nothing.
 class HeartbeatFilter {
 public:
-    bool admits(const ReceivedAnnouncement& heard, Time now);
+    bool admits(const ReceivedAnnouncement& received, Time now);
 
 private:
     struct Sender {
         Run run = 0;
         std::uint64_t sequence = 0;
-        Time heard = Time::min();
+        Time last_received = Time::min();
         TokenBucket bucket;
     };
 

@@ -24,9 +24,9 @@ bool MacAnnouncer::send_due(Time now) {
         if (!port->unrouted_frames.empty() || (has_pairs_ && !port->group_frames.empty()))
             return true;
     }
-    if (!own_macs_) own_macs_ = gateway_.forwarder.own_stations();
+    if (!own_macs_) own_macs_ = gateway_.forwarder.own_macs();
     for (std::size_t turn = 0; turn < kAtOnce && !own_macs_->empty(); ++turn) {
-        const datapath::Station& own = own_macs_->back();
+        const datapath::PortMac& own = own_macs_->back();
         MacEntry entry{.mac = own.mac.value_or(wire::Mac{})};
         if (own.vlan != 0) entry.tag.set(std::uint32_t{wire::kEtherVlan} << 16U | own.vlan);
         gateway_.ports[own.port]->group_frames.push(
@@ -46,7 +46,7 @@ bool MacAnnouncer::send_due(Time now) {
 void MacAnnouncer::send_for(const MacEntry& host, Time expires) {
     if (host.port >= gateway_.ports.size()) return;
     const auto frame =
-        datapath::OwnFrame::of(build_mac_announcement(host), expires, datapath::Origin::relay);
+        datapath::OwnFrame::of(build_mac_announcement(host), expires, datapath::Source::relay);
     const auto peer = gateway_.forwarder.peer_of(host.port);
     if (!peer) {
         gateway_.ports[host.port]->unrouted_frames.push(frame);

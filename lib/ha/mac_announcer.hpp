@@ -23,7 +23,7 @@ private:
     bool has_pairs_;
     std::vector<Time> due_;  // the earliest is last
     std::uint64_t position_ = 0;
-    std::optional<std::vector<datapath::Station>> own_macs_;  // yet to be sent in this turn
+    std::optional<std::vector<datapath::PortMac>> own_macs_;  // yet to be sent in this turn
 };
 
 }  // namespace rocegate::ha

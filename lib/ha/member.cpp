@@ -11,7 +11,7 @@ constexpr auto kTick = 5ms;
 /// The time limit for each step of a handover. After it, the successor takes over with the
 /// connections that it has, and is handed the rest.
 constexpr Duration kLongestStep = 40ms;
-constexpr Duration kOddityMemory = 3s;
+constexpr Duration kMisconfigurationMemory = 3s;
 }  // namespace
 
 Member::Member(const Attachment& gateway, const Credentials& credentials, SyncState sync_state)
@@ -110,47 +110,49 @@ void Member::tell_node(const Node::Input& input) {
 void Member::listen(Time now) {
     constexpr int kMostAtOnce = 4096;
     for (WorkerAgent* worker : gateway_.workers) {
-        ReceivedAnnouncement heard;
-        for (int i = 0; i < kMostAtOnce && worker->pop(heard); ++i) hear_on_port(heard, now);
+        ReceivedAnnouncement received;
+        for (int i = 0; i < kMostAtOnce && worker->pop(received); ++i) hear_on_port(received, now);
         MacEntry host;
         int hosts = 0;
         for (; hosts < kMostAtOnce && worker->pop(host); ++hosts) mac_table_.note(host, now);
         if (hosts > 0) gateway_.control.wake();  // which sends them to the other members
     }
     for (int i = 0; lease_.is_active && i < kMostAtOnce; ++i) {
-        const auto heard = credentials_.peers->receive(lease_.key);
-        if (!heard) break;
+        const auto received = credentials_.peers->receive(lease_.key);
+        if (!received) break;
         // One with another key matters only if it comes in the name of a listed member.
-        if (!heard->is_authentic && heard->version == kProtocolVersion &&
-            !credentials_.peers->is_listed(heard->announcement.sync))
+        if (!received->is_authentic && received->version == kProtocolVersion &&
+            !credentials_.peers->is_listed(received->announcement.sync))
             continue;
-        node_.hear(*heard);
-        if (heard->version != kProtocolVersion) {
-            note_foreign(*heard, now);
-        } else if (!heard->is_authentic) {
-            next_view_.oddities[Oddity::peer_with_foreign_key] = {*heard, now};
+        node_.hear(*received);
+        if (received->version != kProtocolVersion) {
+            note_foreign(*received, now);
+        } else if (!received->is_authentic) {
+            next_view_.misconfigurations[Misconfiguration::peer_with_foreign_key] = {*received,
+                                                                                     now};
         }
-        if (heard->is_authentic && !credentials_.peers->is_listed(heard->announcement.sync))
-            next_view_.oddities[Oddity::unlisted] = {*heard, now};
+        if (received->is_authentic && !credentials_.peers->is_listed(received->announcement.sync))
+            next_view_.misconfigurations[Misconfiguration::unlisted] = {*received, now};
     }
 }
 
-void Member::hear_on_port(const ReceivedAnnouncement& heard, Time now) {
-    if (!lease_.is_active) election_.hear(heard, now);
-    if (!heard.is_authentic) return note_foreign(heard, now);
+void Member::hear_on_port(const ReceivedAnnouncement& received, Time now) {
+    if (!lease_.is_active) election_.hear(received, now);
+    if (!received.is_authentic) return note_foreign(received, now);
     if (!lease_.is_active) {
-        if (heard.port != heard.announcement.port)
-            next_view_.oddities[Oddity::crossed] = {heard, now};
-    } else if (heard.announcement.rank.run != credentials_.rank.run) {
-        segment_guard_.hear(heard.announcement, output_.peers, lease_.is_granted(), now);
-        next_view_.oddities[Oddity::neighbour] = {heard, now};
+        if (received.port != received.announcement.port)
+            next_view_.misconfigurations[Misconfiguration::crossed] = {received, now};
+    } else if (received.announcement.rank.run != credentials_.rank.run) {
+        segment_guard_.hear(received.announcement, output_.peers, lease_.is_granted(), now);
+        next_view_.misconfigurations[Misconfiguration::neighbour] = {received, now};
     }
 }
 
-void Member::note_foreign(const ReceivedAnnouncement& heard, Time now) {
-    const bool has_our_version = heard.version == kProtocolVersion;
-    next_view_.oddities[has_our_version ? Oddity::foreign_key : Oddity::other_version] = {heard,
-                                                                                          now};
+void Member::note_foreign(const ReceivedAnnouncement& received, Time now) {
+    const bool has_our_version = received.version == kProtocolVersion;
+    next_view_.misconfigurations[has_our_version ? Misconfiguration::foreign_key
+                                                 : Misconfiguration::other_version] = {received,
+                                                                                       now};
 }
 
 ha::Condition Member::examine(Time now) {
@@ -232,8 +234,9 @@ void Member::publish(Time now) {
     if (std::exchange(next_view_.state, state) != state && state == State::master)
         ++next_view_.takeovers;
     next_view_.peers = lease_.is_active ? output_.peers : election_.peers();
-    std::erase_if(next_view_.oddities,
-                  [&](const auto& each) { return now - each.second.second > kOddityMemory; });
+    std::erase_if(next_view_.misconfigurations, [&](const auto& each) {
+        return now - each.second.second > kMisconfigurationMemory;
+    });
     if (const std::unique_lock lock(view_mutex_, std::try_to_lock); lock) view_ = next_view_;
 }
 

@@ -13,7 +13,7 @@ namespace rocegate::ha {
 class Member {
 public:
     /// Announcements that point to a mistake in the set-up.
-    enum class Oddity : std::uint8_t {
+    enum class Misconfiguration : std::uint8_t {
         foreign_key,
         peer_with_foreign_key,  // it came to --ha-listen
         other_version,
@@ -29,7 +29,7 @@ public:
         std::uint64_t takeovers = 0;
         std::vector<Announcement> peers;
         /// The latest of each kind, with its time.
-        std::map<Oddity, std::pair<ReceivedAnnouncement, Time>> oddities;
+        std::map<Misconfiguration, std::pair<ReceivedAnnouncement, Time>> misconfigurations;
     };
 
     Member(const Attachment& gateway, const Credentials& credentials, SyncState sync_state);
@@ -48,8 +48,8 @@ private:
 
     void run(const std::stop_token& stop);
     void listen(Time now);
-    void hear_on_port(const ReceivedAnnouncement& heard, Time now);
-    void note_foreign(const ReceivedAnnouncement& heard, Time now);
+    void hear_on_port(const ReceivedAnnouncement& received, Time now);
+    void note_foreign(const ReceivedAnnouncement& received, Time now);
     Condition examine(Time now);
     bool must_yield_for_links() const;
     /// The rest of a turn. Returns whether more is due at once.

@@ -43,8 +43,8 @@ void Node::note_closed(LinkId link, const std::string& error, Time now) {
     if (server_) server_->note_closed(link, now);
 }
 
-void Node::hear(const ReceivedAnnouncement& heard, Time now) {
-    coordinator_.value().hear(heard, now);
+void Node::hear(const ReceivedAnnouncement& received, Time now) {
+    coordinator_.value().hear(received, now);
     take_role(now);
 }
 

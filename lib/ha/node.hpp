@@ -58,7 +58,7 @@ public:
     void set_input(const Input& input, Time now);
     void receive(LinkId link, std::span<const std::uint8_t> message, Time now);
     void note_closed(LinkId link, const std::string& error, Time now);
-    void hear(const ReceivedAnnouncement& heard, Time now);
+    void hear(const ReceivedAnnouncement& received, Time now);
     void take(const EtcdAnswer& answer, Time now);
 
     /// To be called after the above, after any change of the tables, and by next_deadline().

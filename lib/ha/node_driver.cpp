@@ -51,10 +51,10 @@ std::uint64_t NodeDriver::set_input(const Node::Input& input) {
     return ++inputs_posted_;
 }
 
-void NodeDriver::hear(const ReceivedAnnouncement& heard) {
+void NodeDriver::hear(const ReceivedAnnouncement& received) {
     constexpr std::size_t kMostQueued = 4096;  // anybody who reaches the port can replay them
     if (const std::lock_guard lock(mutex_); events_.size() >= kMostQueued) return;
-    post(heard);
+    post(received);
 }
 
 NodeDriver::Output NodeDriver::output() const {
@@ -75,8 +75,8 @@ bool NodeDriver::take_input(Time now) {
         if (const auto* input = std::get_if<Node::Input>(&event)) {
             node.set_input(*input, now);
             ++inputs_taken_;
-        } else if (const auto* heard = std::get_if<ReceivedAnnouncement>(&event)) {
-            node.hear(*heard, now);
+        } else if (const auto* received = std::get_if<ReceivedAnnouncement>(&event)) {
+            node.hear(*received, now);
         } else if (const auto* answer = std::get_if<EtcdAnswer>(&event)) {
             node.take(*answer, now);
         } else if (const auto& link = std::get<Transport::Event>(event); link.error) {

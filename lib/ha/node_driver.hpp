@@ -31,7 +31,7 @@ public:
 
     /// Returns the number that `inputs_taken` has once the output reflects this input.
     std::uint64_t set_input(const Node::Input& input);
-    void hear(const ReceivedAnnouncement& heard);
+    void hear(const ReceivedAnnouncement& received);
     Output output() const;
 
     /// Runs `job(node, controller)` on the control core, and waits for its result.

@@ -22,7 +22,7 @@ std::string why_cut_off(const NodeReport& node, const Member::View& view,
     const auto master = std::ranges::find(view.peers, State::master, &Announcement::state);
     if (master != view.peers.end())
         return fmt::format("it has no channel to the master at {}", to_string(master->sync));
-    if (view.oddities.contains(Member::Oddity::peer_with_foreign_key))
+    if (view.misconfigurations.contains(Member::Misconfiguration::peer_with_foreign_key))
         return "it hears no master with the same key";
     if (!node.etcd_error.empty()) return "it hears no master, and none can be chosen without etcd";
     if (node.in_set.empty()) return "no member has become master";
@@ -51,45 +51,45 @@ NodeReport::NodeReport(const Node& node, control::Controller& controller)
     etcd_error = coordinator->etcd_error();
 }
 
-void add_oddities(const Member::View& view, const std::vector<std::string>& port_names,
-                  Problems& problems) {
-    for (const auto& [oddity, latest] : view.oddities) {
-        const ReceivedAnnouncement& heard = latest.first;
-        const std::string port = quote(port_names.at(heard.port));
-        const std::string sender = heard.announcement.rank.guid.to_string();
-        switch (oddity) {
-        case Member::Oddity::foreign_key:
+void add_misconfigurations(const Member::View& view, const std::vector<std::string>& port_names,
+                           Problems& problems) {
+    for (const auto& [misconfiguration, latest] : view.misconfigurations) {
+        const ReceivedAnnouncement& received = latest.first;
+        const std::string port = quote(port_names.at(received.port));
+        const std::string sender = received.announcement.rank.guid.to_string();
+        switch (misconfiguration) {
+        case Member::Misconfiguration::foreign_key:
             problems["foreign_key"] = fmt::format(
                 "announcements with a different key arrive on port {}, in the name of {}; if that "
                 "is a gateway between the same segments, the two can form a loop",
                 port, sender);
             break;
-        case Member::Oddity::peer_with_foreign_key:
+        case Member::Misconfiguration::peer_with_foreign_key:
             problems["foreign_key"] = fmt::format(
                 "the member at {} has a different key; give all members the same --ha-key",
-                to_string(heard.announcement.sync));
+                to_string(received.announcement.sync));
             break;
-        case Member::Oddity::other_version:
+        case Member::Misconfiguration::other_version:
             problems["other_version"] = fmt::format(
                 "{} announces protocol version {}, and this member has {}, so they cannot be one "
                 "group; stop the members of one version before you start those of the other",
-                sender, heard.version, kProtocolVersion);
+                sender, received.version, kProtocolVersion);
             break;
-        case Member::Oddity::crossed:
+        case Member::Misconfiguration::crossed:
             problems["crossed_ports"] = fmt::format(
                 "port {} hears port number {} of {}; members must list their ports in the same "
                 "order, and nothing else may join the segments",
-                port, heard.announcement.port + 1, sender);
+                port, received.announcement.port + 1, sender);
             break;
-        case Member::Oddity::neighbour:
+        case Member::Misconfiguration::neighbour:
             problems["shared_segment"] = fmt::format(
                 "port {} hears {}, so both cannot forward without a loop; --ha-peer is for members "
                 "on separate routed links, so leave it out here",
                 port, sender);
             break;
-        case Member::Oddity::unlisted:
+        case Member::Misconfiguration::unlisted:
             problems["unlisted_member"] = fmt::format("the member at {} is not in --ha-peer",
-                                                      to_string(heard.announcement.sync));
+                                                      to_string(received.announcement.sync));
             break;
         }
     }

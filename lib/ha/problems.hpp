@@ -25,8 +25,8 @@ struct NodeReport {
     std::string etcd_error;
 };
 
-void add_oddities(const Member::View& view, const std::vector<std::string>& port_names,
-                  Problems& problems);
+void add_misconfigurations(const Member::View& view, const std::vector<std::string>& port_names,
+                           Problems& problems);
 void add_sync_problems(const NodeReport& node, Problems& problems);
 /// Only for an active-active group.
 void add_agreement_problems(const NodeReport& node, const Member::View& view,

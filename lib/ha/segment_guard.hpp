@@ -12,7 +12,7 @@ public:
     SegmentGuard(Rank rank, Time now) : rank_(rank), advanced_(now) {}
 
     /// Takes an authentic announcement of another member that has come by a data port.
-    void hear(const Announcement& heard, std::span<const Announcement> alive, bool is_forwarding,
+    void hear(const Announcement& received, std::span<const Announcement> alive, bool is_forwarding,
               Time now);
     /// `is_listening` says that every worker has polled since the last call.
     void advance(bool is_listening, Time now);

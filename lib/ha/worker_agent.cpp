@@ -45,8 +45,9 @@ void WorkerAgent::hear(const Packet& packet, std::uint8_t port, Time now) {
     constexpr std::size_t kLongestAnnouncement = 512;
     const auto bytes =
         packet.bytes().first(std::min<std::size_t>(packet.size, kLongestAnnouncement));
-    const auto heard = parse_announcement(bytes, lease_.key, port);
-    if (heard && filter_.admits(*heard, now) && heard_.push(*heard)) lease_.election_bell.ring();
+    const auto received = parse_announcement(bytes, lease_.key, port);
+    if (received && filter_.admits(*received, now) && heard_.push(*received))
+        lease_.election_bell.ring();
 }
 
 /// Each MAC is passed on about once a minute.

@@ -32,7 +32,7 @@ public:
     std::uint64_t rounds() const { return rounds_.get(); }
     std::uint64_t roce_bursts() const { return roce_bursts_.get(); }
     bool has_confirmed_term() const { return confirmed_term_.load() == lease_.term.load(); }
-    bool pop(ReceivedAnnouncement& heard) { return heard_.pop(heard); }
+    bool pop(ReceivedAnnouncement& received) { return heard_.pop(received); }
     bool pop(MacEntry& host) { return hosts_.pop(host); }
     bool has_heard() const { return !heard_.empty(); }
 

@@ -38,11 +38,12 @@ Json list_flows(runtime::Gateway& gateway, Connection& client) {
 
 Json suggest(runtime::Gateway& gateway) {
     runtime::FlowWatch& watch = watch_of(gateway);
-    const auto [talks, unrecorded] = watch.read(
-        [](const auto& analyser) { return std::pair(analyser.talks(), analyser.unrecorded()); });
+    const auto [conversations, unrecorded] = watch.read([](const auto& analyser) {
+        return std::pair(analyser.conversations(), analyser.unrecorded());
+    });
     const analysis::Coverage coverage{.unread_frames =
                                           watch.status().missed + unread_by(watch) + unrecorded};
-    return {{"policy", analysis::suggest_policy(talks, watch.other_traffic(), coverage)}};
+    return {{"policy", analysis::suggest_policy(conversations, watch.other_traffic(), coverage)}};
 }
 
 }  // namespace rocegate::mgmt

@@ -96,7 +96,7 @@ Json list_neighbours(runtime::Gateway& gateway, Connection& client) {
 
 Json describe(const runtime::Gateway& gateway, const datapath::Egress& egress) {
     Json hops = Json::array();
-    for (const datapath::Egress::Hop& hop : egress.hops) {
+    for (const datapath::Egress::Adjacency& hop : egress.hops) {
         hops.push_back(place_of(gateway, hop.port, hop.vlan));
         hops.back().update({{"via", optional_text(hop.via)}, {"mac", optional_text(hop.mac)}});
     }

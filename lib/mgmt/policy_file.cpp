@@ -19,7 +19,7 @@ namespace rocegate::mgmt {
 
 namespace {
 
-constexpr std::chrono::seconds kReadPatience(5);
+constexpr std::chrono::seconds kReadTimeout(5);
 
 struct ReadTimedOut : InputError {
     using InputError::InputError;
@@ -33,13 +33,13 @@ Text read_in_time(Text (*read)(const std::filesystem::path&), const std::filesys
     std::packaged_task<Text()> task([read, file] { return read(file); });
     std::future<Text> text = task.get_future();
     std::thread reader(std::move(task));
-    const Time end = steady_now() + kReadPatience;
+    const Time end = steady_now() + kReadTimeout;
     while (text.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
         if (steady_now() < end && !stop.stop_requested()) continue;
         reader.detach();
         if (stop.stop_requested()) throw InputError("the gateway is stopping");
         throw ReadTimedOut("{}: it could not be read in {} s; is its disk hung?", file.string(),
-                           kReadPatience.count());
+                           kReadTimeout.count());
     }
     reader.join();
     return text.get();

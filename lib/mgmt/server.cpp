@@ -73,9 +73,9 @@ void Server::accept_clients(const std::stop_token& stop) {
 }
 
 void Server::admit(Descriptor socket) {
-    const timeval patience{kPatienceSeconds, 0};
+    const timeval timeout{kTimeoutSeconds, 0};
     for (const int way : {SO_RCVTIMEO, SO_SNDTIMEO})
-        setsockopt(socket.get(), SOL_SOCKET, way, &patience, sizeof patience);
+        setsockopt(socket.get(), SOL_SOCKET, way, &timeout, sizeof timeout);
     clients_.remove_if([](const Client& client) { return client.is_done.load(); });
     if (clients_.size() == kMostClients) {
         Connection(std::move(socket))

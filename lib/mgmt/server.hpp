@@ -31,7 +31,7 @@ public:
 
     static constexpr std::size_t kMostClients = 64;
     static constexpr std::size_t kLongestRequest = 4096;
-    static constexpr int kPatienceSeconds = 30;
+    static constexpr int kTimeoutSeconds = 30;
 
     Server(const Listener& listener, Handler handler);
     ~Server();

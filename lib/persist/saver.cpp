@@ -21,7 +21,7 @@ constexpr Duration kRespite = std::chrono::seconds(1);
 
 std::string hung(const Store& store) {
     return fmt::format("{}: the disk has not answered for {} s", store.path().string(),
-                       kDiskPatience.count());
+                       kDiskTimeout.count());
 }
 
 /// A guess is kept only if the requester may be on that port, so no DREQ goes to another tenant.

@@ -12,43 +12,43 @@ using datapath::Identity;
 using datapath::kNoAccount;
 using policy::EndpointId;
 
-TenantName Ledger::Books::name_of(Identity tenant) const {
+TenantName Ledger::AccountNames::name_of(Identity tenant) const {
     if (const policy::PartQuota* part = identities->part_with(tenant)) return {true, part->name};
     return {false, policy->endpoint(identities->endpoint_with(tenant)).name};
 }
 
 /// An endpoint of the base stays a tenant while it is lent, and so keeps its totals.
-bool Ledger::Books::has_tenant(Identity identity) const {
+bool Ledger::AccountNames::has_tenant(Identity identity) const {
     const EndpointId id = identities->endpoint_with(identity);
     return id == policy::kNoEndpoint ? identities->part_with(identity) != nullptr
                                      : policy->endpoint(id).part == policy::kInBase;
 }
 
-UsageRow Ledger::Books::row_of(EndpointId endpoint, std::uint16_t partition) const {
+UsageRow Ledger::AccountNames::row_of(EndpointId endpoint, std::uint16_t partition) const {
     return {name_of(identities->tenant_of(endpoint)), policy->endpoint(endpoint).name,
             partition == 0 ? "" : policy->partition(partition)->name};
 }
 
 void Ledger::open_accounts(datapath::Ruleset& rules, Time now) {
     const auto plan = std::make_shared<Accounts>(plan_accounts(rules.policy()));
-    Books next{rules.shared_policy(), rules.shared_identities(), plan};
+    AccountNames next{rules.shared_policy(), rules.shared_identities(), plan};
     const std::lock_guard lock(mutex_);
     settle(now);
     if (spare_accounts() < accounts_needed(next))
         throw InputError("too many endpoints have been replaced at once; try again in a minute");
-    if (books_.policy) {
+    if (names_.policy) {
         carry_over(next, *plan, now);
         note_tenants(next, now);
     }
     number_the_rest(next, *plan);
     rules.accounts = plan;
-    books_ = std::move(next);
+    names_ = std::move(next);
 }
 
 /// An endpoint needs a first account if it is new to its tenant. One more is kept for each that is
 /// lent, since it returns to the base when its part is removed, and no removal may fail.
-std::size_t Ledger::accounts_needed(const Books& next) const {
-    const datapath::Identities* before = books_.identities.get();
+std::size_t Ledger::accounts_needed(const AccountNames& next) const {
+    const datapath::Identities* before = names_.identities.get();
     std::size_t needed = 0;
     for (EndpointId id = 0; id < next.policy->model().endpoints.size(); ++id) {
         const bool stays = before != nullptr &&
@@ -65,7 +65,7 @@ std::vector<bool> Ledger::note_partitions(const policy::Policy& next) {
     std::vector<bool> stays(wire::PKey::kPartitionNumbers);
     stays[0] = true;
     for (const policy::Partition& partition : next.model().partitions) {
-        const policy::Partition* old = books_.policy->partition(partition.number);
+        const policy::Partition* old = names_.policy->partition(partition.number);
         stays[partition.number] = old != nullptr && old->name == partition.name;
         if (!stays[partition.number])
             partitions_before_[partition.number] = read_partition(partition.number);
@@ -74,38 +74,38 @@ std::vector<bool> Ledger::note_partitions(const policy::Policy& next) {
 }
 
 /// Gives the plan the numbers of the accounts that stay, and closes the others.
-void Ledger::carry_over(const Books& next, Accounts& plan, Time now) {
+void Ledger::carry_over(const AccountNames& next, Accounts& plan, Time now) {
     const std::vector<bool> partition_stays = note_partitions(*next.policy);
-    const datapath::Identities& before = *books_.identities;
-    for (EndpointId old = 0; old < books_.policy->model().endpoints.size(); ++old) {
+    const datapath::Identities& before = *names_.identities;
+    for (EndpointId old = 0; old < names_.policy->model().endpoints.size(); ++old) {
         const EndpointId id = next.identities->endpoint_with(before.of(old));
         const bool stays = next.identities->tenant_of(id) == before.tenant_of(old);
         std::uint32_t place = stays ? plan.starts[id] : 0;
         const std::uint32_t end = stays ? plan.starts[id + 1] : 0;
-        for (const auto [partition, account] : books_.accounts->of(old)) {
+        for (const auto [partition, account] : names_.accounts->of(old)) {
             while (place < end && plan.entries[place].partition < partition) ++place;
             if (place < end && plan.entries[place].partition == partition &&
                 partition_stays[partition]) {
                 plan.entries[place].account = account;
             } else {
-                closing_.push_back({account, now, books_.row_of(old, partition)});
+                closing_.push_back({account, now, names_.row_of(old, partition)});
             }
         }
     }
 }
 
-void Ledger::note_tenants(const Books& next, Time now) {
-    const std::size_t end = std::max(books_.identities->end(), next.identities->end());
+void Ledger::note_tenants(const AccountNames& next, Time now) {
+    const std::size_t end = std::max(names_.identities->end(), next.identities->end());
     for (Identity identity = 0; identity < end; ++identity) {
-        const bool was_there = books_.has_tenant(identity);
+        const bool was_there = names_.has_tenant(identity);
         const bool is_there = next.has_tenant(identity);
         if (is_there && !was_there) past_.note_start(next.name_of(identity));
-        if (was_there && !is_there) past_.note_end(books_.name_of(identity), now);
+        if (was_there && !is_there) past_.note_end(names_.name_of(identity), now);
     }
 }
 
 /// Every endpoint gets its first account. It does without the others if numbers run short.
-void Ledger::number_the_rest(const Books& next, Accounts& plan) {
+void Ledger::number_the_rest(const AccountNames& next, Accounts& plan) {
     const std::size_t endpoints = plan.starts.size() - 1;
     for (EndpointId id = 0; id < endpoints; ++id) {
         AccountId& first = plan.entries[plan.starts[id]].account;

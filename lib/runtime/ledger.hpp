@@ -45,7 +45,7 @@ private:
     using AccountId = datapath::AccountId;
 
     /// What a ruleset's accounts go by.
-    struct Books {
+    struct AccountNames {
         TenantName name_of(datapath::Identity tenant) const;
         bool has_tenant(datapath::Identity identity) const;
         UsageRow row_of(policy::EndpointId endpoint, std::uint16_t partition) const;
@@ -61,11 +61,11 @@ private:
     };
 
     std::vector<bool> note_partitions(const policy::Policy& next);
-    void note_tenants(const Books& next, Time now);
-    void carry_over(const Books& next, datapath::Accounts& plan, Time now);
-    void number_the_rest(const Books& next, datapath::Accounts& plan);
+    void note_tenants(const AccountNames& next, Time now);
+    void carry_over(const AccountNames& next, datapath::Accounts& plan, Time now);
+    void number_the_rest(const AccountNames& next, datapath::Accounts& plan);
     AccountId open_account();
-    std::size_t accounts_needed(const Books& next) const;
+    std::size_t accounts_needed(const AccountNames& next) const;
     std::size_t spare_accounts() const;
     void settle(Time now);
     Traffic read(AccountId account) const;
@@ -76,7 +76,7 @@ private:
     LedgerCapacity capacity_;
 
     mutable std::mutex mutex_;
-    Books books_;
+    AccountNames names_;
     /// By account, what its number had counted before. Only a worker may write its counters.
     std::vector<Traffic> counted_before_{1};
     std::vector<AccountId> free_;

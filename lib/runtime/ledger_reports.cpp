@@ -46,11 +46,11 @@ std::vector<UsageRow> Ledger::rows(Time now) {
     std::vector<UsageRow> rows;
     std::unique_lock lock(mutex_);
     settle(now);
-    for (policy::EndpointId id = 0; id < books_.policy->model().endpoints.size(); ++id) {
-        for (const auto [partition, account] : books_.accounts->of(id)) {
+    for (policy::EndpointId id = 0; id < names_.policy->model().endpoints.size(); ++id) {
+        for (const auto [partition, account] : names_.accounts->of(id)) {
             const Traffic traffic = read(account);
             if (partition == 0 && !traffic.any()) continue;
-            rows.push_back(books_.row_of(id, partition));
+            rows.push_back(names_.row_of(id, partition));
             rows.back().traffic = traffic;
             rows.back().is_current = true;
         }
@@ -72,16 +72,16 @@ TenantUsage Ledger::by_tenant(Time now) {
     std::vector<std::pair<TenantName, Traffic>> sums;
     std::unique_lock lock(mutex_);
     settle(now);
-    const datapath::Identities& identities = *books_.identities;
+    const datapath::Identities& identities = *names_.identities;
     std::vector<Traffic> by_identity(identities.end());
-    for (policy::EndpointId id = 0; id < books_.policy->model().endpoints.size(); ++id) {
-        for (const auto& entry : books_.accounts->of(id))
+    for (policy::EndpointId id = 0; id < names_.policy->model().endpoints.size(); ++id) {
+        for (const auto& entry : names_.accounts->of(id))
             by_identity[identities.tenant_of(id)] += read(entry.account);
     }
     // A part shows from its start, so that Prometheus sees its first bytes as an increase.
     for (datapath::Identity tenant = 0; tenant < identities.end(); ++tenant) {
         if (by_identity[tenant].any() || identities.part_with(tenant) != nullptr)
-            sums.emplace_back(books_.name_of(tenant), by_identity[tenant]);
+            sums.emplace_back(names_.name_of(tenant), by_identity[tenant]);
     }
     for (const Closing& closing : closing_) {
         if (const Traffic traffic = read(closing.account); traffic.any())

@@ -49,7 +49,7 @@ PortChanges::PortChanges(Parts parts)
     : parts_(std::move(parts)),
       entries_(parts_.ports.entries),
       next_worker_(static_cast<unsigned>(parts_.ports.names().size())),
-      upkeep_(entries_.size()) {}
+      retries_(entries_.size()) {}
 
 std::vector<AddedPort> PortChanges::restore(const std::vector<AddedPort>& added,
                                             const std::vector<std::string>& names) {
@@ -152,7 +152,7 @@ bool PortChanges::remove(const std::string& name) {
         }
         unwire(*port);
     }
-    for (const std::string& interface : upkeep_[*port].awaited)
+    for (const std::string& interface : retries_[*port].awaited)
         parts_.devices.quarantine().abandon(interface);
     vacate(*port);
     return true;
@@ -180,7 +180,7 @@ void PortChanges::occupy(PortIndex port, const AddedPort& added) {
         entry.totals_before.add(worker.counters().ports[port]);
         entry.sent_before += worker.counters().ports[port].sent.get();
     }
-    upkeep_[port] = {};
+    retries_[port] = {};
 }
 
 void PortChanges::vacate(PortIndex port) {
@@ -247,7 +247,7 @@ void PortChanges::set_served(PortIndex port, bool is_served) {
 void PortChanges::attach(PortIndex port, std::unique_ptr<drivers::Port> device) {
     Entry& entry = entries_[port];
     for (const auto& names :
-         {device->interface_names(), std::exchange(upkeep_[port].awaited, {})}) {
+         {device->interface_names(), std::exchange(retries_[port].awaited, {})}) {
         for (const std::string& name : names) parts_.devices.quarantine().release(name);
     }
     const std::lock_guard lock(parts_.ports.mutex);
@@ -275,11 +275,11 @@ void PortChanges::keep_up() {
     for (PortIndex port = 0; port < static_cast<PortIndex>(entries_.size()); ++port) {
         // One at a time, so that a command need not wait for all of them.
         const std::lock_guard lock(mutex_);
-        if (!entries_[port].is_present() || steady_now() < upkeep_[port].next_try) continue;
+        if (!entries_[port].is_present() || steady_now() < retries_[port].next_try) continue;
         try {
             keep_up(port);
         } catch (const std::runtime_error& error) {
-            upkeep_[port].next_try = steady_now() + kRetryInterval;
+            retries_[port].next_try = steady_now() + kRetryInterval;
             note_problem(port, without_subject(error.what()));
         }
     }
@@ -316,7 +316,7 @@ void PortChanges::keep_up(PortIndex port) {
         const std::uint32_t mtu = mtu_of(*device);
         if (!device->has_lost_interface()) parts_.forwarder.note_mtu(port, mtu);
     }
-    if (auto& due = upkeep_[port].bring_up_at; due && steady_now() >= *due) {
+    if (auto& due = retries_[port].bring_up_at; due && steady_now() >= *due) {
         const std::lock_guard lock(parts_.ports.mutex);
         device->bring_up();
         due.reset();
@@ -338,14 +338,14 @@ void PortChanges::reopen(PortIndex port) {
         throw InputError("its new interface has another number of queues");
     }
     attach(port, std::move(device));
-    upkeep_[port].bring_up_at = steady_now() + kMakersTurn;
+    retries_[port].bring_up_at = steady_now() + kMakersTurn;
     spdlog::info("port {}: its kernel interface is back", quote(entry.name));
 }
 
 void PortChanges::await_interfaces(PortIndex port, std::vector<std::string> names) {
     if (!parts_.options.ports.is_in_line) return;
     for (const std::string& name : names) parts_.devices.quarantine().await(name);
-    upkeep_[port].awaited = std::move(names);
+    retries_[port].awaited = std::move(names);
 }
 
 void PortChanges::watch_addresses() {
@@ -360,7 +360,7 @@ void PortChanges::watch_addresses() {
         for (const std::string& name : device->interface_names()) {
             if (!address) address = machine.behind(static_cast<int>(if_nametoindex(name.c_str())));
         }
-        if (std::exchange(upkeep_[port].address, address) == address || !address) continue;
+        if (std::exchange(retries_[port].address, address) == address || !address) continue;
         spdlog::warn(
             "port {}: {}, where it gets no frames, and the next start will refuse the port; move "
             "the address to {}",

@@ -46,7 +46,7 @@ public:
 private:
     using Entry = PortTable::Entry;
 
-    struct Upkeep {
+    struct PortRetry {
         Time next_try;
         std::optional<Time> bring_up_at;
         std::vector<std::string> awaited;    // the interfaces that are in quarantine for it
@@ -77,7 +77,7 @@ private:
     std::mutex mutex_;  // one change at a time
     bool is_running_ = false;
     unsigned next_worker_;
-    std::vector<Upkeep> upkeep_;  // by port
+    std::vector<PortRetry> retries_;  // by port
     Time next_address_watch_;
     std::jthread thread_;
 };

@@ -217,7 +217,7 @@ bool Worker::forward_own_frames(PortIndex port) {
         if (wire::find_inner_frame(bytes)) packet.frame.kind = wire::Frame::Kind::tunnel;
         burst_.reset(port,
                      packet.frame.carries_roce() ? datapath::kOriginated : datapath::kUncounted,
-                     own.origin);
+                     own.source);
         burst_.rules = shared_.rules.load(std::memory_order_acquire);
         burst_.receiver = own.receiver;
         burst_.slots[0] = packet;

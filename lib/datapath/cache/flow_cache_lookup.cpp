@@ -60,7 +60,7 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
         if (Layout::kBlocks > 3) prefetch_line(&long_headers[number]);
     }
 
-    const std::uint16_t origin = port_and_layout(port, Layout::kBth);
+    const std::uint16_t wanted = port_and_layout(port, Layout::kBth);
     const auto has_headers = [=](std::size_t number, const std::uint8_t* frame) {
         Block difference{};
 #pragma GCC unroll 8
@@ -69,7 +69,7 @@ inline FrameSet FlowCache::find_all(Burst& burst, Indices indices) {
                 Layout::key_block(frame, block) ^
                 (block < 3 ? lines[number].headers[block] : long_headers[number][block - 3]);
         }
-        return is_zero(difference) && lines[number].port_and_layout == origin;
+        return is_zero(difference) && lines[number].port_and_layout == wanted;
     };
     const flow::Generations& generations = table_.generations();
     const Charge* const charges = &charges_[0];

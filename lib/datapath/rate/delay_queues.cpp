@@ -21,7 +21,7 @@ DelayQueues::DelayQueues() {
     turns_.reserve(kCapacity);
     for (std::size_t i = 0; i < kCapacity; ++i) {
         nodes_[i].next = std::exchange(free_nodes_, &nodes_[i]);
-        lanes_[i].next = std::exchange(free_lanes_, &lanes_[i]);
+        qp_queues_[i].next = std::exchange(free_qp_queues_, &qp_queues_[i]);
         queues_[i].next = std::exchange(free_queues_, &queues_[i]);
     }
 }
@@ -60,24 +60,24 @@ void DelayQueues::close(Queue& queue) {
     release(queue, bucket_of(queue.limit, queue.contender), free_queues_);
 }
 
-DelayQueues::Lane* DelayQueues::find_lane(const Queue& queue, const QpOfEndpoints& qp) {
-    Lane* lane = lanes_by_qp_[place_of_qp(qp)];
-    while (lane != nullptr && (lane->queue != &queue || lane->first->frame.qp != qp))
-        lane = lane->next;
-    return lane;
+DelayQueues::QpQueue* DelayQueues::find_qp_queue(const Queue& queue, const QpOfEndpoints& qp) {
+    QpQueue* qp_queue = qp_queue_index_[place_of_qp(qp)];
+    while (qp_queue != nullptr && (qp_queue->queue != &queue || qp_queue->first->frame.qp != qp))
+        qp_queue = qp_queue->next;
+    return qp_queue;
 }
 
 void DelayQueues::push(Queue& queue, const ShapedFrame& frame) {
     Node* node = std::exchange(free_nodes_, free_nodes_->next);
     *node = {frame, nullptr};
-    if (Lane* known = find_lane(queue, frame.qp)) {
+    if (QpQueue* known = find_qp_queue(queue, frame.qp)) {
         known->last = known->last->next = node;
     } else {
-        Lane* lane = std::exchange(free_lanes_, free_lanes_->next);
-        *lane = {&queue, node, node, lane,
-                 std::exchange(lanes_by_qp_[place_of_qp(frame.qp)], lane)};
-        if (!queue.empty()) lane->following = std::exchange(queue.last->following, lane);
-        queue.last = lane;
+        QpQueue* qp_queue = std::exchange(free_qp_queues_, free_qp_queues_->next);
+        *qp_queue = {&queue, node, node, qp_queue,
+                     std::exchange(qp_queue_index_[place_of_qp(frame.qp)], qp_queue)};
+        if (!queue.empty()) qp_queue->following = std::exchange(queue.last->following, qp_queue);
+        queue.last = qp_queue;
     }
     queue.bytes += frame.cost;
     queue.mbufs += frame.mbufs;
@@ -88,16 +88,16 @@ void DelayQueues::push(Queue& queue, const ShapedFrame& frame) {
 }
 
 ShapedFrame DelayQueues::pop(Queue& queue) {
-    Lane* lane = queue.last->following;
-    Node* node = std::exchange(lane->first, lane->first->next);
+    QpQueue* qp_queue = queue.last->following;
+    Node* node = std::exchange(qp_queue->first, qp_queue->first->next);
     node->next = std::exchange(free_nodes_, node);
     const ShapedFrame& frame = node->frame;
-    if (lane->first != nullptr) {
-        queue.last = lane;
+    if (qp_queue->first != nullptr) {
+        queue.last = qp_queue;
     } else {
-        queue.last->following = lane->following;
-        if (queue.last == lane) queue.last = nullptr;
-        release(*lane, lanes_by_qp_[place_of_qp(frame.qp)], free_lanes_);
+        queue.last->following = qp_queue->following;
+        if (queue.last == qp_queue) queue.last = nullptr;
+        release(*qp_queue, qp_queue_index_[place_of_qp(frame.qp)], free_qp_queues_);
     }
     queue.bytes -= frame.cost;
     queue.mbufs -= frame.mbufs;

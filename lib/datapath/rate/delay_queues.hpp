@@ -43,14 +43,14 @@ struct ShapedFrame {
 /// One worker's room for frames that wait at a limit. Each contender has a queue of its own
 /// at each limit, for as long as that has a turn to come.
 ///
-/// A queue has a lane for each QP, and serves its lanes in turn. In a single line, a QP would
+/// A queue has a subqueue for each QP, and serves them in turn. In a single FIFO, a QP would
 /// wait for the others' whole windows, time out, and send its own window again.
 class DelayQueues {
     struct Node {
         ShapedFrame frame;
         Node* next;
     };
-    struct Lane;
+    struct QpQueue;
 
 public:
     /// In mbufs. The pools have so many more for each worker.
@@ -66,8 +66,8 @@ public:
         std::uint32_t credit;  // the bytes that are paid for, and may leave at its turn
         std::uint32_t bytes;
         std::uint32_t mbufs;
-        Lane* last;   // of a ring of lanes, none of them empty
-        Queue* next;  // in its bucket, or among the free ones
+        QpQueue* last;  // of a ring of subqueues, none of them empty
+        Queue* next;    // in its bucket, or among the free ones
     };
 
     DelayQueues();
@@ -76,7 +76,9 @@ public:
     /// The queue that the frame would join, or null.
     Queue* find(const ShapedFrame& frame);
     /// Whether frames of the QP may be waiting. It errs only towards yes.
-    bool holds(const QpOfEndpoints& qp) const { return lanes_by_qp_[place_of_qp(qp)] != nullptr; }
+    bool holds(const QpOfEndpoints& qp) const {
+        return qp_queue_index_[place_of_qp(qp)] != nullptr;
+    }
     /// `queue` is null if the frame needs a new one.
     bool has_room(const Queue* queue, const ShapedFrame& frame) const;
 
@@ -85,7 +87,7 @@ public:
     /// For an empty queue whose turn has been taken.
     void close(Queue& queue);
     void push(Queue& queue, const ShapedFrame& frame);
-    /// Takes the front frame, and goes on to the next lane.
+    /// Takes the front frame, and goes on to the next QP.
     ShapedFrame pop(Queue& queue);
 
     void give_turn(Queue& queue, Time when);
@@ -96,15 +98,15 @@ public:
 private:
     static constexpr std::size_t kPlaces = 16384;
 
-    struct Lane {
+    struct QpQueue {
         const Queue* queue;
         Node* first;
         Node* last;
-        Lane* following;  // in its queue's ring
-        Lane* next;       // in its bucket, or among the free ones
+        QpQueue* following;  // in its queue's ring
+        QpQueue* next;       // in its bucket, or among the free ones
     };
 
-    Lane* find_lane(const Queue& queue, const QpOfEndpoints& qp);
+    QpQueue* find_qp_queue(const Queue& queue, const QpOfEndpoints& qp);
 
     Queue*& bucket_of(LimitId limit, std::uint64_t contender) {
         return buckets_[hash_(limit, contender) % kPlaces];
@@ -120,13 +122,13 @@ private:
 
     KeyedHash hash_;
     PagedArray<Node> nodes_{kCapacity};
-    PagedArray<Lane> lanes_{kCapacity};
+    PagedArray<QpQueue> qp_queues_{kCapacity};
     PagedArray<Queue> queues_{kCapacity};
     Node* free_nodes_ = nullptr;
-    Lane* free_lanes_ = nullptr;
+    QpQueue* free_qp_queues_ = nullptr;
     Queue* free_queues_ = nullptr;
     PagedArray<Queue*> buckets_{kPlaces};
-    PagedArray<Lane*> lanes_by_qp_{kPlaces};
+    PagedArray<QpQueue*> qp_queue_index_{kPlaces};
     std::vector<Queue*> turns_;  // a heap, which never grows beyond its first capacity
     std::uint32_t mbufs_ = 0;
     PagedArray<std::uint32_t> by_tenant_{kPlaces};  // mbufs

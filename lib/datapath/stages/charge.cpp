@@ -27,8 +27,8 @@ policy::EndpointId endpoint_of(const Ruleset& rules, const Packet& packet,
     const policy::EndpointId sender = endpoint_of(rules, packet, frame.source());
     const bool is_genuine = sender != policy::kNoEndpoint &&
                             rules.may_send_from(sender, Ingress::of(frame, burst.port));
-    // Anyone on the link may send ND to anyone, so it would run up a stranger's bill. IPv4's link
-    // control goes only to groups.
+    // Anyone on the link may send ND to anyone, so it would run up another tenant's bill. IPv4's
+    // link control goes only to groups.
     const bool is_for_link = frame.ipv6 && is_link_control(frame, packet.size);
     return {is_genuine ? rules.accounts->find(sender, 0) : kNoAccount,
             is_for_link ? kNoAccount

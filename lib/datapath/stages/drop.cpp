@@ -23,7 +23,7 @@ void DropStage::run(Burst& burst) {
         const Verdict verdict = packet.result.verdict;
         if (verdict == Verdict::forward) return false;
         const bool is_tolerated = burst.passes(packet);
-        if (is_drop(verdict) && verdict != Verdict::standby && burst.origin == Origin::wire) {
+        if (is_drop(verdict) && verdict != Verdict::standby && burst.source == Source::wire) {
             sampler_.offer(mbuf, packet.result, tenant_of(packet.result, burst), burst.port,
                            is_tolerated, clock_.now());
         }

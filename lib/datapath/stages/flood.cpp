@@ -11,7 +11,7 @@ void FloodStage::run(const Burst& burst, Next next) {
     part_.rx_queue = burst.rx_queue;
     part_.rules = burst.rules;
     part_.is_congested = burst.is_congested;
-    part_.origin = burst.origin;
+    part_.source = burst.source;
     for (std::size_t i = 0; i < burst.size; ++i) {
         Packet packet = burst.slots[i];
         if (packet.egress < kFirstFlood) {
@@ -24,7 +24,7 @@ void FloodStage::run(const Burst& burst, Next next) {
             if (rte_mbuf* copy = rte_pktmbuf_copy(burst.mbufs[i], pool_, 0, UINT32_MAX))
                 add(packet, copy, {}, kUncounted, next);
         }
-        count_forwarded(counters_, burst.account, Receipt::of(burst, i));
+        count_forwarded(counters_, burst.account, ForwardedFrame::of(burst, i));
         rte_pktmbuf_free(burst.mbufs[i]);
     }
     pass_on(next);

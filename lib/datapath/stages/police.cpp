@@ -3,7 +3,7 @@
 #include <rte_mbuf.h>
 
 #include "datapath/mbuf.hpp"
-#include "datapath/rate/fare.hpp"
+#include "datapath/rate/metering.hpp"
 #include "datapath/rules.hpp"
 
 namespace rocegate::datapath {
@@ -83,15 +83,16 @@ void PoliceStage::police(Burst& burst) {
 
 inline Shaper::Outcome PoliceStage::offer(Burst& burst, std::size_t index) {
     Packet& packet = burst.slots[index];
-    const Fare fare = fare_of(*burst.rules, packet);
-    if (fare == Fare::exempt || (fare == Fare::in_order && !shaper_.holds(qp_of(burst, index))))
+    const Metering metering = metering_of(*burst.rules, packet);
+    if (metering == Metering::exempt ||
+        (metering == Metering::in_order && !shaper_.holds(qp_of(burst, index))))
         return Shaper::Outcome::passed;
     const Time now = clock_.now();
     ShapedFrame frame{.mbuf = burst.mbufs[index],
                       .charge = burst.charges[index],
                       .chain = chain_of(burst, index),
                       .deadline = now + Shaper::kLongestDelay,
-                      .cost = fare == Fare::full ? packet.size : 0,
+                      .cost = metering == Metering::full ? packet.size : 0,
                       .qp = qp_of(burst, index),
                       .mbufs = burst.mbufs[index]->nb_segs,
                       .port = burst.port,

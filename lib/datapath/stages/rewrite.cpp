@@ -22,7 +22,7 @@ std::optional<wire::PKey> new_key_for(const Burst& burst, const Packet& packet) 
 
 void RewriteStage::run(Burst& burst) {
     if (burst.rules->rates.empty() && burst.rules->trunks.none() && !burst.is_congested) return;
-    if (burst.origin != Origin::wire) return;
+    if (burst.source != Source::wire) return;
     const bool is_for_marks_only = burst.rules->trunks.none() && !burst.is_congested;
     for (std::size_t i = 0; i < burst.size; ++i) {
         const Packet& packet = burst.slots[i];

@@ -103,7 +103,7 @@ VerdictSet TraceStage::wanted_verdicts() const {
 }
 
 void TraceStage::report(const Burst& burst) {
-    if (burst.origin != Origin::wire) return;
+    if (burst.source != Source::wire) return;
     const VerdictSet wanted = wanted_verdicts();
     // Frames that come back from waiting for a neighbour have no fresh part.
     const bool has_waited = first_fresh_ == saved_.size();

@@ -57,13 +57,13 @@ std::size_t Fdb::memory_needed(std::size_t ports, unsigned most_per_port) {
 }
 
 Fdb::Key Fdb::key_of(const wire::Mac& mac, std::uint16_t vlan) {
-    std::uint64_t station = vlan;
-    for (const std::uint8_t byte : mac.bytes) station = station << 8U | byte;
-    return {station | kInUse};
+    std::uint64_t vlan_and_mac = vlan;
+    for (const std::uint8_t byte : mac.bytes) vlan_and_mac = vlan_and_mac << 8U | byte;
+    return {vlan_and_mac | kInUse};
 }
 
 std::uint32_t Fdb::hash_of(const Key& key) const {
-    return static_cast<std::uint32_t>(hash_(key.station, 0));
+    return static_cast<std::uint32_t>(hash_(key.vlan_and_mac, 0));
 }
 
 int Fdb::look_up(const Key& key, PortIndex& port) const {
@@ -122,23 +122,23 @@ bool Fdb::write(const Key& key, PortIndex port, Time now) {
     slot.seen.set(whole_seconds(now));
     slot.port.set(port);
     std::atomic_thread_fence(std::memory_order_release);
-    slot.station.set(key.station);
+    slot.vlan_and_mac.set(key.vlan_and_mac);
     end_slot_.set(std::max(end_slot(), index + 1));
     generations_[counter_of(key)].fetch_add(1, std::memory_order_release);
     return true;
 }
 
 std::optional<Fdb::Entry> Fdb::at(std::uint32_t slot, Time now) const {
-    std::uint64_t station = slots_[slot].station.get();
-    if (station == 0) return std::nullopt;
+    std::uint64_t vlan_and_mac = slots_[slot].vlan_and_mac.get();
+    if (vlan_and_mac == 0) return std::nullopt;
     std::atomic_thread_fence(std::memory_order_acquire);
     // A worker may have read the clock later than the caller.
     const auto idle = static_cast<std::int32_t>(whole_seconds(now) - slots_[slot].seen.get());
     Entry entry{.port = slots_[slot].port.get(),
                 .idle_seconds = static_cast<std::uint32_t>(std::max(idle, 0))};
-    for (auto byte = entry.mac.bytes.rbegin(); byte != entry.mac.bytes.rend(); station >>= 8U)
-        *byte++ = static_cast<std::uint8_t>(station);
-    entry.vlan = station & 0xfffU;
+    for (auto byte = entry.mac.bytes.rbegin(); byte != entry.mac.bytes.rend(); vlan_and_mac >>= 8U)
+        *byte++ = static_cast<std::uint8_t>(vlan_and_mac);
+    entry.vlan = vlan_and_mac & 0xfffU;
     return entry;
 }
 
@@ -159,10 +159,10 @@ void Fdb::sweep(Time now, absl::FunctionRef<bool(const Entry&)> keeps) {
 
 void Fdb::remove(std::uint32_t slot) {
     while (has_writer_.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
-    const Key key{slots_[slot].station.get()};
+    const Key key{slots_[slot].vlan_and_mac.get()};
     removed_.push_back(rte_hash_del_key_with_hash(table_.get(), &key, hash_of(key)));
     resize(slots_[slot].port.get(), -1);
-    slots_[slot].station.set(0);
+    slots_[slot].vlan_and_mac.set(0);
     has_writer_.clear(std::memory_order_release);
 }
 

@@ -69,11 +69,11 @@ private:
 
     /// As long as the shortest key that rte_hash compares without a call.
     struct Key {
-        std::uint64_t station;
+        std::uint64_t vlan_and_mac;
         std::uint64_t zero = 0;
     };
     struct Slot {
-        Relaxed<std::uint64_t> station;  // 0 if it is free
+        Relaxed<std::uint64_t> vlan_and_mac;  // 0 if it is free
         Relaxed<std::uint32_t> seen;
         Relaxed<PortIndex> port;
     };

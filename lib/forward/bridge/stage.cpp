@@ -76,7 +76,7 @@ void BridgeStage::run(Burst& burst) {
         wire::load_raw<std::uint32_t>(frame.data + 8) | std::uint64_t{frame.vlan()} << 32U |
             std::uint64_t{is_among_members} << 44U | std::uint64_t{frame.has_inner_tag()} << 45U |
             std::uint64_t{burst.port} << 48U |
-            std::uint64_t{static_cast<std::uint8_t>(burst.origin)} << 60U};
+            std::uint64_t{static_cast<std::uint8_t>(burst.source)} << 60U};
     const datapath::Epoch epoch = epoch_of(*burst.rules);
     const Cache::Place place = cache_.place_of(key);
     const Adjacency* adjacency = cache_.find(epoch, key, place);
@@ -98,11 +98,11 @@ void BridgeStage::run(Burst& burst) {
     const wire::Frame& frame = packet.frame;
     const wire::Ethernet& header = frame.ethernet();
     const std::uint16_t vlan = frame.vlan();
-    if (burst.origin == datapath::Origin::reply) {
+    if (burst.source == datapath::Source::reply) {
         packet.egress = burst.port;
         return false;
     }
-    const bool is_own = burst.origin != datapath::Origin::wire;
+    const bool is_own = burst.source != datapath::Source::wire;
     const PortMask rightful =
         is_own ? PortMask() : Bridge::rightful_ports(rules, frame, burst.port);
     const bool learns = !is_own && !header.source.is_multicast() && rightful.none();

@@ -136,7 +136,7 @@ void NetlinkFollower::read_news(Time now) {
             addresses_.push_back(*address);
             has_anything_changed_ = true;
         } else if (std::holds_alternative<Link>(message.subject) ||
-                   std::holds_alternative<drivers::netlink::Upheaval>(message.subject)) {
+                   std::holds_alternative<drivers::netlink::RoutesInvalidated>(message.subject)) {
             if (auto* link = std::get_if<Link>(&message.subject))
                 note(std::move(*link), message.is_deletion);
             needs_dump_ = true;

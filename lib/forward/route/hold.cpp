@@ -11,7 +11,7 @@ bool NeighbourHold::hold(const RouteStep& step, std::size_t index, const Neighbo
     const SenderId sender = step.sender_of(packet.frame).id;
     const NeighbourQueue::Outcome outcome =
         queue_.push(neighbour,
-                    {packet, burst.mbufs[index], burst.port, burst.account, burst.origin,
+                    {packet, burst.mbufs[index], burst.port, burst.account, burst.source,
                      burst.rules->stamp_for(packet.frame), sender, burst.charges[index]},
                     step.clock.now());
     if (outcome == NeighbourQueue::Outcome::no_room) burst.refuse(packet, Verdict::no_route);
@@ -50,7 +50,7 @@ void NeighbourHold::release(const RouteStep& step, NeighbourQueue::Waiting& wait
     const NeighbourEntry* neighbour = step.find_neighbour(waiting.key);
     const Interface* way = step.tables.interface(waiting.key.interface);
     const Verdict refusal = waiting.refusal;
-    burst.reset(waiting.first->port, waiting.first->account, waiting.first->origin);
+    burst.reset(waiting.first->port, waiting.first->account, waiting.first->source);
     burst.egress.reset();
     for (std::size_t left = std::min(waiting.size, datapath::kBurst); left > 0; --left) {
         const NeighbourQueue::Held& held = *waiting.first;
@@ -61,7 +61,7 @@ void NeighbourHold::release(const RouteStep& step, NeighbourQueue::Waiting& wait
         burst.charges[index] = held.charge;
         if (refusal != Verdict::forward) {
             burst.refuse(packet, refusal);
-        } else if (burst.origin == datapath::Origin::wire &&
+        } else if (burst.source == datapath::Source::wire &&
                    held.stamp != burst.rules->stamp_for(packet.frame)) {
             burst.refuse(packet, Verdict::no_route);  // the new policy may forbid it
         } else if (neighbour == nullptr) {

@@ -186,7 +186,7 @@ bool uses_vacant_address(const Arrival& arrival) {
            arrival.rules.policy().is_vacant(source, arrival.network()) && !is_excepted(arrival);
 }
 
-LocalDelivery check_way_back(const Arrival& arrival, const Sender& sender) {
+LocalDelivery check_reverse_path(const Arrival& arrival, const Sender& sender) {
     const wire::Frame& frame = arrival.frame;
     const wire::IpAddress source = frame.source();
     if (uses_vacant_address(arrival)) return {Verdict::unknown_source};
@@ -235,7 +235,7 @@ LocalDelivery check_ip(const Arrival& arrival) {
                                                   : LocalDelivery{};
         }
     }
-    return check_way_back(arrival, sender);
+    return check_reverse_path(arrival, sender);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ public:
         rte_mbuf* mbuf;
         PortIndex port;
         PortIndex account;
-        datapath::Origin origin;
+        datapath::Source source;
         std::size_t stamp;  // by the rules that permitted it
         SenderId sender;
         datapath::Charge charge;

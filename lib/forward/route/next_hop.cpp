@@ -15,13 +15,13 @@ inline const RouteCacheEntry& NextHopFinder::find_on_path(const RouteStep& step,
                                                           const wire::Frame& frame,
                                                           std::uint32_t path) {
     const datapath::Burst& burst = step.burst;
-    if (burst.origin != datapath::Origin::wire) return uncached_ = look_up(step, frame, path);
+    if (burst.source != datapath::Source::wire) return uncached_ = look_up(step, frame, path);
     // Without networks and VRFs, all the ways in can share their entries.
     const bool is_scoped = burst.rules->has_networks || !step.tables.vrfs.empty();
-    const std::uint64_t way_in = is_scoped ? std::uint64_t{burst.port} << 16U | frame.vlan() : 0;
+    const std::uint64_t ingress = is_scoped ? std::uint64_t{burst.port} << 16U | frame.vlan() : 0;
     const wire::IpAddress destination = frame.destination();
     const Cache::Key key{destination.high(), destination.low(),
-                         way_in << 32U | path << 1U | unsigned{frame.ipv6}};
+                         ingress << 32U | path << 1U | unsigned{frame.ipv6}};
     const datapath::Epoch epoch = epoch_of(*burst.rules);
     const Cache::Place place = cache_.place_of(key);
     const RouteCacheEntry* entry = cache_.find(epoch, key, place);
@@ -44,7 +44,7 @@ inline const RouteCacheEntry& NextHopFinder::find_on_path(const RouteStep& step,
     const RouteQuery query{
         frame.destination(), frame.ipv6, burst.rules->network_of_vlan(frame.vlan()),
         tables.table_at(burst.port, frame.vlan()),
-        burst.origin == datapath::Origin::wire ? datapath::FormerBindings() : burst.receiver};
+        burst.source == datapath::Source::wire ? datapath::FormerBindings() : burst.receiver};
     const RouteLookup lookup(tables, *burst.rules, query);
     datapath::Adjacency adjacency{tables.version};
     if (lookup.outcome() == Outcome::local) return {adjacency, Action::local};

@@ -93,12 +93,12 @@ std::unique_ptr<datapath::ForwardStage> Router::make_stage(datapath::RoundClock&
     return std::make_unique<RouteStage>(kernel, clock, ecmp_hash_);
 }
 
-std::vector<datapath::Station> Router::own_stations() const {
-    std::vector<datapath::Station> stations;
+std::vector<datapath::PortMac> Router::own_macs() const {
+    std::vector<datapath::PortMac> macs;
     const auto tables = follower_->shared_tables();
     for (const auto& [index, interface] : tables->interfaces())
-        stations.push_back({interface.port, interface.vlan, interface.mac});
-    return stations;
+        macs.push_back({interface.port, interface.vlan, interface.mac});
+    return macs;
 }
 
 datapath::Admission Router::explain_admission(PortIndex port, std::uint16_t vlan) const {

@@ -19,7 +19,7 @@ public:
 
     std::unique_ptr<datapath::ForwardStage> make_stage(datapath::RoundClock& clock) const override;
     std::size_t port_count() const override { return kAbsentPort + 1; }
-    std::vector<datapath::Station> own_stations() const override;
+    std::vector<datapath::PortMac> own_macs() const override;
     void note_link(PortIndex port, bool is_up) override;
     void add_port(PortIndex port, const datapath::NewPort& about) override;
     void remove_port(PortIndex port) override;

@@ -17,7 +17,7 @@ struct RouteStep {
     /// The interface that a frame came by. Null if it has gone since, or the frame is the
     /// gateway's.
     const Interface* arrival_of(const wire::Frame& frame) const {
-        return burst.origin == datapath::Origin::wire
+        return burst.source == datapath::Source::wire
                    ? tables.interface_at(burst.port, frame.vlan())
                    : nullptr;
     }
@@ -29,7 +29,7 @@ struct RouteStep {
     /// The gateway's own frames are charged to their receiver, which has caused them.
     Sender sender_of(const wire::Frame& frame) const {
         const datapath::Ruleset& rules = *burst.rules;
-        if (burst.origin != datapath::Origin::wire) {
+        if (burst.source != datapath::Source::wire) {
             return {
                 sender_id_of(rules, rules.policy().endpoint_at(
                                         frame.destination(), rules.network_of_vlan(frame.vlan())))};

@@ -59,7 +59,8 @@ std::optional<ReceivedAnnouncement> Peers::receive(const Key& key) {
     for (int turn = 0; turn < kMostIgnored; ++turn) {
         const ssize_t size = recv(listener_.get(), buffer.data(), buffer.size(), 0);
         if (size < 0) break;
-        if (auto heard = parse_announcement(std::span(buffer).first(size), key, 0)) return heard;
+        if (auto received = parse_announcement(std::span(buffer).first(size), key, 0))
+            return received;
     }
     return std::nullopt;
 }

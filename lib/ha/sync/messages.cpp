@@ -13,7 +13,7 @@ RelayedFrame RelayedFrame::of(const conntrack::OutgoingFrame& frame) {
         return numbers;
     };
     RelayedFrame relayed{static_cast<std::uint8_t>(frame.port),
-                         static_cast<std::uint8_t>(frame.origin == datapath::Origin::relay),
+                         static_cast<std::uint8_t>(frame.source == datapath::Source::relay),
                          pack(frame.receiver.ports()), pack(frame.receiver.vlans()),
                          wire::big_endian(static_cast<std::uint16_t>(frame.bytes.size()))};
     std::ranges::copy(frame.bytes, relayed.bytes.begin());
@@ -25,7 +25,7 @@ conntrack::OutgoingFrame RelayedFrame::get() const {
     conntrack::OutgoingFrame frame{
         port,
         {used.begin(), used.end()},
-        is_relay != 0 ? datapath::Origin::relay : datapath::Origin::reply};
+        is_relay != 0 ? datapath::Source::relay : datapath::Source::reply};
     for (const wire::Be16 each : receivers_ports) {
         if (each.get() != 0) frame.receiver.add_port(static_cast<PortIndex>(each.get() - 1));
     }

@@ -41,7 +41,7 @@ void SyncServer::greet(LinkId link, const MemberMessage::Header& hello, Time now
         followers_, [&](const auto& each) { return each.second.id.run == hello.run.get(); });
     if (earlier != followers_.end()) remove(earlier, now);
     Follower& follower = followers_[link];
-    follower.heard = now;
+    follower.received = now;
     follower.id = {hello.run.get(),
                    {hello.guid.get()},
                    {wire::IpAddress::from_v6(hello.address.data()), hello.port.get()}};
@@ -52,7 +52,7 @@ void SyncServer::greet(LinkId link, const MemberMessage::Header& hello, Time now
 void SyncServer::receive(LinkId link, const MemberMessage& message, Time now) {
     const auto found = followers_.find(link);
     if (found == followers_.end()) return greet(link, message.header, now);
-    if (now - std::exchange(found->second.heard, now) > kFollowerTimeout)
+    if (now - std::exchange(found->second.received, now) > kFollowerTimeout)
         throw InputError("the member was silent for too long");
     if (message.header.acknowledges != 0) take_acknowledgement(found->second, message);
     if (message.punts.empty() || !is_active()) return;
@@ -210,7 +210,7 @@ void SyncServer::advance(Time now) {
     for (auto next = followers_.begin(); next != followers_.end();) {
         const auto each = next++;
         Follower& follower = each->second;
-        if (now - follower.heard > kFollowerTimeout) {
+        if (now - follower.received > kFollowerTimeout) {
             remove(each, now);
             continue;
         }

@@ -62,7 +62,7 @@ private:
 
     struct Follower {
         MemberId id;
-        Time heard;
+        Time received;
         conntrack::ChangeLog::Cursor cursor;
         conntrack::Tombstones::Position next_tombstone = 0;
         conntrack::Horizon horizon;  // whatever is forgotten later, it has been sent

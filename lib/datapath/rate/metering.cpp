@@ -1,4 +1,4 @@
-#include "datapath/rate/fare.hpp"
+#include "datapath/rate/metering.hpp"
 
 #include "datapath/non_roce.hpp"
 #include "wire/cm_message.hpp"
@@ -17,24 +17,25 @@ constexpr std::size_t kMostFreeBytesOfCm = 332;  // a MAD over IPv6, and an FCS
 
 /// Holding back acknowledgements or congestion notices would only bring more traffic. But an
 /// acknowledgement that overtakes READ responses tells the requester that they are lost.
-Fare fare_of(const Ruleset& rules, const Packet& packet) {
+Metering metering_of(const Ruleset& rules, const Packet& packet) {
     const wire::Frame& frame = packet.frame;
-    if (frame.kind == wire::Frame::Kind::not_ip) return Fare::exempt;
+    if (frame.kind == wire::Frame::Kind::not_ip) return Metering::exempt;
     const std::size_t bytes = packet.size - frame.ip_offset;
     if (frame.is_roce() && frame.qpn() == wire::Qpn::cm)
-        return bytes > kMostFreeBytesOfCm || wire::is_other_mad(frame) ? Fare::full : Fare::exempt;
-    if (bytes > kMostFreeBytes) return Fare::full;
+        return bytes > kMostFreeBytesOfCm || wire::is_other_mad(frame) ? Metering::full
+                                                                       : Metering::exempt;
+    if (bytes > kMostFreeBytes) return Metering::full;
     if (!frame.is_roce()) {
         const bool is_control =
             is_link_control(frame, packet.size) ||
             has_exception(rules.policy().model(), frame, packet.size, packet.network());
-        return is_control ? Fare::exempt : Fare::full;
+        return is_control ? Metering::exempt : Metering::full;
     }
-    if (packet.operation == wire::kCongestion) return Fare::exempt;
+    if (packet.operation == wire::kCongestion) return Metering::exempt;
     const std::uint8_t opcode = frame.bth().opcode;
     return wire::is_acknowledge(opcode) || opcode == IBV_OPCODE_RC_ATOMIC_ACKNOWLEDGE
-               ? Fare::in_order
-               : Fare::full;
+               ? Metering::in_order
+               : Metering::full;
 }
 
 }  // namespace rocegate::datapath

@@ -6,13 +6,13 @@
 
 namespace rocegate::datapath {
 
-enum class Fare : std::uint8_t {
+enum class Metering : std::uint8_t {
     full,
     in_order,  // free, but it may not overtake frames of its QP
     exempt,
 };
 
 /// For a permitted frame.
-Fare fare_of(const Ruleset& rules, const Packet& packet);
+Metering metering_of(const Ruleset& rules, const Packet& packet);
 
 }  // namespace rocegate::datapath
