@@ -8,6 +8,7 @@
 #include "app/remote.hpp"
 #include "app/rows.hpp"
 #include "app/summary.hpp"
+#include "base/arguments.hpp"
 #include "base/printable.hpp"
 #include "mgmt/connection.hpp"
 
@@ -102,10 +103,9 @@ int list_usage(const RemoteOptions& options) {
 int add_port(const RemoteOptions& options) {
     RemoteOptions request = options;
     std::string& device = request.fields.at("device");
-    if (const std::size_t equals = device.find('='); equals < device.find(',')) {
-        request.fields["name"] = device.substr(0, equals);
-        device.erase(0, equals + 1);
-    }
+    const NamedValue given(device);
+    if (given.name) request.fields["name"] = *given.name;
+    device = given.value;
     // The gateway has another working directory.
     constexpr std::string_view kSocket = ",iface=";
     if (const std::size_t at = device.find(kSocket);

@@ -5,6 +5,7 @@ zlib = dependency('zlib', required: false, disabler: true)
 
 sources = files(
     'unit/api/api_test.cpp',
+    'unit/base/arguments_test.cpp',
     'unit/base/keyed_hash_test.cpp',
     'unit/base/printable_test.cpp',
     'unit/ha/election_test.cpp',

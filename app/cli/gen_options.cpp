@@ -7,6 +7,7 @@
 
 #include "app/cli/command_line.hpp"
 #include "app/cli/shared_options.hpp"
+#include "base/arguments.hpp"
 #include "base/bit_rate.hpp"
 
 namespace rocegate::app {
@@ -40,10 +41,10 @@ CLI::Option* add_for_port(CLI::App& command, const std::string& name,
                           std::vector<ForPort<Value>>& target, Parse parse, const std::string& what,
                           const std::string& description) {
     const auto parse_both = [parse](const std::string& text) -> std::optional<ForPort<Value>> {
-        const std::size_t equals = text.rfind('=');
-        const std::optional<Value> value = parse(text.substr(equals + 1));
+        const NamedValue given(text);
+        const std::optional<Value> value = parse(given.value);
         if (!value) return std::nullopt;
-        return {{equals == std::string::npos ? "" : text.substr(0, equals), *value}};
+        return {{given.name.value_or(""), *value}};
     };
     return add_parsed(command, name, target, parse_both, what, description);
 }
@@ -81,11 +82,9 @@ void add_class_option(CLI::App& command, const std::string& name,
                       std::vector<gen::ClassRule>& rules, Parse parse, const std::string& what,
                       const std::string& description) {
     const auto parse_rule = [parse](const std::string& text) -> std::optional<gen::ClassRule> {
-        const std::size_t equals = text.rfind('=');
-        gen::ClassRule rule;
-        if (equals != std::string::npos)
-            rule.sender = CLI::detail::trim_copy(text.substr(0, equals));
-        const std::vector<std::string> words = absl::StrSplit(text.substr(equals + 1), ',');
+        const NamedValue given(text);
+        gen::ClassRule rule{given.name.value_or("")};
+        const std::vector<std::string> words = absl::StrSplit(given.value, ',');
         for (const std::string& word : words) {
             const auto value = parse(CLI::detail::trim_copy(word));
             if (!value) return std::nullopt;

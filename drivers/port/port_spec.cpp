@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/arguments.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "drivers/capture/reader.hpp"
@@ -219,11 +220,9 @@ void name_device(PortSpec& spec, std::size_t index, const PortOptions& options) 
 
 PortSpec spec_of(const std::string& text, std::size_t index, const PortOptions& options,
                  const Host& host) {
-    PortSpec spec{.given = text, .max_frame = wire::kMaxFrameBytes, .mbuf_room = kJumboRoom};
-    if (const std::size_t equals = text.find('='); equals < text.find(',')) {
-        spec.name = text.substr(0, equals);
-        spec.given = text.substr(equals + 1);
-    }
+    const NamedValue given(text);
+    PortSpec spec{.given = given.value, .max_frame = wire::kMaxFrameBytes, .mbuf_room = kJumboRoom};
+    spec.name = given.name.value_or("");
     name_device(spec, index, options);
     if (spec.name.empty())
         spec.name = fs::path(spec.given.substr(0, spec.given.find(','))).filename();

@@ -1,4 +1,5 @@
 sources = files(
+    'arguments.cpp',
     'bit_rate.cpp',
     'html.cpp',
     'pages.cpp',

@@ -1,10 +1,10 @@
 #include "fleet/location.hpp"
 
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "base/arguments.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "wire/address.hpp"
@@ -13,17 +13,7 @@ namespace rocegate::fleet {
 
 namespace {
 
-bool is_host_and_port(const std::string& member) {
-    const std::size_t colon = member.rfind(':');
-    unsigned port = 0;
-    return colon != 0 && colon != std::string::npos &&
-           member.find_first_of("@?# ") == std::string::npos &&
-           absl::SimpleAtoi(member.substr(colon + 1), &port) && port > 0 && port <= UINT16_MAX;
-}
-
-bool is_on_loopback(const std::string& member) {
-    std::string host = member.substr(0, member.rfind(':'));
-    if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+bool is_on_loopback(const std::string& host) {
     const auto address = wire::IpAddress::parse(host);
     if (!address) return absl::EqualsIgnoreCase(host, "localhost");
     return wire::Prefix::parse(address->is_v4() ? "127.0.0.0/8" : "::1").value().contains(*address);
@@ -46,9 +36,10 @@ Location::Location(const std::string& url, Credentials given) : credentials(std:
     const bool is_secure = absl::StartsWithIgnoreCase(url, "etcds") || credentials.asks_for_tls();
     members = absl::StrSplit(url.substr(start, slash - start), ',');
     for (std::string& member : members) {
-        if (!is_host_and_port(member))
+        const auto address = HostAndPort::parse(member);
+        if (!address || address->host.empty() || address->port == 0)
             throw InputError("{}: {} is not HOST:PORT", quote(url), quote(member));
-        if (credentials.password_file && !is_secure && !is_on_loopback(member)) {
+        if (credentials.password_file && !is_secure && !is_on_loopback(address->host)) {
             throw InputError(
                 "the password would cross the network to {} in the clear; turn on TLS in etcd, and "
                 "use etcds:// or --etcd-ca",

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "base/arguments.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -20,16 +21,16 @@ constexpr unsigned kHighestVlan = 4094;
 struct PortSetting {
     PortSetting(const char* option, const std::string& text, const std::vector<std::string>& names)
         : place(fmt::format("{} {}", option, quote(text))) {
-        const std::size_t equals = text.rfind('=');
-        if (equals == std::string::npos) throw InputError("{}: write it as PORT=VLAN", place);
-        const std::string name(absl::StripAsciiWhitespace(text.substr(0, equals)));
+        const NamedValue given(text);
+        if (!given.name) throw InputError("{}: write it as PORT=VLAN", place);
+        const std::string& name = *given.name;
         const auto found = std::ranges::find(names, name);
         if (found == names.end()) {
             throw InputError("{}: there is no port named {}{}", place, quote(name),
                              suggestion(name, {names.begin(), names.end()}));
         }
         port = static_cast<PortIndex>(found - names.begin());
-        value = text.substr(equals + 1);
+        value = given.value;
     }
 
     std::uint16_t vlan(const std::string& text) const {

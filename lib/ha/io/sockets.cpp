@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "base/arguments.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -30,13 +31,9 @@ AddressInfo resolve(const SyncAddress& address) {
 }
 
 AddressInfo resolve(const std::string& given) {
-    const std::size_t colon = given.rfind(':');
-    const std::string port = given.substr(colon + 1);
-    if (colon == std::string::npos || port.empty() ||
-        std::strtoul(port.c_str(), nullptr, 10) > 0xffff)
-        throw std::runtime_error("it takes ADDRESS:PORT");
-    const std::size_t bracket = given.starts_with('[') ? 1 : 0;
-    return resolve(given.substr(bracket, colon - 2 * bracket), port);
+    const auto parsed = HostAndPort::parse(given);
+    if (!parsed || parsed->host.empty()) throw std::runtime_error("it takes ADDRESS:PORT");
+    return resolve(parsed->host, std::to_string(parsed->port));
 }
 
 SyncAddress address_in(const sockaddr* any) {
