@@ -11,7 +11,7 @@
 #include "forward/pairs.hpp"
 #include "ha/election.hpp"
 #include "ha/node.hpp"
-#include "unit/hosts.hpp"
+#include "test/unit/support/hosts.hpp"
 
 namespace rocegate::test {
 
