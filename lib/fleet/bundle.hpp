@@ -1,6 +1,6 @@
 #pragma once
 
-// A policy and its partitions.conf as one value in etcd (doc/fleet.md).
+// A policy and its partitions.conf as one value in etcd (doc/dev/formats.md).
 
 #include <filesystem>
 #include <memory>

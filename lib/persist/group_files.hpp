@@ -6,7 +6,7 @@
 
 namespace rocegate::persist {
 
-/// The files that a member of a group keeps beside its records (doc/state.md): the table's version
+/// The files that a member of a group keeps beside its records (doc/dev/formats.md): the table's version
 /// and the operator's removals.
 class GroupFiles {
 public:

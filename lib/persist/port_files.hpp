@@ -10,7 +10,7 @@
 
 namespace rocegate::persist {
 
-/// The files about ports in a state directory (doc/state.md).
+/// The files about ports in a state directory (doc/dev/formats.md).
 struct PortFiles {
     static constexpr const char* kNames = "port-names";
     static constexpr const char* kAdded = "added-ports";

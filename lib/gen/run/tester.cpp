@@ -52,7 +52,8 @@ void Tester::wait_for_links() {
     for (std::size_t i = 0; i < ports_.size(); ++i) {
         while (!ports_[i].is_link_up() && !is_stopped(steady_now())) {
             if (steady_now() > deadline)
-                throw InputError("port {}: the link stays down", quote(ports_[i].spec().name));
+                throw InputError("port {}: the link stays down{}", quote(ports_[i].spec().name),
+    ports_[i].spec().device.find("memif") == std::string::npos ? "" : "; a memif's server must listen before its client starts");
             std::this_thread::sleep_for(10ms);
         }
     }
