@@ -11,13 +11,14 @@ from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
+from bench.synthetic import read_pcap
 from lab.active import ActiveGroup, wait_for_all
 from lab.etcd import Etcd
 from lab.namespace import Namespace
+from lab.packets import roce
 from lab.paths import ROCEGATE
 from lab.process import Gateway, wait_until
 from lab.segments import Stream
-from bench.synthetic import read_pcap, roce
 
 IDLE = ["--port", "net_null0,no-rx=1"]
 

@@ -2,10 +2,11 @@
 another."""
 
 from bench.contenders import Workload, address_rules, measure_open_vswitch, steady_rate
-from lab.namespace import Namespace
-from lab.process import Gateway, wait_until
-from bench.synthetic import roce, write_pcap
+from bench.synthetic import write_pcap
 from bench.workloads import Workloads
+from lab.namespace import Namespace
+from lab.packets import roce
+from lab.process import Gateway, wait_until
 
 HOSTS = 1000
 ROUTER_MAC = "02:00:00:00:ff:ff"

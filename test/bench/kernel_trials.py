@@ -9,20 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.contenders import Workload
+from bench.synthetic import read_pcap
 from lab.namespace import Namespace
 from lab.paths import ROCEGATE
 from lab.process import Gateway, wait_until
-from bench.synthetic import read_pcap
 
 _SOL_PACKET, _PACKET_QDISC_BYPASS = 263, 20
 _NOBODY = bytes.fromhex("02ffffffffff")  # a MAC that the bridge never learns
-
-
-def add_veths(namespace: Namespace, names: list[str], mtu: int = 9000) -> None:
-    """The far end of each has "-far" behind its name."""
-    namespace.run("ip", "-batch", "-", input="".join(
-        f"link add {name} mtu {mtu} up type veth peer name {name}-far mtu {mtu}\n"
-        f"link set {name}-far up\n" for name in names))
 
 
 @contextmanager
@@ -35,7 +28,7 @@ def _bridge(policy: Path, idle: int, binary: Path = ROCEGATE,
     bound.write_text(
         policy.read_text().replace("[[endpoint]]", '[[endpoint]]\nport = ["in", "out"]'))
     with Namespace() as namespace:
-        add_veths(namespace, names)
+        namespace.add_veths(names)
         namespace.add_veth("in", "out")
         with Gateway("--policy", bound, "--forwarding", "bridge", "--spin", "--port", "in",
                      "--port", "out", *(f"--port={name}" for name in names),
@@ -77,7 +70,7 @@ def seconds_to_add(policy: Path, idle: int, times: int = 20) -> tuple[float, flo
     """From the start of `port add` until a frame has come by the new port: median and longest."""
     took = []
     with _bridge(policy, idle) as (namespace, gateway), namespace.entered():
-        add_veths(namespace, ["new", "old"])
+        namespace.add_veths(["new", "old"])
         gateway.ask("port-add", device="old", access="8")
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as near, \
                 socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as far:

@@ -1,41 +1,12 @@
 """The benchmark's workloads that the generator cannot make: networks, VXLAN, and a job's mix."""
 
-import socket
 import struct
 import sys
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench.contenders import Workload
-
-Host = tuple[str, str]  # a MAC and an address
-SEND, WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, ACK, CNP = 0x04, 0x06, 0x07, 0x08, 0x11, 0x81
-
-
-def _headers(source: Host, destination: Host, ports: tuple[int, int], size: int,
-             variant: int = 0) -> bytes:
-    start = struct.pack(">BBHHHBB", 0x45, variant & 0xff, 28 + size, 0, 0x4000,
-                        variant & 0xff or 64, 17)
-    addresses = socket.inet_aton(source[1]) + socket.inet_aton(destination[1])
-    checksum = -sum(struct.unpack(">9H", start + addresses)) % 0xffff
-    return (bytes.fromhex((destination[0] + source[0]).replace(":", "")) + b"\x08\x00"
-            + start + struct.pack(">H", variant or checksum) + addresses
-            + struct.pack(">4H", *ports, 8 + size, variant))
-
-
-def roce(source: Host, destination: Host, qpn: int, payload: int | bytes,
-         opcode: int = SEND) -> bytes:
-    """A number as the payload stands for so many zeros."""
-    body = bytes(payload)
-
-    def frame(variant: int) -> bytes:
-        """The ICRC counts the variant fields as all ones."""
-        return (_headers(source, destination, (0xc000 + qpn, 4791), 16 + len(body), variant)
-                + struct.pack(">BBHII", opcode, 0, 0xffff, (variant & 0xff) << 24 | qpn, 0)
-                + body)
-
-    return frame(0) + struct.pack("<I", zlib.crc32(b"\xff" * 8 + frame(0xffff)[14:]))
+from lab.packets import ACK, CNP, WRITE_FIRST, WRITE_LAST, WRITE_MIDDLE, Host, roce, udp_headers
 
 
 def write_pcap(path: Path, frames: list[bytes]) -> Path:
@@ -73,8 +44,8 @@ def tenants(folder: Path, way: str) -> Workload:
             if way == "vlan":
                 frame = frame[:12] + struct.pack(">HH", 0x8100, n + 1) + frame[12:]
             if way == "vni":
-                frame = (_headers((_host(3)[0], "192.0.2.1"), (_host(4)[0], "192.0.2.2"),
-                                  (0xc000 + n, 4789), 8 + len(frame))
+                frame = (udp_headers((_host(3)[0], "192.0.2.1"), (_host(4)[0], "192.0.2.2"),
+                                     (0xc000 + n, 4789), 8 + len(frame))
                          + struct.pack(">II", 8 << 24, n + 1 << 8) + frame)
             frames.append(frame)
     (folder / f"{way}.toml").write_text(policy)

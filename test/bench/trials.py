@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from bench.contenders import testpmd_command
+from bench.synthetic import read_pcap
 from lab.namespace import Namespace
 from lab.paths import BUILD, ROCEGATE
 from lab.process import Gateway, Process
 from lab.segments import Segments, Stream, wait_for_master
-from bench.synthetic import read_pcap
 
 EAL = ["--no-huge", "-m", "1024", "--no-pci"]
 

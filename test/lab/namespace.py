@@ -47,6 +47,12 @@ class Namespace:
         self.ip(f"link set {one} up")
         self.ip(f"link set {other} up")
 
+    def add_veths(self, names: list[str], mtu: int = 9000) -> None:
+        """Many at once. The far end of each has "-far" behind its name."""
+        self.run("ip", "-batch", "-", input="".join(
+            f"link add {name} mtu {mtu} up type veth peer name {name}-far mtu {mtu}\n"
+            f"link set {name}-far up\n" for name in names))
+
     def add_cable(self, own: str, other: "Namespace", far: str, mtu: int = 9000) -> None:
         """A veth pair with its far end in another namespace."""
         self.ip(f"link add {own} mtu {mtu} type veth peer name {far} mtu {mtu} netns {other.name}")

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 import pytest
 
 from frames import DREQ, cm_kind, ethernet, mac_of, roce, routed, tagged, with_macs
-from bench.kernel_trials import add_veths
 from linux_hosts import transfer
 from lab.paths import ROOT
 from lab.process import Gateway, wait_until
@@ -175,7 +174,7 @@ def test_a_dreq_never_leaves_by_another_tenants_port(change, policy, namespace, 
     (["vm=net_vhost0,iface=/nowhere/vm"], 'there is no directory "/nowhere"'),
     (["own"], 'this machine has the address 10.9.0.1 on "own"')])
 def test_a_bad_port_is_refused_and_changes_nothing(arguments, words, policy, namespace, wires):
-    add_veths(namespace, ["third", "own"])
+    namespace.add_veths(["third", "own"])
     namespace.ip("address add 10.9.0.1/24 dev own")
     with Gateway("--policy", bound_policy(policy), "--forwarding", "bridge", "--port", "left",
                  "--port", "right", prefix=namespace.prefix) as gateway:
@@ -225,7 +224,7 @@ def test_a_vhost_socket_lies_where_the_operator_stands(policy, tmp_path):
 @pytest.mark.plain_build
 def test_a_bridge_has_250_kernel_interfaces(policy, namespace):
     names = [f"p{number}" for number in range(255)]
-    add_veths(namespace, names)
+    namespace.add_veths(names)
     path = bound_policy(policy, client="p0", server="p253", rival="p1")
     with Gateway("--policy", path, "--forwarding", "bridge",
                  *(f"--port={name}" for name in names[:250]),
@@ -245,7 +244,7 @@ def test_a_bridge_has_250_kernel_interfaces(policy, namespace):
 @pytest.mark.parametrize("mode, times", [("bridge", 1000), ("route", 100)])
 def test_ports_come_and_go_under_traffic(mode, times, policy, namespace, wires):
     """Two tenants' ports keep taking each other's numbers, while both are sent RoCE."""
-    add_veths(namespace, ["red", "blue"])
+    namespace.add_veths(["red", "blue"])
     addresses = {"red": "198.51.100.7", "blue": "198.51.100.8"}
     macs = {"left": mac_of(0xf0), "right": mac_of(0xf1)}
     path = bound_policy(policy)

@@ -7,7 +7,7 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
-from bench.synthetic import CNP, roce
+from lab.packets import CNP, roce
 
 REQUESTER, RESPONDER = 0, 1
 HOSTS = (("02:00:00:00:00:01", "192.0.2.1"), ("02:00:00:00:00:02", "192.0.2.2"))
