@@ -2,6 +2,8 @@
 
 import pytest
 
+pytest.register_assert_rewrite("support")
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-guests", action="store_true", help="skip the tests that need QEMU")

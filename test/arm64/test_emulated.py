@@ -5,8 +5,10 @@ import re
 
 import pytest
 
-from frames import corrupt, read_pcap, roce, write_pcap
-from support import CLIENT, CM, SERVER, SOFTROCE, json_lines, policy_text, read_index, rocegate
+from support.commands import json_lines, rocegate
+from support.frames import corrupt, read_pcap, roce, write_pcap
+from support.policies import CLIENT, CM, SERVER, policy_text
+from support.recordings import SOFTROCE, read_index
 
 
 def replay(frames, folder, keys="", **environment):

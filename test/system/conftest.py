@@ -4,13 +4,15 @@ import pytest
 
 from lab.guest_health import HealthCheck
 from lab.guests import open_lab
-from linux_hosts import Site
 from lab.namespace import Namespace, can_make_namespaces
-from routers import Router
-from support import HostWire, Wire, policy_text
+from support.linux_hosts import Site
+from support.policies import policy_text
+from support.routers import Router
+from support.wires import HostWire, Wire
 
 
-def require_namespaces():
+@pytest.fixture(scope="session")
+def namespaces_allowed():
     if not can_make_namespaces():
         pytest.skip("making a network namespace needs root")
 
@@ -34,8 +36,7 @@ def group_key(tmp_path):
 
 
 @pytest.fixture
-def namespace():
-    require_namespaces()
+def namespace(namespaces_allowed):
     with Namespace() as made:
         yield made
 
@@ -54,8 +55,7 @@ def hosts(namespace, wires):
 
 
 @pytest.fixture
-def make_site(tmp_path):
-    require_namespaces()
+def make_site(namespaces_allowed, tmp_path):
     with ExitStack() as cleanup:
         yield lambda mode, **options: cleanup.enter_context(Site(mode, tmp_path, **options))
 
@@ -89,10 +89,9 @@ class SharedLab(ExitStack):
 
 
 @pytest.fixture(scope="session")
-def guests_allowed(pytestconfig):
+def guests_allowed(namespaces_allowed, pytestconfig):
     if pytestconfig.getoption("no_guests"):
         pytest.skip("it needs guests in QEMU, which --no-guests leaves out")
-    require_namespaces()
 
 
 @pytest.fixture(scope="session")

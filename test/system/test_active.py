@@ -11,15 +11,16 @@ import pytest
 
 from lab.active import ActiveGroup, wait_for_all
 from lab.etcd import Cluster
-from frames import (DREP, DREQ, REJ, REP, REQ, RTU, cm_body, cm_frame, cm_kind, ethernet, mac_of,
-                    roce, unwrapped, with_macs)
 from lab.paths import ROCEGATE
 from lab.process import Gateway, wait_until
-from support import CLIENT, CM, RIVAL, SERVER, HostWire, ask, rocegate, rows_of
-from test_networks import BOTH, ONLY_BLUE, RED, in_vni, message
+from support.commands import IDLE, ask, rocegate, rows_of
+from support.frames import (DREP, DREQ, REJ, REP, REQ, RTU, cm_body, cm_frame, cm_kind, ethernet,
+                            mac_of, roce, unwrapped, with_macs)
+from support.networks import BOTH, ONLY_BLUE, RED, in_vni, message
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.wires import HostWire
 
 pytestmark = pytest.mark.threads
-IDLE = ("--port", "net_null0,no-rx=1")
 VERSION = 34  # where an announcement has its protocol version and priority
 
 

@@ -2,9 +2,10 @@
 
 from contextlib import ExitStack
 
-from frames import read_pcap, write_pcap
 from lab.process import Gateway
-from support import CM, dpdk_is_at_least, gen, rocegate
+from support.commands import dpdk_is_at_least, gen, rocegate
+from support.frames import read_pcap, write_pcap
+from support.policies import CM
 
 
 def test_a_symmetric_hash_completes_every_handshake_and_leaks_nothing(namespace, policy):

@@ -4,9 +4,13 @@ import struct
 
 import pytest
 
-from frames import bth_offset, checksum, cm_kind, corrupt, icrc, read_pcap, roce, write_pcap
 from lab.process import Gateway, wait_until
-from support import CLIENT, SERVER, SOFTROCE, Wire, gateway_on_memif, gen
+from support.commands import gen
+from support.frames import bth_offset, checksum, cm_kind, corrupt, icrc, read_pcap, roce, write_pcap
+from support.memif import gateway_on_memif
+from support.policies import CLIENT, SERVER
+from support.recordings import SOFTROCE
+from support.wires import Wire
 
 
 def replay(path, folder, frames, *options):

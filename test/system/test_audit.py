@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
-from frames import bth_offset, corrupt, read_pcap, roce, write_pcap
-from support import (CLIENT, PUBLIC, RIVAL, SERVER, SOFTROCE, audit, json_lines, needs_public,
-                     read_index, rocegate, tshark)
+from support.commands import audit, json_lines, rocegate
+from support.frames import bth_offset, corrupt, read_pcap, roce, write_pcap
+from support.policies import CLIENT, RIVAL, SERVER
+from support.recordings import PUBLIC, SOFTROCE, needs_public, read_index, tshark
 
 each_recording = pytest.mark.parametrize("row", read_index(SOFTROCE), ids=lambda row: row["file"])
 GROUP = 'groups = ["233.252.0.1"]\n'

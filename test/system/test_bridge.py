@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from frames import DREP, DREQ, REJ, cm_frame, cm_kind, ethernet, mac_of, roce, tagged, with_macs
-from frames import REQ, arp, cm_body, udp, write_pcap
 from lab.process import Gateway, wait_until
 from lab.segments import Segments, wait_for_master
-from support import CLIENT, CM, RIVAL, SERVER, HostWire, Wire, ask, connect, json_lines, rocegate
-from support import rows_of
+from support.commands import ask, json_lines, rocegate, rows_of
+from support.frames import (DREP, DREQ, REJ, REQ, arp, cm_body, cm_frame, cm_kind, ethernet, mac_of,
+                            roce, tagged, udp, with_macs, write_pcap)
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.wires import HostWire, Wire, connect
 
 NAMES = ["client", "server", "rival", "spare"]
 BROADCAST = b"\xff" * 6

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from frames import read_pcap, roce, write_pcap
 from lab.process import Gateway, wait_until
-from support import CLIENT, SERVER, rocegate
+from support.commands import rocegate
+from support.frames import read_pcap, roce, write_pcap
+from support.policies import CLIENT, SERVER
 
 IDLE = "net_null0,no-rx=1"
 

@@ -9,8 +9,11 @@ import subprocess
 
 import pytest
 
-from frames import bth_offset, cm_kind, corrupt, gre, read_pcap, roce, tagged, vxlan, write_pcap
-from support import CLIENT, CM, RIVAL, SERVER, SOFTROCE, audit, flows, json_lines, rocegate, tshark
+from support.commands import audit, flows, json_lines, rocegate
+from support.frames import (bth_offset, cm_kind, corrupt, gre, read_pcap, roce, tagged, vxlan,
+                            write_pcap)
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.recordings import SOFTROCE, tshark
 
 RECORDING = SOFTROCE / "rping-v4.pcap"
 GOOD = list(filter(bth_offset, read_pcap(RECORDING)))

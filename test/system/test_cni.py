@@ -1,19 +1,18 @@
 """The CNI plugin, under Podman and called directly, with the standard IPAM plugins."""
 
 import json
-import signal
 import os
+import signal
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
-from container_site import CONTROL, NOTHING, POLICY, STORAGE, ContainerSite, Pod, network
-from manual import commands
-from lab.namespace import can_make_namespaces
 from lab.paths import ROOT
 from lab.process import wait_until
+from support.container_site import CONTROL, NOTHING, POLICY, STORAGE, ContainerSite, Pod, network
+from support.manual import commands
 
 pytestmark = pytest.mark.plain_build
 DUAL_STACK = {"type": "host-local", "routes": [{"dst": "192.0.2.0/24"}, {"dst": "fd00:9::/64"}],
@@ -25,9 +24,7 @@ def static(address):
 
 
 @pytest.fixture(scope="module")
-def shared_site(tmp_path_factory):
-    if not can_make_namespaces():
-        pytest.skip("making a network namespace needs root")
+def shared_site(namespaces_allowed, tmp_path_factory):
     with ContainerSite() as site:
         site.start(tmp_path_factory.mktemp("containers"))
         yield site

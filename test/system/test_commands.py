@@ -5,9 +5,11 @@ import subprocess
 
 import pytest
 
-from frames import write_pcap
 from lab.paths import PROBE, ROOT
-from support import CLIENT, RIVAL, SERVER, SOFTROCE, rocegate
+from support.commands import rocegate
+from support.frames import write_pcap
+from support.policies import CLIENT, RIVAL, SERVER
+from support.recordings import SOFTROCE
 
 
 @pytest.mark.parametrize("name", ["policy.toml", "lab.toml"])

@@ -14,11 +14,14 @@ import time
 
 import pytest
 
-from frames import DREQ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
-from support import (CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, assert_clean_until_interrupted,
-                     gateway_on_memif, gen, json_lines, rocegate, shake_hands, tshark)
+from support.commands import ask, assert_clean_until_interrupted, gen, json_lines, rocegate
+from support.frames import DREQ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
+from support.memif import gateway_on_memif
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.recordings import SOFTROCE, tshark
+from support.wires import shake_hands
 
 pytestmark = pytest.mark.threads
 

@@ -13,16 +13,15 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from delivery_oracle import IP, MANAGEMENT, SOCKET, Arrival, Oracle
-from delivery_site import MANAGEMENT_MAC, OFFICE_MAC, DeliverySite
-from deployment import (MANAGEMENT_ADDRESSES, OFFICE_ROUTER, STRANGER, TENANTS, Deployment,
-                        Endpoint, Grant, Join, Part, Partition)
-from frames import cm_body, cm_kind, ip_offset, unwrapped
-from lab.namespace import can_make_namespaces
 from lab.paths import ROCEGATE
 from lab.process import wait_until
-from support import rocegate
-from tenant_frames import Frame, Traffic, marker_in, packed
+from support.commands import rocegate
+from support.delivery.deployment import (MANAGEMENT_ADDRESSES, OFFICE_ROUTER, STRANGER, TENANTS,
+                                         Deployment, Endpoint, Grant, Join, Part, Partition)
+from support.delivery.oracle import IP, MANAGEMENT, SOCKET, Arrival, Oracle
+from support.delivery.site import MANAGEMENT_MAC, OFFICE_MAC, DeliverySite
+from support.delivery.traffic import Frame, Traffic, marker_in, packed
+from support.frames import cm_body, cm_kind, ip_offset, unwrapped
 
 MODES = ["bridge", "route", "pairs", "bridge", "route", "tap"]
 FIRST = int(os.environ.get("ROCEGATE_FIRST_STORY", 0))
@@ -482,9 +481,7 @@ class Story:
 
 
 @pytest.mark.parametrize("seed", SEEDS, ids=lambda seed: f"{seed}-{MODES[seed % len(MODES)]}")
-def test_frames_go_only_where_they_may(seed, tmp_path):
-    if not can_make_namespaces():
-        pytest.skip("making a network namespace needs root")
+def test_frames_go_only_where_they_may(seed, namespaces_allowed, tmp_path):
     story = Story(seed, tmp_path)
     try:
         story.play()

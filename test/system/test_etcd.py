@@ -14,12 +14,11 @@ from threading import Thread
 import pytest
 
 from lab.etcd import Cluster, Etcd, program
-from manual import commands
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
-from support import ask, json_lines, rocegate
+from support.commands import IDLE, ask, json_lines, rocegate
+from support.manual import commands
 
-IDLE = ["--port", "net_null0,no-rx=1"]
 QUOTA = 1 << 20
 CURE = "compact, defrag and alarm disarm"
 

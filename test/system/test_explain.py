@@ -5,10 +5,12 @@ import json
 
 import pytest
 
-from frames import mac_of, roce, tagged, with_macs
 from lab.process import Gateway, wait_until
-from routers import A, B, FAR
-from support import CLIENT, CM, RIVAL, SERVER, ask, connect, rocegate
+from support.commands import ask, rocegate
+from support.frames import mac_of, roce, tagged, with_macs
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.routers import A, B, FAR
+from support.wires import connect
 
 BOUND = f"""endpoint = [
     {{name = "client", addresses = ["{CLIENT}"], port = "left", vlan = 10, rate = "1Gbit", \

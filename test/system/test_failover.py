@@ -9,10 +9,12 @@ from hashlib import blake2b
 
 import pytest
 
-from frames import DREQ, REP, REQ, cm_frame, cm_kind, roce
 from lab.process import wait_until
 from lab.segments import Segments, Stream, wait_for_master
-from support import CLIENT, CM, GROUP_MAC, RIVAL, SERVER, SERVER_QP, ask, rocegate, shake_hands
+from support.commands import ask, rocegate
+from support.frames import DREQ, REP, REQ, cm_frame, cm_kind, roce
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.wires import GROUP_MAC, SERVER_QP, shake_hands
 
 pytestmark = pytest.mark.threads
 LOW, HIGH = 0x0100000000000002, 0x0200000000000001

@@ -15,9 +15,9 @@ from lab.etcd import Etcd, spare_address
 from lab.namespace import Namespace
 from lab.paths import ROCEGATE, ROOT
 from lab.process import Gateway, Process, wait_until
-from support import CLIENT, SERVER, ask, assert_clean_until_interrupted, policy_text, rocegate
+from support.commands import IDLE, ask, assert_clean_until_interrupted, rocegate
+from support.policies import CLIENT, SERVER, policy_text
 
-IDLE = ["--port", "net_null0,no-rx=1"]
 SAMPLE_PARTITIONS = ["star", "Default", "all"]
 
 

@@ -9,12 +9,14 @@ from html import unescape
 
 import pytest
 
-from frames import (DREP, DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, corrupt, ethernet, mac_of,
-                    read_pcap, roce, tagged, vxlan, write_pcap)
 from lab.paths import ROOT
 from lab.process import Gateway, wait_until
-from support import (CLIENT, PUBLIC, RIVAL, SERVER, SOFTROCE, ask, flows, gateway_on_memif, gen,
-                     kinds_in, needs_public, read_index, rocegate, rows_of, tshark)
+from support.commands import ask, flows, gen, kinds_in, rocegate, rows_of
+from support.frames import (DREP, DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, corrupt, ethernet,
+                            mac_of, read_pcap, roce, tagged, vxlan, write_pcap)
+from support.memif import gateway_on_memif
+from support.policies import CLIENT, RIVAL, SERVER
+from support.recordings import PUBLIC, SOFTROCE, needs_public, read_index, tshark
 
 CASES = ROOT / "test" / "data" / "cases"
 TUNNEL_ENDS = "203.0.113.1", "203.0.113.2"

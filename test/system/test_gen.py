@@ -5,9 +5,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from frames import bth_offset, checksum, cm_kind, icrc, ip_offset, read_pcap
 from lab.process import Process, wait_until
-from support import audit, gateway_on_memif, gen, pump_between, rocegate, tshark
+from support.commands import audit, gen, rocegate
+from support.frames import bth_offset, checksum, cm_kind, icrc, ip_offset, read_pcap
+from support.memif import gateway_on_memif, pump_between
+from support.recordings import tshark
 
 CM = 'qps = "cm"'
 EVERYTHING = "--op send,write,read,ud,cnp --ack --payload 0,5,1024 --qps 20"

@@ -5,10 +5,11 @@ import signal
 
 import pytest
 
-from frames import read_pcap
 from lab.paths import ROCEGATE
 from lab.process import Process, wait_until
-from support import ask, assert_clean_until_interrupted, gateway_on_memif, gen, rocegate, rows_of
+from support.commands import ask, assert_clean_until_interrupted, gen, rocegate, rows_of
+from support.frames import read_pcap
+from support.memif import gateway_on_memif
 
 pytestmark = pytest.mark.plain_build
 INTERRUPTED = "it was interrupted"

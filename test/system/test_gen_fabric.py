@@ -10,11 +10,13 @@ from select import select
 
 import pytest
 
-from frames import bth_offset, checksum, cm_kind, icrc, read_pcap, write_pcap
 from lab.namespace import Namespace
 from lab.paths import ROCEGATE, ROOT
 from lab.process import Process
-from support import gateway_on_memif, gen, rocegate, tshark
+from support.commands import gen, rocegate
+from support.frames import bth_offset, checksum, cm_kind, icrc, read_pcap, write_pcap
+from support.memif import gateway_on_memif
+from support.recordings import tshark
 
 PORTS = ["--port", "left", "--port", "right"]
 

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_body, cm_frame, cm_kind, icrc, roce,
-                    with_macs, write_pcap)
 from lab.paths import ROCEGATE
 from lab.process import Process
-from support import CLIENT, SERVER, tshark
+from support.frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_body, cm_frame, cm_kind, icrc,
+                            roce, with_macs, write_pcap)
+from support.policies import CLIENT, SERVER
+from support.recordings import tshark
 
 MAC = "02:00:00:00:00:09"
 PEER_QP = 0x77

@@ -4,9 +4,11 @@ import re
 
 import pytest
 
-from frames import REQ, cm_frame, corrupt, read_pcap, roce, write_pcap
 from lab.paths import ROOT
-from support import CLIENT, SERVER, ask, gateway_on_memif, gen, json_lines, rocegate
+from support.commands import ask, gen, json_lines, rocegate
+from support.frames import REQ, cm_frame, corrupt, read_pcap, roce, write_pcap
+from support.memif import gateway_on_memif
+from support.policies import CLIENT, SERVER
 
 PATIENT = ["--retries", 255]  # a busy machine must not fail a QP
 

@@ -11,7 +11,7 @@ from lab.group.random import run_history
 from lab.group.trial import PATIENCE_SECONDS, Trial
 from lab.process import wait_until
 
-pytestmark = [pytest.mark.threads, pytest.mark.usefixtures("namespace")]
+pytestmark = [pytest.mark.threads, pytest.mark.usefixtures("namespaces_allowed")]
 ELECTION_SECONDS = 1.5  # long enough for a member to take over, if it is going to
 
 

@@ -10,10 +10,10 @@ from datetime import datetime, timezone
 
 import pytest
 
-from member_support import BASE, IDLE, partitions_of, stored_in
 from lab.paths import ROCEGATE, ROOT
 from lab.process import Gateway, wait_until
-from support import rocegate
+from support.commands import rocegate
+from support.members import BASE, IDLE, partitions_of, stored_in
 
 
 @pytest.fixture(params=["directory", "etcd"])

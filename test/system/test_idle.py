@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from frames import REP, REQ, RTU, cm_frame, roce, write_pcap
-from model import Drop, Frame, Model
-from support import audit
+from support.commands import audit
+from support.frames import REP, REQ, RTU, cm_frame, roce, write_pcap
+from support.model import Drop, Frame, Model
 
 STEP = 20  # the seconds from one frame to the next
 LIMITS = {"idle_seconds": 110, "guid_guard_seconds": 450}

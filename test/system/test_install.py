@@ -9,10 +9,12 @@ import subprocess
 
 import pytest
 
-from frames import icrc, roce
 from lab.paths import BUILD, ROCEGATE, ROOT
 from lab.process import Process
-from support import CLIENT, SERVER, SOFTROCE, rocegate
+from support.commands import rocegate
+from support.frames import icrc, roce
+from support.policies import CLIENT, SERVER
+from support.recordings import SOFTROCE
 
 pytestmark = pytest.mark.plain_build
 

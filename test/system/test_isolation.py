@@ -11,10 +11,10 @@ from ipaddress import ip_address
 
 import pytest
 
-from frames import (DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corrupt, ip_offset,
-                    roce, unwrapped, vxlan)
-from model import Drop, Frame, Model
 from lab.process import Gateway, wait_until
+from support.frames import (DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corrupt,
+                            ip_offset, roce, unwrapped, vxlan)
+from support.model import Drop, Frame, Model
 
 pytestmark = pytest.mark.threads
 STORIES = int(os.environ.get("ROCEGATE_STORIES", 4))

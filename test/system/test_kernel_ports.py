@@ -12,12 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from frames import roce, udp, with_macs
-from linux_hosts import MODES, datagrams, transfer
 from lab.namespace import Namespace
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
-from support import CLIENT, SERVER, Wire, rocegate
+from support.commands import rocegate
+from support.frames import roce, udp, with_macs
+from support.linux_hosts import MODES, datagrams, transfer
+from support.policies import CLIENT, SERVER
+from support.wires import Wire
 
 each_mode = pytest.mark.parametrize("mode", MODES)
 KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))

@@ -6,12 +6,15 @@ from contextlib import contextmanager
 
 import pytest
 
-import frames
 from lab.guest_health import GuestHarmed, HealthCheck
 from lab.process import Gateway, wait_until
 from lab.segments import Segments, wait_for_master
-from support import CLIENT, CM, SERVER, Wire, gateway_in, rocegate, rows_of, run_pair
-from support import gid_of, start_server, tshark
+from support import frames
+from support.commands import rocegate, rows_of
+from support.guests import gateway_in, gid_of, run_pair, start_server
+from support.policies import CLIENT, CM, SERVER
+from support.recordings import tshark
+from support.wires import Wire
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 KILLED = 137

@@ -13,9 +13,10 @@ from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
 from lab.segments import Segments
 from lab.storage import NVME, Workload, storage
-from support import (CLIENT, CM, SERVER, configure, gateway_in, has_succeeded, rows_of, run_pair,
-                     start_server)
-from test_networks import UNDERLAY, tenant
+from support.commands import rows_of
+from support.guests import configure, gateway_in, has_succeeded, run_pair, start_server
+from support.networks import UNDERLAY, tenant
+from support.policies import CLIENT, CM, SERVER
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 

@@ -11,8 +11,9 @@ from lab.namespace import Namespace
 from lab.paths import ROOT
 from lab.process import Gateway, wait_until
 from lab.storage import NVME, Workload, storage
-from support import CLIENT, CM, RIVAL, SERVER, rows_of
-from support import configure, run_pair, start_server
+from support.commands import rows_of
+from support.guests import configure, run_pair, start_server
+from support.policies import CLIENT, CM, RIVAL, SERVER
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 PORTS = ("left", "right", "vm")

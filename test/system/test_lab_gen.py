@@ -9,11 +9,12 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from frames import bth_offset, write_pcap
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
-from support import (CLIENT, CM, RIVAL, SERVER, flows, gateway_in, gid_of, kinds_in, rocegate,
-                     rows_of, run_pair, start_server)
+from support.commands import flows, kinds_in, rocegate, rows_of
+from support.frames import bth_offset, write_pcap
+from support.guests import gateway_in, gid_of, run_pair, start_server
+from support.policies import CLIENT, CM, RIVAL, SERVER
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 COUNTERS = "/sys/class/infiniband/rxe0/ports/1/hw_counters"

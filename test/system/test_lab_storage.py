@@ -6,11 +6,12 @@ import time
 
 import pytest
 
-import frames
 from lab.guest_health import HealthCheck, rdma_resources
 from lab.process import wait_until
 from lab.storage import ISER, NFS, NVME, Workload, storage
-from support import CM, gateway_in
+from support import frames
+from support.guests import gateway_in
+from support.policies import CM
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]
 PROTOCOLS = [NFS, NVME, ISER]  # NFS first, so that its grace period passes meanwhile

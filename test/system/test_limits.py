@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from frames import write_pcap
 from lab.paths import ROCEGATE
+from support.commands import IDLE
+from support.frames import write_pcap
 
 pytestmark = pytest.mark.plain_build
-IDLE = ["--port", "net_null0,no-rx=1"]
 MIB = 1 << 20
 
 

@@ -9,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from frames import DREQ, cm_kind, roce
-from member_support import BASE, IDLE, STORAGE, partitions_of, stored_in
 from lab.process import Gateway, wait_until
-from support import ask, connect, json_lines, rocegate, rows_of
+from support.commands import ask, json_lines, rocegate, rows_of
+from support.frames import DREQ, cm_kind, roce
+from support.members import BASE, IDLE, STORAGE, partitions_of, stored_in
+from support.wires import connect
 
 
 @pytest.fixture(params=["directory", "etcd"])

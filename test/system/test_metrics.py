@@ -9,11 +9,11 @@ import uuid
 
 import pytest
 
-from frames import roce, write_pcap
 from lab.paths import ROOT
 from lab.process import Gateway, Process, wait_until
-from support import CLIENT, RIVAL, SERVER
 from lab.unpack import unpacked
+from support.frames import roce, write_pcap
+from support.policies import CLIENT, RIVAL, SERVER
 
 AWKWARD_NAME = 'st"ar\\ é'
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from support import PUBLIC, needs_public, read_index, rocegate
+from support.commands import rocegate
+from support.recordings import PUBLIC, needs_public, read_index
 
 ENDPOINTS = """partitions_conf = "partitions.conf"
     endpoint = [{name = "a", addresses = ["192.0.2.1"], guid = "0x10"},

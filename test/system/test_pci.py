@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from frames import REP, REQ, RTU, cm_frame, corrupt, mac_of, roce, routed, tagged, with_macs
-from frames import bth_offset, with_source_port
 from lab.guest_health import COMPLAINT
-from manual import commands
 from lab.paths import ROOT
 from lab.pci_guest import DEVICES, open_pci_guest
-from pci_support import (CONFIG, EXAMPLES, Pair, Service, as_admin, gateway_on, running, sh,
+from support.frames import (REP, REQ, RTU, bth_offset, cm_frame, corrupt, mac_of, roce, routed,
+                            tagged, with_macs, with_source_port)
+from support.manual import commands
+from support.pci import (CONFIG, EXAMPLES, Pair, Service, as_admin, gateway_on, running, sh,
                          wait_until, write)
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.guests]

@@ -5,8 +5,9 @@ import struct
 
 import pytest
 
-from frames import roce, write_pcap
-from support import CLIENT, SERVER, rocegate
+from support.commands import rocegate
+from support.frames import roce, write_pcap
+from support.policies import CLIENT, SERVER
 
 
 def send(psn):

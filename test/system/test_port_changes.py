@@ -7,12 +7,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from frames import DREQ, cm_kind, ethernet, mac_of, roce, routed, tagged, with_macs
-from linux_hosts import transfer
 from lab.paths import ROOT
 from lab.process import Gateway, wait_until
 from lab.segments import Stream
-from support import CLIENT, CM, RIVAL, SERVER, Wire, ask, connect, json_lines, rocegate
+from support.commands import ask, json_lines, rocegate
+from support.frames import DREQ, cm_kind, ethernet, mac_of, roce, routed, tagged, with_macs
+from support.linux_hosts import transfer
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.wires import Wire, connect
 
 pytestmark = pytest.mark.threads
 EVERYBODY = b"\xff" * 6

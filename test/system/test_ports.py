@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from frames import REJ, cm_kind, corrupt, read_pcap, roce, write_pcap
 from lab.process import Gateway, Process, wait_until
-from support import (CLIENT, RIVAL, SERVER, SOFTROCE, Wire, gateway_on_memif, pump_between,
-                     read_index, rocegate)
+from support.commands import rocegate
+from support.frames import REJ, cm_kind, corrupt, read_pcap, roce, write_pcap
+from support.memif import gateway_on_memif, pump_between
+from support.policies import CLIENT, RIVAL, SERVER
+from support.recordings import SOFTROCE, read_index
+from support.wires import Wire
 
 pytestmark = pytest.mark.threads
 each_crew = pytest.mark.parametrize("workers", [1, 3])

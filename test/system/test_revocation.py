@@ -4,9 +4,11 @@ from collections import Counter
 
 import pytest
 
-from frames import DREP, DREQ, REP, REQ, RTU, cm_frame, cm_kind, read_pcap, roce, write_pcap
 from lab.process import Gateway, wait_until
-from support import CLIENT, CM, SERVER, ask, gen, json_lines, tshark
+from support.commands import ask, gen, json_lines
+from support.frames import DREP, DREQ, REP, REQ, RTU, cm_frame, cm_kind, read_pcap, roce, write_pcap
+from support.policies import CLIENT, CM, SERVER
+from support.recordings import tshark
 
 pytestmark = pytest.mark.threads
 SHORT = 14  # as a CM timeout, 67 ms

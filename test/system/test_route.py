@@ -10,12 +10,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from frames import DREP, DREQ, REJ, REQ, cm_frame, cm_kind, ethernet, mac_of, roce
-from frames import bth_offset, routed, tagged, udp, with_macs, with_source_port
 from lab.process import Gateway, wait_until
-from routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, RoceWire, ping, policy_text
 from lab.segments import Segments, Stream, wait_for_master
-from support import CM, Wire, ask, connect, json_lines, rows_of
+from support.commands import ask, json_lines, rows_of
+from support.frames import (DREP, DREQ, REJ, REQ, bth_offset, cm_frame, cm_kind, ethernet, mac_of,
+                            roce, routed, tagged, udp, with_macs, with_source_port)
+from support.policies import CM
+from support.routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, RoceWire, ping, policy_text
+from support.wires import Wire, connect
 
 
 @pytest.mark.threads

@@ -10,10 +10,10 @@ from itertools import takewhile
 
 import pytest
 
-from frames import mac_of, roce
 from lab.process import wait_until
-from routers import A, B, FAR
-from support import ask
+from support.commands import ask
+from support.frames import mac_of, roce
+from support.routers import A, B, FAR
 
 LINKS = range(3)
 PREFIXES = {4: ["10.64.0.0/10", "10.64.0.0/16", "10.64.1.0/24"],

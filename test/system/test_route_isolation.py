@@ -6,10 +6,10 @@ import struct
 
 import pytest
 
-from frames import checksum, ethernet, mac_of, roce, routed, udp, with_macs
 from lab.process import wait_until
-from routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, ping
-from support import Wire
+from support.frames import checksum, ethernet, mac_of, roce, routed, udp, with_macs
+from support.routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, ping
+from support.wires import Wire
 
 OFFICE, TWIN = "10.0.7.254", "10.0.0.254"
 each_other = pytest.mark.parametrize("other", ["forward", "members", "drop"])

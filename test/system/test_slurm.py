@@ -5,9 +5,8 @@ from datetime import datetime
 
 import pytest
 
-from manual import commands
-from lab.namespace import can_make_namespaces
-from slurm_site import SlurmSite
+from support.manual import commands
+from support.slurm_site import SlurmSite
 
 pytestmark = pytest.mark.plain_build
 BOTH = {"gpu-1", "gpu-2"}
@@ -16,9 +15,7 @@ PING_AT_ONCE = "ping -c 1 -W 5 10.0.0.2; srun ping -c 1 -W 5 10.0.0.100"
 
 
 @pytest.fixture(scope="module")
-def shared_site(tmp_path_factory):
-    if not can_make_namespaces():
-        pytest.skip("making a network namespace needs root")
+def shared_site(namespaces_allowed, tmp_path_factory):
     with SlurmSite() as site:
         site.start(tmp_path_factory.mktemp("slurm"))
         yield site

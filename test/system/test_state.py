@@ -10,12 +10,14 @@ from contextlib import suppress
 
 import pytest
 
-from frames import DREQ, cm_kind, read_pcap, roce, tagged, vxlan
 from lab.namespace import Namespace
 from lab.paths import ROOT
 from lab.process import Gateway, wait_until
-from support import (CLIENT, CM, RIVAL, SERVER, SERVER_QP, SOFTROCE, ask, gen, json_lines, rocegate,
-                     shake_hands)
+from support.commands import ask, gen, json_lines, rocegate
+from support.frames import DREQ, cm_kind, read_pcap, roce, tagged, vxlan
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.recordings import SOFTROCE
+from support.wires import SERVER_QP, shake_hands
 
 pytestmark = pytest.mark.threads
 ESTABLISHED = 4

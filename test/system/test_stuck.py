@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import socket
-import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
@@ -14,10 +13,11 @@ import pytest
 from lab.paths import ROOT
 from lab.process import Gateway, wait_until
 from lab.segments import Segments, wait_for_master
-from support import CLIENT, SERVER, ask
+from support.commands import IDLE, ask
+from support.metrics import metrics_of
+from support.policies import CLIENT, SERVER
 
 pytestmark = pytest.mark.threads
-IDLE = ["--port", "net_null0,no-rx=1"]
 
 
 class Fifo:
@@ -63,13 +63,6 @@ def leased(path):
         fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored, unlike SIGIO
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         yield
-
-
-def metrics_of(gateway):
-    url = re.findall(r"metrics at (\S+)", gateway.log)[0]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(url, timeout=20) as page:
-        return page.read().decode()
 
 
 def test_a_stuck_log_and_policy_file_stop_no_failover(fifo, namespace, wires, policy, monkeypatch):

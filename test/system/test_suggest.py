@@ -2,11 +2,13 @@ import tomllib
 
 import pytest
 
-from frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corrupt, ethernet,
-                    mac_of, read_pcap, roce, tagged, udp, vxlan, with_macs, write_pcap)
 from lab.process import Gateway, wait_until
-from support import (CLIENT, PUBLIC, RIVAL, SERVER, SOFTROCE, ask, audit, needs_public, read_index,
-                     rocegate)
+from support.commands import ask, audit, rocegate
+from support.frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, corrupt,
+                            ethernet, mac_of, read_pcap, roce, tagged, udp, vxlan, with_macs,
+                            write_pcap)
+from support.policies import CLIENT, RIVAL, SERVER
+from support.recordings import PUBLIC, SOFTROCE, needs_public, read_index
 
 STORAGE = SOFTROCE.parent / "storage"
 

@@ -4,9 +4,11 @@ import random
 
 import pytest
 
-from frames import REQ, bth_offset, cm_frame, cm_kind, corrupt, read_pcap, roce, write_pcap
 from lab.process import Gateway, wait_until
-from support import CLIENT, CM, RIVAL, SERVER, SOFTROCE, ask, json_lines, rocegate
+from support.commands import ask, json_lines, rocegate
+from support.frames import REQ, bth_offset, cm_frame, cm_kind, corrupt, read_pcap, roce, write_pcap
+from support.policies import CLIENT, CM, RIVAL, SERVER
+from support.recordings import SOFTROCE
 
 RPING = list(filter(bth_offset, read_pcap(SOFTROCE / "rping-v4.pcap")))
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +10,8 @@ import pytest
 from lab.etcd import Etcd, spare_address
 from lab.paths import ROOT
 from lab.process import Gateway, wait_until
-from support import ask, json_lines, rocegate
+from support.commands import ask, json_lines, rocegate
+from support.metrics import metrics_of
 
 IDLE = ["--port", "left=net_null0,no-rx=1"]
 BASE = """
@@ -151,8 +151,7 @@ def test_a_refused_part_is_left_out_alone_even_after_a_restart(folder, tmp_path)
         assert partitions(gateway) == ["training1", "training3"]
         gateway.wait_for("t4.toml: not a regular file")
         assert 'part "t1" is refused, and keeps its last good' in ask(gateway, "status").stdout
-        page = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            re.findall(r"metrics at (http://127\S+)", gateway.log)[0], timeout=10).read().decode()
+        page = metrics_of(gateway)
         assert re.findall(r'rocegate_part_refused{part="(.*)"} 1', page) == list(expected)
     with Gateway(*options) as gateway:
         assert refused(gateway.status()) == expected

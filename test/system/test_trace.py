@@ -7,14 +7,17 @@ from contextlib import ExitStack
 
 import pytest
 
-from frames import arp, corrupt, gre, mac_of, read_pcap, roce, routed, tagged, udp
-from frames import with_macs
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
-from routers import A, B, TWIN_MACS
-from streams import following, stages_of
-from support import CLIENT, CM, RIVAL, SERVER, ask, connect, gateway_on_memif, gen
-from support import policy_text, tshark
+from support.commands import ask, gen
+from support.frames import (arp, corrupt, gre, mac_of, read_pcap, roce, routed, tagged, udp,
+                            with_macs)
+from support.memif import gateway_on_memif
+from support.policies import CLIENT, CM, RIVAL, SERVER, policy_text
+from support.recordings import tshark
+from support.routers import A, B, TWIN_MACS
+from support.streams import following, stages_of
+from support.wires import connect
 
 pytestmark = pytest.mark.threads
 

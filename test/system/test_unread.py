@@ -10,10 +10,12 @@ import zlib
 
 import pytest
 
-from frames import (arp, bth_offset, checksum, ethernet, gre, icrc, mac_of, read_pcap, roce, tagged,
-                    udp, vxlan, write_pcap)
 from lab.process import Gateway, wait_until
-from support import (CLIENT, SERVER, SOFTROCE, ask, audit, flows, json_lines, rocegate, tshark)
+from support.commands import ask, audit, flows, json_lines, rocegate
+from support.frames import (arp, bth_offset, checksum, ethernet, gre, icrc, mac_of, read_pcap, roce,
+                            tagged, udp, vxlan, write_pcap)
+from support.policies import CLIENT, SERVER
+from support.recordings import SOFTROCE, tshark
 
 RECORDING = SOFTROCE / "rping-v4.pcap"
 GOOD = list(filter(bth_offset, read_pcap(RECORDING)))

@@ -3,10 +3,12 @@
 import json
 import re
 
-from frames import read_pcap, roce, udp, write_pcap
 from lab.process import Gateway, wait_until
-from support import CLIENT, RIVAL, SERVER, Wire, ask, rocegate, rows_of
-from test_metrics import fetch
+from support.commands import ask, rocegate, rows_of
+from support.frames import read_pcap, roce, udp, write_pcap
+from support.metrics import metrics_of
+from support.policies import CLIENT, RIVAL, SERVER
+from support.wires import Wire
 
 BASE = f"""
     [[endpoint]]
@@ -65,7 +67,7 @@ def test_a_job_is_billed_for_what_left_even_after_its_end(tmp_path):
         gateway.ask("reload")
         rows = rows_of(gateway, "usage")
         text = ask(gateway, "usage").stdout
-        page = fetch(re.findall(r"metrics at (http://\S+)", gateway.log)[0])
+        page = metrics_of(gateway)
         summary = gateway.stop()
     out = read_pcap(tmp_path / "out")
     read, sent = (sum(len(frame) for frame in out if frame[29] == host) for host in (2, 3))

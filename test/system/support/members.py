@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 
 from lab.etcd import Etcd
-from support import json_lines, rocegate
+from support.commands import json_lines, rocegate
 
 IDLE = ["--port", "left=net_null0,no-rx=1", "--port", "right=net_null1,no-rx=1"]
 STORAGE = "192.0.2.2"

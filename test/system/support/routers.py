@@ -3,10 +3,11 @@
 import re
 from contextlib import contextmanager
 
-from frames import bth_offset, mac_of, routed, with_macs
 from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
-from support import Wire, ask
+from support.commands import ask
+from support.frames import bth_offset, mac_of, routed, with_macs
+from support.wires import Wire
 
 NAMES = ["left", "right", "third"]
 A, B, A6, B6 = "10.0.0.1", "10.0.1.2", "fd00::1", "fd00:1::2"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from ipaddress import ip_address
 
-from frames import mac_of
+from support.frames import mac_of
 
 ANYWHERE = "*"
 TENANTS = ["red", "blue", "green"]

@@ -5,9 +5,10 @@ import socket
 import struct
 from dataclasses import dataclass, replace
 
-from deployment import (GRANTED_VNIS, MANAGEMENT_ADDRESSES, REMOTE, STRANGER, TENANTS, Host,
-                        addresses_in, group_of, port_mac, twin_addresses, twin_mac)
-from frames import REP, REQ, RTU, checksum, cm_frame, icrc, roce
+from support.delivery.deployment import (GRANTED_VNIS, MANAGEMENT_ADDRESSES, REMOTE, STRANGER,
+                                         TENANTS, Host, addresses_in, group_of, port_mac,
+                                         twin_addresses, twin_mac)
+from support.frames import REP, REQ, RTU, checksum, cm_frame, icrc, roce
 
 EVERYBODY = b"\xff" * 6
 SERVICE_PORT = 9000

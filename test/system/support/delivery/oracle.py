@@ -14,8 +14,8 @@ import ipaddress
 from dataclasses import dataclass, replace
 from functools import cache
 
-from deployment import (ANYWHERE, GRANTED_VLANS, GRANTED_VNIS, Endpoint, Join, Network, Partition,
-                        twin_addresses)
+from support.delivery.deployment import (ANYWHERE, GRANTED_VLANS, GRANTED_VNIS, Endpoint, Join,
+                                         Network, Partition, twin_addresses)
 
 MANAGEMENT, SOCKET = "the management interface", "a socket of the machine"
 ROCE = {"roce", "req", "rep", "rtu"}

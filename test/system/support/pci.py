@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from lab.pci_guest import SIDES
-from support import Wire
+from support.wires import Wire
 
 PATIENCE = 150  # in seconds, for emulation on busy cores
 EXAMPLES = "/usr/share/doc/rocegate/examples"

@@ -4,13 +4,13 @@ import time
 from contextlib import ExitStack
 
 from lab.etcd import Etcd
-from linux_hosts import Host
-from manual import blocks, commands
 from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
-from sandbox import Sandbox
-from support import json_lines
 from lab.unpack import unpacked_with_dependencies
+from support.commands import json_lines
+from support.linux_hosts import Host
+from support.manual import blocks, commands
+from support.sandbox import Sandbox
 
 SLURM_CONF = """
 ClusterName=lab

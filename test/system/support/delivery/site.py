@@ -6,13 +6,14 @@ import socket
 import struct
 from contextlib import ExitStack, suppress
 
-from delivery_oracle import MANAGEMENT, SOCKET
-from deployment import MANAGEMENT_ADDRESSES, OFFICE_ROUTER, port_mac, twin_addresses, twin_mac
-from frames import mac_of
 from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
-from support import Wire
-from tenant_frames import SERVICE_PORT, Frame, packed
+from support.delivery.deployment import (MANAGEMENT_ADDRESSES, OFFICE_ROUTER, port_mac,
+                                         twin_addresses, twin_mac)
+from support.delivery.oracle import MANAGEMENT, SOCKET
+from support.delivery.traffic import SERVICE_PORT, Frame, packed
+from support.frames import mac_of
+from support.wires import Wire
 
 ETH_P_ALL = 3
 OFFICE_MAC, MANAGEMENT_MAC = mac_of(0xd0), mac_of(0xd1)

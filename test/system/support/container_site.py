@@ -3,11 +3,11 @@
 import json
 from contextlib import ExitStack
 
-from manual import blocks
 from lab.namespace import Namespace
-from sandbox import ENVIRONMENT, Sandbox
-from support import json_lines
 from lab.unpack import unpacked_with_dependencies
+from support.commands import json_lines
+from support.manual import blocks
+from support.sandbox import ENVIRONMENT, Sandbox
 
 POLICY, CONTROL = "/etc/rocegate/policy", "/run/rocegate/control"
 STORAGE = "10.8.255.1"

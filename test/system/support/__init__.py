@@ -1,0 +1,1 @@
+"""What the system tests share: frames, wires, commands, sites and reference models."""

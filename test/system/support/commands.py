@@ -1,0 +1,66 @@
+"""Runs the commands of rocegate, and reads what they print."""
+
+import json
+import subprocess
+import tempfile
+
+from lab.paths import ROCEGATE
+from lab.process import with_state_home
+
+IDLE = ["--port", "net_null0,no-rx=1"]
+
+
+def rocegate(*arguments, **options):
+    with tempfile.TemporaryDirectory() as home:
+        return subprocess.run([ROCEGATE, *map(str, arguments)], capture_output=True, text=True,
+                              timeout=120, **{"env": with_state_home(home), **options})
+
+
+def dpdk_is_at_least(version):
+    return subprocess.run(["pkg-config", f"--atleast-version={version}", "libdpdk"]).returncode == 0
+
+
+def ask(gateway, command, *arguments):
+    return rocegate(command, "--control", gateway.control, *arguments)
+
+
+def rows_of(gateway, command):
+    result = ask(gateway, command, "--json")
+    assert result.returncode == 0, result.stderr
+    return json_lines(result.stdout)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def audit(*arguments):
+    result = rocegate("audit", "--json", *arguments)
+    lines = json_lines(result.stdout)
+    assert result.returncode == any(line["verdict"] == "drop" for line in lines), result.stderr
+    return lines
+
+
+def flows(*arguments):
+    result = rocegate("flows", "--json", *arguments)
+    assert result.returncode == 0, result.stderr
+    return json_lines(result.stdout)
+
+
+def kinds_in(rows):
+    return {finding["kind"] for row in rows for finding in row["findings"]}
+
+
+def gen(*arguments):
+    result = rocegate("gen", "--json", *arguments)
+    assert result.returncode in (0, 1), result.stderr
+    return json.loads(result.stdout)
+
+
+def assert_clean_until_interrupted(result):
+    """An interrupted generator never passes, so this checks all else that passing would mean."""
+    wrong = """lost reordered duplicated damaged altered ecn_cleared bad_checksum misaddressed
+        wrong_port leaked""".split()
+    assert {key: result[key] for key in wrong if result[key]} == {}
+    assert result["handshakes"]["refused"] == result["handshakes"]["timed_out"] == 0
+    assert result["cut_short"] == "it was interrupted"
