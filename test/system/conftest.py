@@ -115,3 +115,16 @@ def lab(shared_lab):
     except Exception:
         shared_lab.discard()  # or the harm would fail the tests that follow
         raise
+
+
+@pytest.fixture
+def linux_router(namespace):
+    """A Linux router between the interfaces "left" and "right"."""
+    with Namespace() as made:
+        for number, port in enumerate(["left", "right"], 1):
+            namespace.add_cable(port, made, port)
+            made.enable_ipv6(port)
+            made.ip(f"address add 10.{number}.0.1/24 dev {port}")
+            made.ip(f"address add fd0{number}::1/64 dev {port}")
+        made.run("sysctl", "net.ipv4.ip_forward=1", "net.ipv6.conf.all.forwarding=1")
+        yield made

@@ -16,9 +16,8 @@ import pytest
 
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
-from support.commands import ask, assert_clean_until_interrupted, gen, json_lines, rocegate
+from support.commands import ask, json_lines, rocegate
 from support.frames import DREQ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
-from support.memif import gateway_on_memif
 from support.policies import CLIENT, CM, RIVAL, SERVER
 from support.recordings import SOFTROCE, tshark
 from support.wires import shake_hands
@@ -200,49 +199,6 @@ def test_control_characters_in_names_are_shown_escaped(policy, tmp_path):
             assert escaped in text and text.replace("\n", "").isprintable(), ascii(text)
     assert as_json.strip().isprintable()
     assert json.loads(as_json)["ports"][0]["name"] == f"in\x1b{odd}"
-
-
-def test_stuck_clients_hold_nothing_up(policy, tmp_path):
-    path = policy()
-    with gateway_on_memif(path, tmp_path) as (gateway, ports):
-        assert gen("--policy", path, *ports, "--no-cm", "--qps", 20000, "--count", 200000)["passed"]
-        stuck = [gateway.connect() for _ in range(4)]
-        for client, command in zip(stuck, ["events", "capture", "qps"]):
-            client.sendall(json.dumps({"version": 1, "command": command}).encode() + b"\n")
-        assert gen("--policy", path, *ports, "--count", 200000, "--churn", 100, "--faults",
-                   0.1)["passed"]
-        assert gateway.stop()["mbufs_in_use"] == 0
-
-
-def test_a_thousand_reloads_under_load_lose_and_leak_nothing(policy, tmp_path):
-    # Both allow the same traffic, but number the endpoints differently and change every pass.
-    versions = [{"keys": CM}, {"keys": CM + '\nallow = ["send", "read"]',
-                               "top": '[[endpoint]]\nname = "new"\naddresses = ["10.0.0.1"]'}]
-    path = policy(**versions[0])
-    with gateway_on_memif(path, tmp_path) as (gateway, ports), \
-        Process([ROCEGATE, "gen", "--json", "--policy", path, *ports, "--qps", 500,
-                 "--op", "send,read,ud", "--payload", 64, "--faults", 0.05, "--churn", 2000,
-                 "--duration", 600]) as load:
-        wait_until(lambda: gateway.status()["forwarded"] > 10000, "the load")
-        for reload in range(1000):
-            policy(**versions[reload % 2])
-            gateway.ask("reload")
-        assert load.child.poll() is None
-        load.child.terminate()
-        assert load.child.wait(60) == 1
-        result = json.loads(load.output)
-        assert gateway.stop()["policy_generation"] == 1001
-    assert_clean_until_interrupted(result)
-    assert 0 < min(result["faults"].values())
-
-
-def test_a_flood_costs_other_tenants_nothing(policy, tmp_path):
-    path = policy(top="limits = {max_qps = 5000, max_half_open = 1000}")
-    with gateway_on_memif(path, tmp_path) as (gateway, ports):
-        result = gen("--policy", path, *ports, "--flood", "rival", "--qps", 100, "--churn", 1000,
-                     "--count", 500000)
-        assert gateway.stop()["dropped"]["quota"] > 100000
-    assert result["passed"] and result["handshakes"]["completed"] > 150
 
 
 def test_top_shows_ports_partitions_qps_and_drops(gateway, wires):

@@ -1,5 +1,6 @@
 """The poll-mode gateway on each kind of virtual port."""
 
+import json
 import os
 import random
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
 from support.commands import rocegate
 from support.frames import REJ, cm_kind, corrupt, read_pcap, roce, write_pcap
@@ -214,3 +216,35 @@ def test_memif_clients_come_and_go_while_a_worker_polls(policy, tmp_path):
             assert rocegate("gen", "--policy", policy(), "--port", port, "--no-cm",
                             "--count", 10).returncode == 0
         assert gateway.stop()["forwarded"] == 300
+
+
+def test_memif_has_a_private_socket_by_default(policy, tmp_path, monkeypatch):
+    path = policy()
+    private = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /run; exec "$@"', "-"]
+    if os.geteuid() != 0:
+        private = []
+        monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+    with Gateway("--policy", path, "--port", "net_memif0,role=server", prefix=private) as gateway:
+        pid = gateway.child.pid
+        folder = Path(f"/proc/{pid}/root/run" if private else tmp_path) / "rocegate-memif"
+        assert folder.stat().st_mode & 0o777 == 0o700 and (folder / "socket").is_socket()
+        assert "@/run/memif" not in Path("/proc/net/unix").read_text()
+        beside = ["nsenter", f"--mount=/proc/{pid}/ns/mnt"] * bool(private)
+        with Process([*beside, ROCEGATE, "gen", "--json", "--policy", path, "--port", "net_memif0",
+                      "--count", 1000]) as generator:
+            generator.wait()
+            assert json.loads(generator.output)["passed"]
+        folder.chmod(0o755)
+        with Process([*beside, ROCEGATE, "gen", "--port", "net_memif0"]) as generator:
+            generator.wait_for("is not a folder of this user's alone")
+
+
+@pytest.mark.parametrize("device", ["net_memif0,role=server,socket=", "net_vhost0,iface="])
+def test_a_socket_file_is_taken_over_only_from_the_dead(device, policy, tmp_path):
+    options = ["--policy", policy(), "--port", f"{device}{tmp_path}/socket"]
+    for _ in range(2):
+        with Gateway(*options):
+            assert (tmp_path / "socket").is_socket()
+            before = (tmp_path / "socket").stat().st_ino
+            assert rocegate("run", *options, "--duration", 0).returncode == 2
+            assert (tmp_path / "socket").stat().st_ino == before

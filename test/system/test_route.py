@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import socket
 import time
 from collections import defaultdict
@@ -16,7 +15,8 @@ from support.commands import ask, json_lines, rows_of
 from support.frames import (DREP, DREQ, REJ, REQ, bth_offset, cm_frame, cm_kind, ethernet, mac_of,
                             roce, routed, tagged, udp, with_macs, with_source_port)
 from support.policies import CM
-from support.routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, RoceWire, ping, policy_text
+from support.routers import (A, A6, B, B6, FAR, RIVAL, TWIN_MACS, RoceWire, gateway_routes, ping,
+                             policy_text)
 from support.wires import Wire, connect
 
 
@@ -174,84 +174,6 @@ def test_ecmp_spreads_qps_and_keeps_each_on_one_path(source, far, hops, router):
         router.settle()
         router.send("left", *flows)
         assert len(router.wires["right"].receive(200)) == 200
-
-
-def kernel_routes(router):
-    routes = {}
-    for family, default in (("-4", "0.0.0.0/0"), ("-6", "::/0")):
-        listed = json.loads(router.ip(f"-j {family} route show"))
-        for route in sorted(listed, key=lambda route: route.get("metric", 0)):
-            hops = [] if "type" in route else route.get("nexthops", [route])
-            routes.setdefault(route["dst"].replace("default", default), {
-                (hop.get("gateway"), hop["dev"]) for hop in hops if "dead" not in hop["flags"]})
-    routes.pop("fe80::/64", None)
-    return routes
-
-
-def gateway_routes(gateway):
-    return {row["prefix"]: {(hop["via"], hop["interface"]) for hop in row["next_hops"]}
-            for row in rows_of(gateway, "routes") if row["type"] != "local"}
-
-
-def test_the_routes_follow_the_kernels_through_every_kind_of_change(router):
-    with router.running() as gateway:
-        for change in [
-                f"route add 10.9.0.0/16 via {B} metric 20", f"route add 10.9.0.0/16 via {RIVAL}",
-                f"route append 10.9.0.0/16 via {A}", f"route del 10.9.0.0/16 via {RIVAL}",
-                f"route prepend 10.9.0.0/16 via {B}", f"route replace 10.9.0.0/16 via {RIVAL}",
-                f"route add default via {A}", f"-6 route add default via {A6}",
-                f"route add fd09::/32 via {B6}", f"route append fd09::/32 via {A6}",
-                f"route del fd09::/32 via {B6}", "route add unreachable 10.8.0.0/16",
-                f"route add 10.7.0.0/16 via {A} table 7",
-                f"nexthop add id 1 via {B} dev rg-right", f"nexthop add id 2 via {A} dev rg-left",
-                "nexthop add id 3 group 1/2", "route add 10.6.0.0/16 nhid 3",
-                f"nexthop replace id 2 via {RIVAL} dev rg-third", "nexthop del id 1",
-                "nexthop del id 3", "address del 10.0.2.254/24 dev rg-third",
-                "link set rg-left down"]:
-            router.ip(change)
-            try:
-                wait_until(lambda: gateway_routes(gateway) == kernel_routes(router), change, 10)
-            except TimeoutError:
-                assert gateway_routes(gateway) == kernel_routes(router), change
-
-
-def many_routes(verb, count):
-    """One in five is IPv6."""
-    return "".join(f"route {verb} {11 + (n >> 16)}.{n >> 8 & 255}.{n & 255}.0/24 via {B}\n" if n % 5
-                   else f"route {verb} fd08:{n >> 16:x}:{n & 0xffff:x}::/48 via {B6}\n"
-                   for n in range(count))
-
-
-@pytest.mark.plain_build
-def test_many_routes_come_and_go_and_no_other_loses_a_frame(router, capsys):
-    def wait_for_routes(count):
-        wait_until(lambda: gateway.status()["router"]["routes"] == count, "the routes")
-
-    with router.running() as gateway:
-        router.pin((B, "right"), (B6, "right"))
-        router.ip(f"route add fd09::/16 via {B6}")
-        router.settle()
-        few = gateway.status()["router"]["routes"]
-        frames = [with_macs(roce(*((A, B), (A6, "fd09::2"))[n % 2], 9, psn=n), TWIN_MACS["left"])
-                  for n in range(60_000)]
-        with Stream(router.hosts, ("left", "right"), frames, 1000,
-                    lambda frame: routed(frame, mac_of(2), TWIN_MACS["right"])) as stream:
-            start = time.monotonic()
-            router.namespace.run("ip", "-batch", "-", input=many_routes("add", 100_000))
-            wait_for_routes(few + 100_000)
-            with capsys.disabled():
-                print(f"\n100,000 routes loaded in {time.monotonic() - start:.1f} s", end=" ")
-            router.namespace.run("ip", "-batch", "-", input=many_routes("del", 100_000))
-            wait_for_routes(few)
-        assert (stream.lost, stream.duplicates) == (0, 0)
-
-        # The socket overflows while the gateway stands still.
-        overruns = gateway.status()["router"]["netlink_overruns"]
-        gateway.child.send_signal(signal.SIGSTOP)
-        router.namespace.run("ip", "-batch", "-", input=many_routes("add", 50_000))
-        gateway.child.send_signal(signal.SIGCONT)
-        wait_for_routes(few + 50_000)
-        assert gateway.status()["router"]["netlink_overruns"] > overruns
 
 
 def test_a_flood_for_the_kernel_crowds_out_no_bfd(router):

@@ -5,15 +5,18 @@ import json
 import os
 import random
 import re
+import signal
+import time
 from contextlib import suppress
 from itertools import takewhile
 
 import pytest
 
 from lab.process import wait_until
+from lab.segments import Stream
 from support.commands import ask
-from support.frames import mac_of, roce
-from support.routers import A, B, FAR
+from support.frames import mac_of, roce, routed, with_macs
+from support.routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, gateway_routes
 
 LINKS = range(3)
 PREFIXES = {4: ["10.64.0.0/10", "10.64.0.0/16", "10.64.1.0/24"],
@@ -163,3 +166,76 @@ def test_hidden_next_hops_are_named_as_the_cause(router):
         router.namespace.run("sysctl", "net.ipv4.nexthop_compat_mode=1")
         wait_until(lambda: gateway.status()["router"]["warning"] is None, "the cure")
         router.check("left", roce(A, FAR, 9), "right", mac_of(2))
+
+
+def kernel_routes(router):
+    routes = {}
+    for family, default in (("-4", "0.0.0.0/0"), ("-6", "::/0")):
+        listed = json.loads(router.ip(f"-j {family} route show"))
+        for route in sorted(listed, key=lambda route: route.get("metric", 0)):
+            hops = [] if "type" in route else route.get("nexthops", [route])
+            routes.setdefault(route["dst"].replace("default", default), {
+                (hop.get("gateway"), hop["dev"]) for hop in hops if "dead" not in hop["flags"]})
+    routes.pop("fe80::/64", None)
+    return routes
+
+
+def test_the_routes_follow_the_kernels_through_every_kind_of_change(router):
+    with router.running() as gateway:
+        for change in [
+                f"route add 10.9.0.0/16 via {B} metric 20", f"route add 10.9.0.0/16 via {RIVAL}",
+                f"route append 10.9.0.0/16 via {A}", f"route del 10.9.0.0/16 via {RIVAL}",
+                f"route prepend 10.9.0.0/16 via {B}", f"route replace 10.9.0.0/16 via {RIVAL}",
+                f"route add default via {A}", f"-6 route add default via {A6}",
+                f"route add fd09::/32 via {B6}", f"route append fd09::/32 via {A6}",
+                f"route del fd09::/32 via {B6}", "route add unreachable 10.8.0.0/16",
+                f"route add 10.7.0.0/16 via {A} table 7",
+                f"nexthop add id 1 via {B} dev rg-right", f"nexthop add id 2 via {A} dev rg-left",
+                "nexthop add id 3 group 1/2", "route add 10.6.0.0/16 nhid 3",
+                f"nexthop replace id 2 via {RIVAL} dev rg-third", "nexthop del id 1",
+                "nexthop del id 3", "address del 10.0.2.254/24 dev rg-third",
+                "link set rg-left down"]:
+            router.ip(change)
+            try:
+                wait_until(lambda: gateway_routes(gateway) == kernel_routes(router), change, 10)
+            except TimeoutError:
+                assert gateway_routes(gateway) == kernel_routes(router), change
+
+
+def many_routes(verb, count):
+    """One in five is IPv6."""
+    return "".join(f"route {verb} {11 + (n >> 16)}.{n >> 8 & 255}.{n & 255}.0/24 via {B}\n" if n % 5
+                   else f"route {verb} fd08:{n >> 16:x}:{n & 0xffff:x}::/48 via {B6}\n"
+                   for n in range(count))
+
+
+@pytest.mark.plain_build
+def test_many_routes_come_and_go_and_no_other_loses_a_frame(router, capsys):
+    def wait_for_routes(count):
+        wait_until(lambda: gateway.status()["router"]["routes"] == count, "the routes")
+
+    with router.running() as gateway:
+        router.pin((B, "right"), (B6, "right"))
+        router.ip(f"route add fd09::/16 via {B6}")
+        router.settle()
+        few = gateway.status()["router"]["routes"]
+        frames = [with_macs(roce(*((A, B), (A6, "fd09::2"))[n % 2], 9, psn=n), TWIN_MACS["left"])
+                  for n in range(60_000)]
+        with Stream(router.hosts, ("left", "right"), frames, 1000,
+                    lambda frame: routed(frame, mac_of(2), TWIN_MACS["right"])) as stream:
+            start = time.monotonic()
+            router.namespace.run("ip", "-batch", "-", input=many_routes("add", 100_000))
+            wait_for_routes(few + 100_000)
+            with capsys.disabled():
+                print(f"\n100,000 routes loaded in {time.monotonic() - start:.1f} s", end=" ")
+            router.namespace.run("ip", "-batch", "-", input=many_routes("del", 100_000))
+            wait_for_routes(few)
+        assert (stream.lost, stream.duplicates) == (0, 0)
+
+        # The socket overflows while the gateway stands still.
+        overruns = gateway.status()["router"]["netlink_overruns"]
+        gateway.child.send_signal(signal.SIGSTOP)
+        router.namespace.run("ip", "-batch", "-", input=many_routes("add", 50_000))
+        gateway.child.send_signal(signal.SIGCONT)
+        wait_for_routes(few + 50_000)
+        assert gateway.status()["router"]["netlink_overruns"] > overruns

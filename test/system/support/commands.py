@@ -5,7 +5,8 @@ import subprocess
 import tempfile
 
 from lab.paths import ROCEGATE
-from lab.process import with_state_home
+from lab.process import Gateway, with_state_home
+from support.frames import read_pcap, write_pcap
 
 IDLE = ["--port", "net_null0,no-rx=1"]
 
@@ -64,3 +65,10 @@ def assert_clean_until_interrupted(result):
     assert {key: result[key] for key in wrong if result[key]} == {}
     assert result["handshakes"]["refused"] == result["handshakes"]["timed_out"] == 0
     assert result["cut_short"] == "it was interrupted"
+
+
+def replay(path, folder, frames, *options):
+    """Sends frames from the port "in" to the port "out"."""
+    with Gateway("--policy", path, "--port", f"in={write_pcap(folder / 'in', frames)}",
+                 "--port", f"out=net_pcap1,tx_pcap={folder}/out", *options) as gateway:
+        return gateway.summary(), read_pcap(folder / "out")

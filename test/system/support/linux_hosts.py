@@ -1,15 +1,21 @@
 """Ordinary Linux hosts on veths around a gateway. Nothing in them is tuned."""
 
 import hashlib
+import json
+import os
 import random
 import socket
 import threading
 from contextlib import ExitStack
 
+import pytest
+
 from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
 
 MODES = ["pairs", "bridge", "route"]
+each_mode = pytest.mark.parametrize("mode", MODES)
+KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
 
 
 class Host(Namespace):
@@ -110,3 +116,7 @@ def datagrams(client, server, address, payload, segment=0):
         while sum(map(len, got)) < len(payload):
             got.append(receiver.recv(65536))
         return got
+
+
+def link_of(namespace, name):
+    return json.loads(namespace.ip(f"-j -d link show {name}"))[0]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
-from support.commands import ask
+from support.commands import ask, rows_of
 from support.frames import bth_offset, mac_of, routed, with_macs
 from support.wires import Wire
 
@@ -104,3 +104,8 @@ class Router:
 def ping(host, *arguments):
     result = host.run("ping", "-n", "-c", "1", "-w", "8", *arguments, check=False)
     return result.stdout + result.stderr
+
+
+def gateway_routes(gateway):
+    return {row["prefix"]: {(hop["via"], hop["interface"]) for hop in row["next_hops"]}
+            for row in rows_of(gateway, "routes") if row["type"] != "local"}
