@@ -38,12 +38,12 @@ class Fabric:
         load = self._load(ROUTER_MAC if mode == "route" else "")
         answers = write_pcap(self._folder / "answers.pcap",
                              [roce(far, near, 2, 4) for far, near in zip(self._far, self._near)])
-        with Namespace() as home, Gateway(
+        with Namespace() as machine, Gateway(
                 "--forwarding", mode, "--policy", self._policy, "--port", f"near={load.port()}",
                 "--port", f"far=net_pcap1,rx_pcap={answers}", "--mbuf-size", load.mbuf_size,
-                "--", *load.eal(), prefix=home.prefix) as gateway:
+                "--", *load.eal(), prefix=machine.prefix) as gateway:
             if mode == "route":
-                home.run("ip", "-batch", "-", input=f"""link set rg-near address {ROUTER_MAC}
+                machine.run("ip", "-batch", "-", input=f"""link set rg-near address {ROUTER_MAC}
                     address add 192.0.2.1/24 dev rg-far
                     neighbour add 192.0.2.2 lladdr 02:00:00:00:00:02 dev rg-far
                     """ + "".join(f"route add {address[:-1]}0/24 via 192.0.2.2\n"

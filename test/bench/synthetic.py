@@ -26,30 +26,30 @@ def _host(number: int) -> Host:
     return f"02:00:00:00:00:{number:02x}", f"10.0.0.{number}"
 
 
-def tenants(folder: Path, way: str) -> Workload:
-    """1,024 QPs of 1,000 tenants, each with a partition. `way` says what tells them apart:
+def tenants(folder: Path, key: str) -> Workload:
+    """1,024 QPs of 1,000 tenants, each with a partition. `key` says what tells them apart:
     "address", "vlan" or "vni"."""
     policy = '[[endpoint]]\nname = "leaf"\naddresses = ["192.0.2.0/30"]\n'
     frames = []
     for n in range(1000):
-        prefix = f"10.{n >> 8}.{n & 255}" if way == "address" else "10.0.0"
-        home = "" if way == "address" else f'network = "t{n}"\n'
-        if home:
-            policy += (f'[[network]]\nname = "t{n}"\n{way}s = {n + 1}\n'
-                       + 'vteps = "leaf"\n' * (way == "vni"))
-        policy += (f'[[endpoint]]\nname = "t{n}"\n{home}addresses = ["{prefix}.0/24"]\n'
-                   f'[[partition]]\nname = "t{n}"\n{home}pkey = {n + 1}\nfull = ["t{n}"]\n')
+        prefix = f"10.{n >> 8}.{n & 255}" if key == "address" else "10.0.0"
+        network = "" if key == "address" else f'network = "t{n}"\n'
+        if network:
+            policy += (f'[[network]]\nname = "t{n}"\n{key}s = {n + 1}\n'
+                       + 'vteps = "leaf"\n' * (key == "vni"))
+        policy += (f'[[endpoint]]\nname = "t{n}"\n{network}addresses = ["{prefix}.0/24"]\n'
+                   f'[[partition]]\nname = "t{n}"\n{network}pkey = {n + 1}\nfull = ["t{n}"]\n')
         for qpn in range(2, 4 if n < 24 else 3):
             frame = roce((_host(1)[0], f"{prefix}.1"), (_host(2)[0], f"{prefix}.2"), qpn, 4)
-            if way == "vlan":
+            if key == "vlan":
                 frame = frame[:12] + struct.pack(">HH", 0x8100, n + 1) + frame[12:]
-            if way == "vni":
+            if key == "vni":
                 frame = (udp_headers((_host(3)[0], "192.0.2.1"), (_host(4)[0], "192.0.2.2"),
                                      (0xc000 + n, 4789), 8 + len(frame))
                          + struct.pack(">II", 8 << 24, n + 1 << 8) + frame)
             frames.append(frame)
-    (folder / f"{way}.toml").write_text(policy)
-    return Workload(write_pcap(folder / f"{way}.pcap", frames), folder / f"{way}.toml")
+    (folder / f"{key}.toml").write_text(policy)
+    return Workload(write_pcap(folder / f"{key}.pcap", frames), folder / f"{key}.toml")
 
 
 def job(folder: Path, policy: Path) -> Workload:

@@ -73,11 +73,11 @@ class Namespace:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Sockets and devices that this thread opens meanwhile belong to the namespace."""
-        home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+        original = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
         try:
             with open(f"/run/netns/{self.name}") as target:
                 _join(target.fileno())
             yield
         finally:
-            _join(home)
-            os.close(home)
+            _join(original)
+            os.close(original)

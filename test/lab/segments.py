@@ -25,7 +25,7 @@ class Segments(ExitStack):
         self.namespace = namespace
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._wired: set[str] = set()
-        self._homes: dict[str, Namespace] = {}
+        self._namespaces: dict[str, Namespace] = {}
         for side in SIDES:
             namespace.ip(f"link add {side}-switch mtu 9000 up type bridge mcast_snooping 0")
             self.callback(namespace.ip, f"link delete {side}-switch")
@@ -34,28 +34,28 @@ class Segments(ExitStack):
 
     def give_namespace(self, name: str) -> Namespace:
         """The member of that name will run in a namespace of its own, as a router must."""
-        if not self._homes:
-            self.namespace.ip("link add office up type bridge")
-            self.callback(self.namespace.ip, "link delete office")
-        home = self._homes[name] = self.enter_context(Namespace())
-        home.add_cable("office", self.namespace, f"office-{name}")
-        self.namespace.ip(f"link set office-{name} master office")
-        home.ip(f"address add {self._address_of(name)}/24 dev office")
-        return home
+        if not self._namespaces:
+            self.namespace.ip("link add mgmt up type bridge")
+            self.callback(self.namespace.ip, "link delete mgmt")
+        own = self._namespaces[name] = self.enter_context(Namespace())
+        own.add_cable("mgmt", self.namespace, f"mgmt-{name}")
+        self.namespace.ip(f"link set mgmt-{name} master mgmt")
+        own.ip(f"address add {self._address_of(name)}/24 dev mgmt")
+        return own
 
     def _address_of(self, name: str) -> str:
-        is_apart = name in self._homes
-        return f"198.51.100.{list(self._homes).index(name) + 1}" if is_apart else "127.0.0.1"
+        is_apart = name in self._namespaces
+        return f"198.51.100.{list(self._namespaces).index(name) + 1}" if is_apart else "127.0.0.1"
 
     def join(self, name: str, policy: Path, priority: int, guid: int, *options: object,
              key: str = "the key of the tests' group") -> Gateway:
         """Starts a member. One of the same name gets the same cables."""
-        home = self._homes.get(name, self.namespace)
+        own = self._namespaces.get(name, self.namespace)
         if name not in self._wired:
             self._wired.add(name)
             for side in SIDES:
-                home.add_cable(f"{name}-{side}", self.namespace, f"{side}-{name}")
-                self.callback(home.ip, f"link delete {name}-{side}")
+                own.add_cable(f"{name}-{side}", self.namespace, f"{side}-{name}")
+                self.callback(own.ip, f"link delete {name}-{side}")
                 self.namespace.ip(f"link set {side}-{name} master {side}-switch")
         key_file = self._folder / name
         key_file.touch(0o600)
@@ -63,7 +63,7 @@ class Segments(ExitStack):
         return self.enter_context(Gateway(
             "--policy", policy, "--port", f"left={name}-left", "--port", f"right={name}-right",
             "--ha-priority", priority, "--ha-guid", f"{guid:#018x}", "--ha-key", key_file,
-            "--ha-listen", f"{self._address_of(name)}:0", *options, prefix=home.prefix))
+            "--ha-listen", f"{self._address_of(name)}:0", *options, prefix=own.prefix))
 
 
 def wait_for_master(master: Gateway, *standbys: Gateway) -> None:

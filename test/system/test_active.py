@@ -60,8 +60,8 @@ def start(group, path, *options):
     return members
 
 
-def connect(ways, number=5):
-    for link, (side, kind) in zip(ways, [(0, REQ), (1, REP), (0, RTU)]):
+def connect(paths, number=5):
+    for link, (side, kind) in zip(paths, [(0, REQ), (1, REP), (0, RTU)]):
         link.carry(message(kind, side, number), side)
 
 
@@ -73,16 +73,16 @@ def carry_data(links, number=5):
 
 def test_any_frame_may_take_any_member_and_the_master_may_die(group, links, policy):
     members = start(group, policy(keys=CM))
-    for number, ways in enumerate([(1, 2, 0), (2, 1, 1), (0, 0, 2)], 5):
-        links[ways[0]].carry(message(REQ, 0, number))
-        links[ways[1]].send(message(REP, 1, number), 1)
+    for number, paths in enumerate([(1, 2, 0), (2, 1, 1), (0, 0, 2)], 5):
+        links[paths[0]].carry(message(REQ, 0, number))
+        links[paths[1]].send(message(REP, 1, number), 1)
         # Data follows the moment that the REP has left, on every link.
-        links[ways[1]].wires[0].socket.settimeout(10)
-        while cm_kind(links[ways[1]].wires[0].socket.recv(2000)) != REP:
+        links[paths[1]].wires[0].socket.settimeout(10)
+        while cm_kind(links[paths[1]].wires[0].socket.recv(2000)) != REP:
             pass
         sent = [link.send(roce(CLIENT, SERVER, number)) for link in links]
         assert [link.wires[1].receive(1) for link in links] == [[frame] for frame in sent]
-        links[ways[2]].carry(message(RTU, 0, number))
+        links[paths[2]].carry(message(RTU, 0, number))
     assert [each.status()["dropped"] for each in members] == [{}] * 3
 
     # The master settles conflicts, whichever member a frame comes by.

@@ -15,7 +15,7 @@ from support.wires import HostWire, Wire, connect
 
 NAMES = ["client", "server", "rival", "spare"]
 BROADCAST = b"\xff" * 6
-STRANGER = "192.0.2.4"  # it is bound to no port
+UNBOUND = "192.0.2.4"  # it is bound to no port
 GROUP = "233.252.0.1"
 
 
@@ -25,12 +25,12 @@ def policy_text(keys="", client="limited", top="", more=""):
             {{name = "client", addresses = ["{CLIENT}"], port = "client" {more}}},
             {{name = "server", addresses = ["{SERVER}"], port = "server"}},
             {{name = "rival", addresses = ["{RIVAL}"], port = "rival"}},
-            {{name = "stranger", addresses = ["{STRANGER}"], port = "*"}}]
+            {{name = "unbound", addresses = ["{UNBOUND}"], port = "*"}}]
         [[partition]]
         name = "star"
         pkey = 0x10
         full = ["server"]
-        limited = ["rival", "stranger"{', "client"' * (client == "limited")}]
+        limited = ["rival", "unbound"{', "client"' * (client == "limited")}]
         {keys}"""
 
 
@@ -111,8 +111,8 @@ def test_a_tenant_that_claims_the_victims_mac_gets_none_of_its_roce(bridge):
 
 def test_roce_for_an_unbound_host_is_flooded_to_no_tenant(bridge):
     with bridge.running():
-        bridge.check("server", roce(SERVER, STRANGER, 9), "spare")
-        bridge.check("server", udp(SERVER, STRANGER, 53), "spare")
+        bridge.check("server", roce(SERVER, UNBOUND, 9), "spare")
+        bridge.check("server", udp(SERVER, UNBOUND, 53), "spare")
 
 
 @pytest.mark.parametrize("top", ["", 'other = "forward"'])
@@ -228,7 +228,7 @@ def test_explain_names_the_way_out(bridge):
         assert result.returncode == 0
         [answer] = json_lines(result.stdout)
         assert [hop["port"] for hop in answer["way_out"]["hops"]] == ["server"]
-        assert "port spare" in ask(gateway, "explain", SERVER, STRANGER).stdout
+        assert "port spare" in ask(gateway, "explain", SERVER, UNBOUND).stdout
         assert ask(gateway, "explain", "client", "rival").returncode == 1
         assert "needs --forwarding route" in ask(gateway, "routes").stderr
 
@@ -320,12 +320,12 @@ def test_a_standby_takes_over_and_a_dead_port_leaves_a_master(namespace, wires, 
     hosts = HostWire(namespace, "client"), HostWire(namespace, "server")
     data = roce(CLIENT, SERVER, 2)
 
-    def is_on_its_way():
+    def is_forwarded():
         hosts[0].send([data])
         return hosts[1].receive(0)
 
     def passes():
-        wait_until(is_on_its_way, "the switches to learn the new path", 10)
+        wait_until(is_forwarded, "the switches to learn the new path", 10)
         hosts[1].receive(0)
         hosts[0].send([data, roce(CLIENT, SERVER, 3)])
         return hosts[1].receive(1) == [data]

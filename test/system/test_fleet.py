@@ -34,12 +34,12 @@ def push(path, url, *options):
     return json.loads(result.stdout)["revision"]
 
 
-def standing(gateway):
+def etcd_status(gateway):
     return gateway.status()["etcd"]
 
 
 def wait_for_revision(gateway, revision):
-    wait_until(lambda: standing(gateway)["revision"] == revision, f"revision {revision}")
+    wait_until(lambda: etcd_status(gateway)["revision"] == revision, f"revision {revision}")
 
 
 def allows_client(gateway):
@@ -66,7 +66,7 @@ def test_an_empty_policy_is_pushed_only_by_force(etcd, policy, tmp_path):
         assert "give --force" in rocegate("push", tmp_path / "empty", etcd.url).stderr
     etcd.put(b"# nothing")
     with Gateway(*arguments) as gateway:
-        assert standing(gateway)["revision"] == first and allows_client(gateway)
+        assert etcd_status(gateway)["revision"] == first and allows_client(gateway)
         wait_for_revision(gateway, push(tmp_path / "empty", etcd.url, "--force"))
         assert not allows_client(gateway)
 
@@ -93,7 +93,7 @@ def test_the_released_form_of_the_cache_opens(tmp_path):
     (tmp_path / "policy").write_bytes((ROOT / "test/data/fleet/cache-1").read_bytes())
     with Gateway("--policy", f"etcd://{spare_address()}/policy", *IDLE, "--state",
                  tmp_path) as gateway:
-        assert standing(gateway)["revision"] == 2
+        assert etcd_status(gateway)["revision"] == 2
         assert [each["name"] for each in gateway.status()["partitions"]] == SAMPLE_PARTITIONS
 
 
@@ -115,9 +115,9 @@ def test_a_bad_or_deleted_value_changes_nothing(etcd, policy, tmp_path):
     with Gateway(*arguments) as gateway:
         etcd.ctl("del", "policy")
         gateway.wait_for("etcd has no key")
-        assert standing(gateway)["revision"] == good and allows_client(gateway)
+        assert etcd_status(gateway)["revision"] == good and allows_client(gateway)
         wait_for_revision(gateway, push(policy(client="none"), etcd.url))
-        assert standing(gateway)["refusal"] is None and not allows_client(gateway)
+        assert etcd_status(gateway)["refusal"] is None and not allows_client(gateway)
 
 
 def test_it_starts_from_its_cache_and_catches_up_after_a_compaction(etcd, policy, tmp_path):
@@ -127,8 +127,8 @@ def test_it_starts_from_its_cache_and_catches_up_after_a_compaction(etcd, policy
         etcd.kill()
     assert "with --state" in rocegate("run", *arguments[:-2], "--no-state").stderr
     with Gateway(*arguments) as gateway:
-        assert standing(gateway)["revision"] == first and allows_client(gateway)
-        assert etcd.address in standing(gateway)["outage"]
+        assert etcd_status(gateway)["revision"] == first and allows_client(gateway)
+        assert etcd.address in etcd_status(gateway)["outage"]
         address, etcd.address = etcd.address, spare_address()  # out of the gateway's sight
         etcd.start()
         second = push(policy(client="none"), f"etcd://{etcd.address}/policy")
@@ -153,7 +153,7 @@ def test_a_hung_cache_holds_up_no_policy(etcd, policy, tmp_path):
         for client in ("none", "limited"):
             wait_for_revision(gateway, push(policy(client=client), etcd.url))
             assert allows_client(gateway) == (client == "limited")
-        assert "the disk has not answered" in standing(gateway)["cache_error"]
+        assert "the disk has not answered" in etcd_status(gateway)["cache_error"]
         assert "cannot cache the policy" in ask(gateway, "reload").stderr
 
 
@@ -264,7 +264,7 @@ def test_three_gateways_follow_and_lose_no_frame_while_etcd_dies(namespace, poli
             assert at_etcd("push", policy(top=change), url) == 0
             assert at_etcd("fleet", url, "--wait", "--expect", "3") == 0
             etcd.kill()
-            wait_until(lambda: all(standing(each)["outage"] for each in gateways), "the outage")
+            wait_until(lambda: all(etcd_status(each)["outage"] for each in gateways), "the outage")
             time.sleep(0.5)
             etcd.start()
         for tester in testers:

@@ -8,7 +8,7 @@ import pytest
 from lab.process import Process, wait_until
 from support.commands import audit, gen, rocegate
 from support.frames import bth_offset, checksum, cm_kind, icrc, ip_offset, read_pcap
-from support.memif import gateway_on_memif, pump_between
+from support.memif import forwarder_command, gateway_on_memif
 from support.recordings import tshark
 
 CM = 'qps = "cm"'
@@ -105,7 +105,7 @@ def test_the_gateway_stops_exactly_the_faults(policy, tmp_path):
 @contextmanager
 def plain_forwarder(folder):
     memif = f"net_memif0,socket={folder}/memif,socket-abstract=no"
-    with Process(pump_between(f"{memif},role=server,rsize=14")) as testpmd:
+    with Process(forwarder_command(f"{memif},role=server,rsize=14")) as testpmd:
         testpmd.type_line("start")
         testpmd.wait_for("packet forwarding")
         yield ["--port", f"{memif},rsize=14"]
@@ -167,7 +167,7 @@ def test_testpmd_can_loop_its_file_through_the_gateway(policy, tmp_path):
     assert capture.read_bytes()[:4] == bytes.fromhex("d4c3b2a1")  # Pktgen takes no other kind
     loop = f"net_pcap0,rx_pcap={capture},infinite_rx=1"
     with gateway_on_memif(path, tmp_path) as (gateway, ports), \
-            Process(pump_between(loop, ports[1])) as testpmd:
+            Process(forwarder_command(loop, ports[1])) as testpmd:
         testpmd.wait_for("Connected.")
         testpmd.type_line("start")
         wait_until(lambda: gateway.status()["forwarded"] > 20000, "twenty loops")

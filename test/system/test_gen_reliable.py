@@ -10,7 +10,7 @@ from support.frames import REQ, cm_frame, corrupt, read_pcap, roce, write_pcap
 from support.memif import gateway_on_memif
 from support.policies import CLIENT, SERVER
 
-PATIENT = ["--retries", 255]  # a busy machine must not fail a QP
+MOST_RETRIES = ["--retries", 255]  # a busy machine must not fail a QP
 
 
 @pytest.fixture
@@ -26,7 +26,8 @@ def test_every_message_survives_one_percent_of_loss(action, fabric, tmp_path):
     with gateway_on_memif(fabric, tmp_path, "--impair", f"{action},share=0.01",
                           ports=2) as (gateway, ports):
         result = gen(*ports, "--reliable", "--count", 5000, "--op", "send,write,read,fetch_add",
-                     "--payload", "64,4096,20000", "--window", 32, "--retry-timeout", 20, *PATIENT)
+                     "--payload", "64,4096,20000", "--window", 32, "--retry-timeout", 20,
+                     *MOST_RETRIES)
         harmed = gateway.stop()["impairments"][0]["frames"]
     counts = result["reliable"]
     assert result["passed"] and counts["completed"] == counts["delivered"] == 5000
@@ -39,8 +40,8 @@ def test_every_message_survives_one_percent_of_loss(action, fabric, tmp_path):
 
 def test_an_incast_settles_to_fair_shares(tmp_path):
     with gateway_on_memif(ROOT / "conf/incast.toml", tmp_path, ports=2) as (_, ports):
-        result = gen(*ports, "--scenario", ROOT / "conf/incast-scenario.toml", *PATIENT, "--html",
-                     tmp_path / "report")
+        result = gen(*ports, "--scenario", ROOT / "conf/incast-scenario.toml", *MOST_RETRIES,
+                     "--html", tmp_path / "report")
     print("Jain's index:", result["settled_fairness"], end=" ")
     assert result["passed"] and result["settled_fairness"] > 0.95
     assert len({qp["source"] for qp in result["qps"]}) == 8
@@ -55,7 +56,7 @@ def test_an_incast_settles_to_fair_shares(tmp_path):
 def test_collectives(pattern, pairs, messages, has_policy, fabric, tmp_path):
     with gateway_on_memif(fabric, tmp_path) as (_, ports):
         result = gen(*ports, *["--policy", fabric] * has_policy, "--pattern", pattern, "--hosts",
-                     5, "--rounds", 10, "--payload", 10000, *PATIENT)
+                     5, "--rounds", 10, "--payload", 10000, *MOST_RETRIES)
     assert result["collective"] == {"rounds": 10, "seconds": result["seconds"]}
     assert len({(qp["source"], qp["destination"]) for qp in result["qps"]}) == pairs
     assert {qp["messages"] for qp in result["qps"]} == {messages}
@@ -71,7 +72,7 @@ def test_a_qp_whose_frames_never_pass_fails_alone(fabric, tmp_path):
 def test_a_ring_with_a_missing_link_ends(fabric, tmp_path):
     fabric.write_text(fabric.read_text() + "max_qps = 6")
     with gateway_on_memif(fabric, tmp_path) as (_, ports):
-        result = gen(*ports, "--pattern", "ring", *PATIENT)
+        result = gen(*ports, "--pattern", "ring", *MOST_RETRIES)
     assert (result["handshakes"]["refused"], result["reliable"]["failed_qps"]) == (1, 1)
     assert not result["passed"] and "collective" not in result
     assert result["cut_short"] == "a QP of the ring failed"

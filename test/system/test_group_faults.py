@@ -8,7 +8,7 @@ import pytest
 from lab.group.frames import REQUESTER
 from lab.group.nemesis import both_ways
 from lab.group.random import run_history
-from lab.group.trial import PATIENCE_SECONDS, Trial
+from lab.group.trial import TIMEOUT_SECONDS, Trial
 from lab.process import wait_until
 
 pytestmark = [pytest.mark.threads, pytest.mark.usefixtures("namespaces_allowed")]
@@ -16,7 +16,7 @@ ELECTION_SECONDS = 1.5  # long enough for a member to take over, if it is going 
 
 
 def wait_for(condition, what):
-    wait_until(condition, what, PATIENCE_SECONDS)
+    wait_until(condition, what, TIMEOUT_SECONDS)
 
 
 def roles(trial):
@@ -27,7 +27,7 @@ def roles(trial):
 
 def revoke(trial, connection, member):
     assert trial.remove(connection, member).result()
-    wait_for(lambda: len(connection.told) == 2, "a DREQ to each host")
+    wait_for(lambda: len(connection.notified) == 2, "a DREQ to each host")
 
 
 @pytest.mark.parametrize("fault", ["isolated", "frozen"])
@@ -56,8 +56,8 @@ def test_a_cut_around_the_master_loses_no_connection(peers, how):
         master, *others = roles(trial)
         with trial.nemesis.cut(both_ways(master, others[:peers]), how):
             time.sleep(ELECTION_SECONDS)
-            attempts = [trial.hosts.connect([way] * 3) for way in trial.site.numbers]
-            attempts += [trial.connect(way) for way in trial.masters()]
+            attempts = [trial.hosts.connect([path] * 3) for path in trial.site.numbers]
+            attempts += [trial.connect(path) for path in trial.masters()]
         trial.check()
         assert any(each.is_connected for each in attempts)
         assert not any(each.was_ended_unasked for each in attempts)
@@ -81,7 +81,7 @@ def test_a_member_that_was_cut_off_hands_in_a_teardown():
         connection = trial.connect(master, second, apart)
         with trial.nemesis.isolated(apart):
             wait_for(lambda: "cut_off" in trial.group_of(apart)["problems"], "it to be cut off")
-            trial.hosts.disconnect(connection, REQUESTER, [apart] * 2, tries_other_ways=False)
+            trial.hosts.disconnect(connection, REQUESTER, [apart] * 2, tries_other_paths=False)
             wait_for(lambda: connection.is_ended, "the DREP")
         trial.check()
 

@@ -29,13 +29,13 @@ LEAVES = {"left": "203.0.113.11", "right": "203.0.113.12"}  # so their MACs are 
 RED_VLAN, RED_VNI = 400, 5000
 
 
-def home_of(host):
+def bindings_of(host):
     return {"port": PORTS[host % 2], "vlan": host % 3 * 100, "mac": f"02:00:00:00:00:{host:02x}"}
 
 
 def any_endpoints(chance):
     endpoints = [{"name": f"h{host}", "addresses": [form.format(host) for form in FAMILIES],
-                  **dict(chance.sample(sorted(home_of(host).items()), chance.randint(0, 3)))}
+                  **dict(chance.sample(sorted(bindings_of(host).items()), chance.randint(0, 3)))}
                  for host in HOSTS[:-1] if chance.random() < 0.9]
     for endpoint in endpoints:
         if chance.random() < 0.3:
@@ -139,7 +139,7 @@ class Story:
         self.numbers = itertools.count(1)
 
     def frame_of(self, source, destination, qpn, network):
-        home = home_of(int(source[-1]))
+        home = bindings_of(int(source[-1]))
         frame = Frame(source, destination, home["port"], home["vlan"], qpn)
         if network and self.chance.random() < 0.5:
             frame.vlan = RED_VLAN
@@ -178,7 +178,7 @@ class Story:
         except Drop as drop:
             self.verdicts[drop.args[0]] += 1
             return None
-        if self.model.has_way_out(frame):
+        if self.model.has_egress(frame):
             self.verdicts["forward"] += 1
             self.passed[frame.port].append(data)
         else:

@@ -18,14 +18,14 @@ from support.wires import Wire
 def test_the_machines_own_stack_gets_nothing_from_a_port(mode, make_site):
     site = make_site(mode, top='other = "drop"')
     machine, tenant = site.machine, site.hosts[0]
-    office = site.enter_context(Namespace())
-    machine.add_cable("management", office, "eth0")
+    mgmt = site.enter_context(Namespace())
+    machine.add_cable("management", mgmt, "eth0")
     machine.ip("address add 10.9.0.1/24 dev management")
     machine.ip(f"route add {tenant.v4} dev p1")
     machine.ip("neighbour add 10.9.0.2 lladdr 02:00:00:00:00:09 dev management")
     machine.run("sysctl", "net.ipv4.ip_forward=1")
     mac = bytes.fromhex(link_of(machine, "p1")["address"].replace(":", ""))
-    near, far = Wire(tenant, "eth0"), Wire(office, "eth0")
+    near, far = Wire(tenant, "eth0"), Wire(mgmt, "eth0")
     with machine.entered():
         service = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     service.bind(("10.9.0.1", 7))

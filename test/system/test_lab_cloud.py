@@ -56,10 +56,10 @@ def test_two_tenants_with_the_same_addresses_and_qp_numbers(lab, tmp_path):
     only_blue = underlay + on_own_ports("blue", 200, 6000, 2)
     path.write_text(only_blue + on_own_ports("red", 100, 5000, 1))
     with ExitStack() as cleanup:
-        home = cleanup.enter_context(Namespace())
-        red, blue = (Lab(home, *(
+        machine = cleanup.enter_context(Namespace())
+        red, blue = (Lab(machine, *(
             CabledGuest(f"{name}{number}", number,
-                        cleanup.enter_context(closing(Cable(home, f"{name}{number}"))),
+                        cleanup.enter_context(closing(Cable(machine, f"{name}{number}"))),
                         lab.image, cleanup) for number in (1, 2)), lab.image) for name in vlans)
         guests = [red.client, red.server, blue.client, blue.server]
         for guest in guests:
@@ -69,7 +69,7 @@ def test_two_tenants_with_the_same_addresses_and_qp_numbers(lab, tmp_path):
             "--forwarding", "bridge", "--policy", path,
             *(word for name, vlan in vlans.items() for number in (1, 2)
               for word in (f"--port={name}{number}", f"--access={name}{number}={vlan}")),
-            prefix=home.prefix))
+            prefix=machine.prefix))
         jobs = [ping_for_ever(each, SERVER) for each in (red, blue)]
         for name in vlans:
             wait_for_traffic(gateway, name)
@@ -157,9 +157,9 @@ def test_nvme_over_asymmetric_paths_outlives_a_member(lab, tmp_path):
                 router.add_cable(f"up{link}", middle, f"{side}-{link}")
                 router.ip(f"address add 10.9.{link}.{end}/24 dev up{link}")
 
-        def route(*ways):
+        def route(*paths):
             """As the routers' BFD would."""
-            for end, (router, links) in enumerate(zip(routers, ways), 1):
+            for end, (router, links) in enumerate(zip(routers, paths), 1):
                 router.ip(f"route replace 10.{3 - end}.0.0/24 " + " ".join(
                     f"nexthop via 10.9.{link}.{3 - end}" for link in links))
 

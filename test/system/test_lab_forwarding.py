@@ -123,19 +123,19 @@ router bgp 64512
 
 def test_guests_in_two_subnets_with_a_route_from_bgp(lab, tmp_path):
     (tmp_path / "policy.toml").write_text(ROUTED_POLICY)
-    home = lab.namespace
+    machine = lab.namespace
     with ExitStack() as cleanup:
         peer = cleanup.enter_context(Namespace())
-        home.add_cable("peer", peer, "uplink")
+        machine.add_cable("peer", peer, "uplink")
         gateway = cleanup.enter_context(Gateway(
             "--forwarding", "route", "--policy", tmp_path / "policy.toml", "--port", "left",
-            "--port", "right", "--port", "peer", prefix=home.prefix))
+            "--port", "right", "--port", "peer", prefix=machine.prefix))
         cleanup.callback(gateway.stop)
-        home.run("sysctl", "net.ipv6.conf.all.forwarding=1")
+        machine.run("sysctl", "net.ipv6.conf.all.forwarding=1")
         for number, port in enumerate(["left", "right", "peer"], 1):
-            home.enable_ipv6(f"rg-{port}")
-            home.ip(f"address add 10.{number}.0.1/24 dev rg-{port}")
-            home.ip(f"address add fd0{number}::1/64 dev rg-{port}")
+            machine.enable_ipv6(f"rg-{port}")
+            machine.ip(f"address add 10.{number}.0.1/24 dev rg-{port}")
+            machine.ip(f"address add fd0{number}::1/64 dev rg-{port}")
         peer.enable_ipv6("uplink")
         peer.ip("address add 10.3.0.2/24 dev uplink")
         peer.ip("address add fd03::2/64 dev uplink")
@@ -144,12 +144,12 @@ def test_guests_in_two_subnets_with_a_route_from_bgp(lab, tmp_path):
         configure(lab.server, cleanup, "address 10.2.0.2/24", "address fd02::2/64",
                   "address 10.9.0.2/32", "address fd09::2/128",
                   "route 10.1.0.0/24 via 10.2.0.1", "route fd01::/64 via fd02::1")
-        cleanup.enter_context(Frr(home, GATEWAY_BGP))
+        cleanup.enter_context(Frr(machine, GATEWAY_BGP))
         cleanup.enter_context(Frr(peer, PEER_BGP))
         wait_until(lambda: {"10.9.0.0/24", "fd09::/64"}
                    <= {row["prefix"] for row in rows_of(gateway, "routes")}, "BGP")
-        assert "via 10.2.0.2" in home.ip("route show proto bgp")
-        assert "via fd02::2" in home.ip("-6 route show proto bgp")
+        assert "via 10.2.0.2" in machine.ip("route show proto bgp")
+        assert "via fd02::2" in machine.ip("-6 route show proto bgp")
 
         for address, twin in [("10.9.0.2", "10.1.0.1"), ("fd09::2", "fd01::1")]:
             assert "ttl=63" in lab.client.run(f"ping -c 1 -w 20 {address}").output

@@ -34,7 +34,7 @@ def counted(guest):
 
 
 @contextmanager
-def way_to_server(lab, policy, *options):
+def gateway_to_server(lab, policy, *options):
     """Yields a gateway in front of the server, and a function that runs a generator through it."""
     def send(*arguments):
         options = f"""--json --port tester --address {RIVAL} --peer {SERVER} --service 7471
@@ -87,7 +87,7 @@ def heap_of(guest, program):
 
 @pytest.mark.parametrize("verb, last_opcode", [("send", b"\2"), ("send_imm", b"\3")])
 def test_a_host_receives_the_messages_intact(verb, last_opcode, lab, policy):
-    with way_to_server(lab, policy) as (gateway, send), counted(lab.server) as grown:
+    with gateway_to_server(lab, policy) as (gateway, send), counted(lab.server) as grown:
         # It waits for one more message than it gets, and so its memory can be read.
         job = start_server(lab, f"ucmatose -b {SERVER} -C 11 -S 10000")
         result = send("--count", 10, "--payload", 10000, "--op", verb)
@@ -104,7 +104,7 @@ def test_a_host_receives_the_messages_intact(verb, last_opcode, lab, policy):
 
 def test_a_host_gets_each_message_once_in_spite_of_loss(lab, policy):
     loss = ["--impair", f"drop,share=0.01,source={RIVAL}"]
-    with way_to_server(lab, policy, *loss) as (gateway, send), counted(lab.server) as grown:
+    with gateway_to_server(lab, policy, *loss) as (gateway, send), counted(lab.server) as grown:
         job = start_server(lab, f"ucmatose -b {SERVER} -c 2 -C 100 -S 3000")
         result = send("--qps", 2, "--count", 200, "--payload", 3000, "--mtu", 1024)
         assert "return status 0" in lab.server.finish(job).output
@@ -181,7 +181,7 @@ def test_flows_tell_a_slow_answer_from_a_peer_that_falls_silent(lab, policy, tmp
 
 
 def test_flows_see_a_host_without_buffers_and_one_that_refuses_access(lab, policy):
-    with way_to_server(lab, policy) as (gateway, send), counted(lab.server) as grown:
+    with gateway_to_server(lab, policy) as (gateway, send), counted(lab.server) as grown:
         job = start_server(lab, f"ucmatose -b {SERVER} -c 5 -C 1")  # it waits for one more
         starved = send("--count", 2, "--payload", 100, "--rnr-retries", 2,
                        "--retries", 0)

@@ -19,7 +19,7 @@ from support.recordings import tshark
 from support.streams import following
 from support.wires import Wire
 
-STRANGER = "203.0.113.30"
+UNKNOWN_HOST = "203.0.113.30"
 
 
 @pytest.fixture
@@ -117,10 +117,10 @@ def test_what_passes_inside_a_tunnel(other, path, tmp_path):
         (vxlan(data[:-1], RED, near, far) + data[-1:], "truncated"),
         (vxlan(ethernet(mac_of(2), mac_of(1), kind=0x8915), RED, near, far), "rocev1"),
         # A tenant wraps a frame itself.
-        (vxlan(data, RED, STRANGER, far), "spoofed_source"),
+        (vxlan(data, RED, UNKNOWN_HOST, far), "spoofed_source"),
         (with_macs(good, mac_of(20), mac_of(1)), "spoofed_source"),
         (tagged(good, 100), "spoofed_source"),
-        (vxlan(udp(CLIENT, SERVER, 53), RED, STRANGER, far), "spoofed_source"),
+        (vxlan(udp(CLIENT, SERVER, 53), RED, UNKNOWN_HOST, far), "spoofed_source"),
         (vxlan(good, RED, near, far), "unknown_tunnel"),
         (vxlan(deep, RED, near, far), "unknown_tunnel"),
         (vxlan(data, BLUE, near, far), "unknown_tunnel"),

@@ -15,13 +15,13 @@ from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
 from support.commands import rocegate
 from support.frames import REJ, cm_kind, corrupt, read_pcap, roce, write_pcap
-from support.memif import gateway_on_memif, pump_between
+from support.memif import forwarder_command, gateway_on_memif
 from support.policies import CLIENT, RIVAL, SERVER
 from support.recordings import SOFTROCE, read_index
 from support.wires import Wire
 
 pytestmark = pytest.mark.threads
-each_crew = pytest.mark.parametrize("workers", [1, 3])
+each_worker_count = pytest.mark.parametrize("workers", [1, 3])
 
 
 def mixed_traffic(count, seed=1, sizes=(0, 3, 64, 1024, 4096, 8800)):
@@ -46,7 +46,7 @@ def mixed_traffic(count, seed=1, sizes=(0, 3, 64, 1024, 4096, 8800)):
     return frames, permitted, reasons
 
 
-@each_crew
+@each_worker_count
 @pytest.mark.parametrize("mbufs", [[], ["--mbuf-size", 512]], ids=["whole", "chained"])
 def test_pcap_ports_pair_up(workers, mbufs, policy, tmp_path):
     sides = [mixed_traffic(1500, seed) for seed in range(3)]
@@ -98,12 +98,12 @@ def test_a_damaged_capture_is_reported(policy, tmp_path):
     assert "damaged after frame 42" in result.stderr
 
 
-@each_crew
+@each_worker_count
 def test_memif_with_testpmd(workers, policy, tmp_path):
     frames, permitted, reasons = mixed_traffic(300)
     files = f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)},tx_pcap={tmp_path}/out"
     with gateway_on_memif(policy(), tmp_path, "--workers", workers) as (gateway, ports), \
-            Process(pump_between(files, ports[1] + ",rsize=12,bsize=9280")) as testpmd:
+            Process(forwarder_command(files, ports[1] + ",rsize=12,bsize=9280")) as testpmd:
         testpmd.wait_for("Connected.")
         testpmd.type_line("start")
         wait_until(lambda: len(read_pcap(tmp_path / "out")) >= len(permitted), "the frames")
@@ -111,7 +111,7 @@ def test_memif_with_testpmd(workers, policy, tmp_path):
     assert read_pcap(tmp_path / "out") == permitted
 
 
-@each_crew
+@each_worker_count
 def test_af_packet_on_veth(workers, policy, namespace, wires):
     there, back = mixed_traffic(600, 1), mixed_traffic(600, 2)
     with Gateway("--policy", policy(), "--port", "left", "--port", "net_af_packet0,iface=right",

@@ -76,18 +76,18 @@ def test_the_kernel_routes_nothing_round_the_gateway(router):
     with router.running() as gateway:
         router.pin((B, "right"))
         router.namespace.run("sysctl", "net.ipv4.ip_forward=1")
-        router.namespace.add_cable("office", router.hosts, "office")
-        router.ip(f"link set office address {mac_of(0xee).hex(':')}")
-        router.ip("address add 10.0.7.254/24 dev office")
-        router.ip(f"neighbour add 10.0.7.1 lladdr {mac_of(1).hex(':')} dev office")
+        router.namespace.add_cable("mgmt", router.hosts, "mgmt")
+        router.ip(f"link set mgmt address {mac_of(0xee).hex(':')}")
+        router.ip("address add 10.0.7.254/24 dev mgmt")
+        router.ip(f"neighbour add 10.0.7.1 lladdr {mac_of(1).hex(':')} dev mgmt")
         router.ip("route add default via 10.0.7.1")
         router.settle()
-        office, everything = Wire(router.hosts, "office"), Wire(router.hosts, "right")
-        office.send(with_macs(frame, mac_of(0xee))
-                    for frame in (roce("10.0.7.1", B, 9), udp("10.0.7.1", B, 53)))
+        mgmt, everything = Wire(router.hosts, "mgmt"), Wire(router.hosts, "right")
+        mgmt.send(with_macs(frame, mac_of(0xee))
+                  for frame in (roce("10.0.7.1", B, 9), udp("10.0.7.1", B, 53)))
         wait_until(lambda: gateway.status()["router"]["refused_from_kernel"] == 2, "the refusals")
         router.check("left", roce(A, FAR, 9))
-        assert [frame for frame in everything.receive(0) + office.receive(0)
+        assert [frame for frame in everything.receive(0) + mgmt.receive(0)
                 if frame[12:14] == b"\x08\x00"] == []
 
 

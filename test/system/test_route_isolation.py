@@ -11,7 +11,7 @@ from support.frames import checksum, ethernet, mac_of, roce, routed, udp, with_m
 from support.routers import A, A6, B, B6, FAR, RIVAL, TWIN_MACS, ping
 from support.wires import Wire
 
-OFFICE, TWIN = "10.0.7.254", "10.0.0.254"
+MANAGEMENT, TWIN = "10.0.7.254", "10.0.0.254"
 each_other = pytest.mark.parametrize("other", ["forward", "members", "drop"])
 
 
@@ -33,16 +33,16 @@ def with_ttl(frame, ttl):
     return frame[:14] + header[:10] + struct.pack(">H", checksum(header)) + frame[26:]
 
 
-def add_office(router):
+def add_management(router):
     """A management interface. Returns the wire at its far end."""
-    router.namespace.add_cable("office", router.hosts, "office")
-    router.ip(f"address add {OFFICE}/24 dev office")
-    router.ip(f"neighbour add 10.0.7.1 lladdr {mac_of(0x71).hex(':')} dev office")
-    return Wire(router.hosts, "office")
+    router.namespace.add_cable("mgmt", router.hosts, "mgmt")
+    router.ip(f"address add {MANAGEMENT}/24 dev mgmt")
+    router.ip(f"neighbour add 10.0.7.1 lladdr {mac_of(0x71).hex(':')} dev mgmt")
+    return Wire(router.hosts, "mgmt")
 
 
 def test_linux_never_gets_a_transit_frame_to_forward(router):
-    office = add_office(router)
+    mgmt = add_management(router)
     router.namespace.run("sysctl", "net.ipv4.ip_forward=1", "net.ipv4.conf.all.rp_filter=0")
     router.ip("route add default via 10.0.7.1 table 7")
     router.ip("rule add iif rg-left lookup 7")
@@ -61,7 +61,7 @@ def test_linux_never_gets_a_transit_frame_to_forward(router):
                                                  + packed(A))
             assert checksum(error[14:34]) == checksum(error[34:]) == 0
             assert error[42:70] == frame[14:42]
-        assert office.receive(0) == []
+        assert mgmt.receive(0) == []
         assert gateway.stop()["consumed"] == 0
 
 
@@ -76,7 +76,7 @@ def test_a_port_below_its_twins_mtu_is_told_to_the_sender(router, cleanup):
 
 @each_other
 def test_only_the_twins_addresses_reach_the_machine(other, router, cleanup):
-    add_office(router)
+    add_management(router)
     with router.running(other=other):
         router.ip("route add default via 10.0.7.1")
         router.pin((A, "left"))
@@ -85,11 +85,12 @@ def test_only_the_twins_addresses_reach_the_machine(other, router, cleanup):
         service.bind(("0.0.0.0", 5000))
         service.settimeout(10)
         left = Wire(router.hosts, "left")
-        router.send("left", udp(A, OFFICE, 5000), udp(A, "10.0.7.255", 5000), udp(B, TWIN, 5000),
-                    udp("198.51.100.1", TWIN, 5000), udp(A, TWIN, 5000, b"welcome"))
+        router.send("left", udp(A, MANAGEMENT, 5000), udp(A, "10.0.7.255", 5000),
+                    udp(B, TWIN, 5000), udp("198.51.100.1", TWIN, 5000),
+                    udp(A, TWIN, 5000, b"welcome"))
         assert service.recv(100) == b"welcome"
         left.wants = is_arp
-        left.send([arp(1, mac_of(1), A, OFFICE), arp(1, mac_of(1), A, TWIN)])
+        left.send([arp(1, mac_of(1), A, MANAGEMENT), arp(1, mac_of(1), A, TWIN)])
         assert [answer[28:32] for answer in left.receive(1)] == [packed(TWIN)]
 
 

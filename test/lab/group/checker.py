@@ -33,7 +33,7 @@ def check(connection: Connection, views: Sequence[View]) -> Iterator[Finding]:
     if connection.is_removed and passing:
         yield Finding(number, f"was removed, but members {passing} forward it",
                       any(views[member].is_probed for member in passing))
-    if dropping and not connection.closed_at and len(connection.told) < 2:
+    if dropping and not connection.closed_at and len(connection.notified) < 2:
         yield Finding(number, f"is dropped by members {dropping}, but its hosts were not both told")
     if connection.is_ended and not connection.may_be_forgotten:
         # A member that has missed only the DREP rightly waits for it.

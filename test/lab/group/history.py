@@ -15,7 +15,7 @@ class Connection:
     admitted_by: int | None = None  # the member that passed that REP
     is_refused: bool = False
     is_checked: bool = False  # so every member has known it
-    told: set[int] = field(default_factory=set)  # the hosts that a gateway told of its end
+    notified: set[int] = field(default_factory=set)  # the hosts that a gateway told of its end
     may_be_removed: bool = False
     is_removed: bool = False  # a master has confirmed it
     closed_at: float | None = None  # when a host first sent a DREQ
@@ -26,7 +26,7 @@ class Connection:
 
     @property
     def is_in_use(self) -> bool:
-        return self.is_connected and not (self.told or self.is_removed or self.closed_at)
+        return self.is_connected and not (self.notified or self.is_removed or self.closed_at)
 
     @property
     def may_be_forgotten(self) -> bool:
@@ -35,7 +35,8 @@ class Connection:
 
     @property
     def was_ended_unasked(self) -> bool:
-        return self.is_connected and bool(self.told) and not (self.may_be_removed or self.closed_at)
+        return (self.is_connected and bool(self.notified)
+                and not (self.may_be_removed or self.closed_at))
 
 
 class History:

@@ -1,6 +1,6 @@
 """A requester and a responder that answer CM messages as hosts do, and record what arrives.
 
-A way is the number of the member by whose link, or in whose part of the segments, a frame is sent.
+A path is the number of the member by whose link, or in whose part of the segments, a frame is sent.
 """
 
 import errno
@@ -23,7 +23,7 @@ from lab.segments import SIDES
 
 _SO_RCVBUFFORCE, _SOL_PACKET, _PACKET_IGNORE_OUTGOING, _ETH_P_ALL = 33, 263, 23, 3
 _REPEAT_SECONDS, _MOST_REPEATS = 1, 15
-_CHATTER_SECONDS = 0.2
+_KEEPALIVE_SECONDS = 0.2
 _PROBES_AT_ONCE = 64  # fewer than any ring holds
 _NAMES = ("requester", "responder")
 
@@ -34,9 +34,9 @@ class _Unanswered:
 
     kind: Cm
     sender: int
-    way: int
+    path: int
     due: float
-    tries_other_ways: bool
+    tries_other_paths: bool
     repeats: int = 0
 
 
@@ -45,7 +45,7 @@ class Hosts(ExitStack):
         super().__init__()
         self._site, self._history = site, history
         self._lock = threading.Lock()
-        self._ways: dict[tuple[int, Cm], int] = {}  # for the answers that are still to be sent
+        self._paths: dict[tuple[int, Cm], int] = {}  # for the answers that are still to be sent
         self._unanswered: dict[int, _Unanswered] = {}
         self._probes: set[tuple[int, Probe]] = set()  # with the member that passed each
         self._serials = itertools.count(1)
@@ -64,24 +64,25 @@ class Hosts(ExitStack):
         self.callback(self._listener.result)
         self.callback(self._is_over.set)
 
-    def connect(self, ways: Sequence[int]) -> Connection:
-        """Begins a handshake, whose REQ, REP and RTU take those ways. The REQ is sent only once."""
+    def connect(self, paths: Sequence[int]) -> Connection:
+        """Begins a handshake, whose REQ, REP and RTU take those paths. The REQ is sent once."""
         with self._lock:
             connection = self._history.add_connection()
-            self._history.note(f"REQ, REP and RTU are to go by {list(ways)}", connection)
-            self._ways[connection.number, Cm.REP] = ways[1]
-            self._ways[connection.number, Cm.RTU] = ways[2]
-            self._send(Cm.REQ, connection.number, REQUESTER, ways[0])
+            self._history.note(f"REQ, REP and RTU are to go by {list(paths)}", connection)
+            self._paths[connection.number, Cm.REP] = paths[1]
+            self._paths[connection.number, Cm.RTU] = paths[2]
+            self._send(Cm.REQ, connection.number, REQUESTER, paths[0])
         return connection
 
-    def disconnect(self, connection: Connection, sender: int, ways: Sequence[int],
-                   tries_other_ways: bool = True) -> None:
-        """Begins a teardown, whose DREQ and DREP take those ways."""
+    def disconnect(self, connection: Connection, sender: int, paths: Sequence[int],
+                   tries_other_paths: bool = True) -> None:
+        """Begins a teardown, whose DREQ and DREP take those paths."""
         with self._lock:
-            self._history.note(f"the {_NAMES[sender]} ends it by {list(ways)}", connection)
+            self._history.note(f"the {_NAMES[sender]} ends it by {list(paths)}", connection)
             connection.closed_at = time.monotonic()
-            self._ways[connection.number, Cm.DREP] = ways[1]
-            self._send_until_answered(Cm.DREQ, connection.number, sender, ways[0], tries_other_ways)
+            self._paths[connection.number, Cm.DREP] = paths[1]
+            self._send_until_answered(Cm.DREQ, connection.number, sender, paths[0],
+                                      tries_other_paths)
 
     def probe(self, member: int, qpns: Sequence[int]) -> set[int]:
         """The QPs to which the member forwards data. It times out if nothing at all passes."""
@@ -97,37 +98,39 @@ class Hosts(ExitStack):
                 wait_until(lambda: (member, fence) in self._probes, f"a CNP by member {member}", 3)
         return {qpn for qpn in qpns if (member, Probe(qpn, serial)) in self._probes}
 
-    def _macs(self, way: int, sender: int) -> bytes:
-        return macs_on(way if self._site.is_active else 0, sender)
+    def _macs(self, path: int, sender: int) -> bytes:
+        return macs_on(path if self._site.is_active else 0, sender)
 
-    def _send_frame(self, frame: bytes, sender: int, way: int) -> None:
+    def _send_frame(self, frame: bytes, sender: int, path: int) -> None:
         try:
-            self._out.sendto(self._macs(way, sender) + frame[12:],
-                             (self._site.inlet(SIDES[sender], way), 0))
+            self._out.sendto(self._macs(path, sender) + frame[12:],
+                             (self._site.ingress(SIDES[sender], path), 0))
         except OSError as error:
             if error.errno not in (errno.ENETDOWN, errno.ENOBUFS):  # a dead link loses the frame
                 raise
 
-    def _send_probe(self, probe: Probe, sender: int, way: int) -> None:
-        self._send_frame(build_probe(probe, sender), sender, way)
+    def _send_probe(self, probe: Probe, sender: int, path: int) -> None:
+        self._send_frame(build_probe(probe, sender), sender, path)
 
-    def _send(self, kind: Cm, number: int, sender: int, way: int, to_gateway: bool = False) -> None:
-        self._send_frame(build_message(Message(kind, number, to_gateway), sender), sender, way)
+    def _send(self, kind: Cm, number: int, sender: int, path: int,
+              to_gateway: bool = False) -> None:
+        self._send_frame(build_message(Message(kind, number, to_gateway), sender), sender, path)
 
-    def _send_until_answered(self, kind: Cm, number: int, sender: int, way: int,
-                             tries_other_ways: bool = True) -> None:
-        self._unanswered[number] = _Unanswered(kind, sender, way,
-                                               time.monotonic() + _REPEAT_SECONDS, tries_other_ways)
-        self._send(kind, number, sender, way)
+    def _send_until_answered(self, kind: Cm, number: int, sender: int, path: int,
+                             tries_other_paths: bool = True) -> None:
+        self._unanswered[number] = _Unanswered(kind, sender, path,
+                                               time.monotonic() + _REPEAT_SECONDS,
+                                               tries_other_paths)
+        self._send(kind, number, sender, path)
 
     def _listen(self) -> None:
-        next_chatter = 0.0
+        next_keepalive = 0.0
         while not self._is_over.is_set():
             # No real link is silent, and a member learns its routers' MACs from their frames.
-            if time.monotonic() >= next_chatter:
-                next_chatter = time.monotonic() + _CHATTER_SECONDS
-                for way, side in self._taps.values():
-                    self._send_probe(Probe(0, 0), side, way)
+            if time.monotonic() >= next_keepalive:
+                next_keepalive = time.monotonic() + _KEEPALIVE_SECONDS
+                for path, side in self._taps.values():
+                    self._send_probe(Probe(0, 0), side, path)
             for tap in select.select(list(self._taps), [], [], 0.05)[0]:
                 frame = b""
                 with suppress(OSError):  # it reports once that its link has gone down
@@ -149,8 +152,8 @@ class Hosts(ExitStack):
             if each.due <= time.monotonic() and each.repeats < _MOST_REPEATS:
                 each.due = time.monotonic() + _REPEAT_SECONDS
                 each.repeats += 1
-                each.way = (each.way + each.tries_other_ways) % len(self._site.numbers)
-                self._send(each.kind, number, each.sender, each.way)
+                each.path = (each.path + each.tries_other_paths) % len(self._site.numbers)
+                self._send(each.kind, number, each.sender, each.path)
 
     def _receive(self, message: Message, side: int, member: int) -> None:
         kind, number, is_gateways = message
@@ -159,15 +162,15 @@ class Hosts(ExitStack):
             return  # an answer that no gateway waited for any more
         self._history.note(f"the {_NAMES[side]} gets a {kind.name} "
                            f"{'made' if is_gateways else 'passed'} by member {member}", connection)
-        # A repeated message is answered by the way that it came.
+        # A repeated message is answered on the path by which it came.
         if is_gateways:
-            self._receive_notice(connection, kind, side, member)
-        elif kind == Cm.REQ and (number, Cm.REP) in self._ways:
-            self._send_until_answered(Cm.REP, number, side, self._ways.pop((number, Cm.REP)))
+            self._receive_end(connection, kind, side, member)
+        elif kind == Cm.REQ and (number, Cm.REP) in self._paths:
+            self._send_until_answered(Cm.REP, number, side, self._paths.pop((number, Cm.REP)))
         elif kind == Cm.REP:
             self._history.last_change = time.monotonic()
             connection.is_connected, connection.admitted_by = True, member
-            self._send(Cm.RTU, number, side, self._ways.pop((number, Cm.RTU), member))
+            self._send(Cm.RTU, number, side, self._paths.pop((number, Cm.RTU), member))
         elif kind == Cm.RTU and not connection.closed_at:
             self._unanswered.pop(number, None)
         elif kind == Cm.DREQ:
@@ -175,19 +178,19 @@ class Hosts(ExitStack):
             connection.witnesses.add(member)
             connection.has_blind_dreq |= not (self._site.is_active or connection.is_checked
                                               or member == connection.admitted_by)
-            self._send(Cm.DREP, number, side, self._ways.pop((number, Cm.DREP), member))
+            self._send(Cm.DREP, number, side, self._paths.pop((number, Cm.DREP), member))
         elif kind == Cm.DREP:
             connection.is_ended = True
             self._unanswered.pop(number, None)
 
-    def _receive_notice(self, connection: Connection, kind: Cm, side: int, member: int) -> None:
+    def _receive_end(self, connection: Connection, kind: Cm, side: int, member: int) -> None:
         """A gateway refuses or ends the connection."""
         if kind == Cm.DREQ:
-            connection.told.add(side)
+            connection.notified.add(side)
             self._send(Cm.DREP, connection.number, side, member, to_gateway=True)
         elif not connection.is_connected:  # a host that has connected ignores a REJ of the REQ
-            connection.told.add(side)
+            connection.notified.add(side)
             connection.is_refused = True
         unanswered = self._unanswered.get(connection.number)
-        if unanswered and unanswered.sender in connection.told:
+        if unanswered and unanswered.sender in connection.notified:
             del self._unanswered[connection.number]

@@ -90,7 +90,7 @@ class Nemesis:
         with self._fault(f"a firewall {how}s {names}"), ExitStack() as tables:
             for target in sorted({target for _, target in routes}):
                 sources = ", ".join(address_of(source) for source, to in routes if to == target)
-                tables.enter_context(self._rules(self._site.homes[target], "inet", "input", [
+                tables.enter_context(self._rules(self._site.namespaces[target], "inet", "input", [
                     f"ip saddr {{{sources}}} {verdict}" for verdict in verdicts]))
             yield
 
@@ -143,12 +143,13 @@ class Nemesis:
         self._history.note(f"over: {text}")
 
     @contextmanager
-    def _rules(self, home: Namespace, family: str, hook: str, rules: list[str]) -> Iterator[None]:
+    def _rules(self, namespace: Namespace, family: str, hook: str,
+               rules: list[str]) -> Iterator[None]:
         table = f"table {family} fault{self._history.faults}"
         chain = "\n".join([f"type filter hook {hook} priority 0", *rules])
-        home.run("nft", "-f", "-", input=f"{table} {{ chain rules {{\n{chain}\n}}; }}")
+        namespace.run("nft", "-f", "-", input=f"{table} {{ chain rules {{\n{chain}\n}}; }}")
         yield
-        home.run("nft", f"delete {table}")
+        namespace.run("nft", f"delete {table}")
 
     def _restart(self, number: int) -> None:
         assert self._first_fault

@@ -30,9 +30,9 @@ def size_for(seed: int) -> int:
 def run_history(trial: Trial, seed: int, rounds: int = 3, has_faults: bool = True) -> None:
     plan, work = Random(f"faults {seed}"), Random(f"work {seed}")
     for _ in range(rounds):
-        # This shows that every way works, and leaves something for the faults to harm.
-        for way in [*trial.site.numbers] * 3:
-            trial.connect(way)
+        # This shows that every path works, and leaves something for the faults to harm.
+        for path in [*trial.site.numbers] * 3:
+            trial.connect(path)
         _run_round(trial, plan, work, has_faults)
         trial.check()
 
@@ -93,9 +93,9 @@ def _faults(trial: Trial, plan: Random) -> list[_Fault]:
 def _work(trial: Trial, work: Random, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        ways = work.choices(trial.site.numbers, k=3)
-        if work.random() < 0.5:  # a handshake over several ways seldom gets through a cut
-            ways = ways[:1] * 3
+        paths = work.choices(trial.site.numbers, k=3)
+        if work.random() < 0.5:  # a handshake over several paths seldom gets through a cut
+            paths = paths[:1] * 3
         in_use = [each for each in trial.history.connected() if each.is_in_use]
         masters = trial.masters()
         action = work.random()
@@ -103,7 +103,7 @@ def _work(trial: Trial, work: Random, seconds: float) -> None:
             trial.remove(work.choice(in_use), work.choice(masters))
         elif 0.2 <= action < 0.35 and in_use:
             trial.hosts.disconnect(work.choice(in_use), work.choice((REQUESTER, RESPONDER)),
-                                   ways[:2])
+                                   paths[:2])
         else:
-            trial.hosts.connect(ways)
+            trial.hosts.connect(paths)
         time.sleep(work.uniform(0, 0.08))

@@ -36,8 +36,8 @@ def bridge_ports(members: Sequence[int], with_hosts: bool = False) -> str:
 class Member:
     """It keeps its address, its GUID and its saved state from one process to the next."""
 
-    def __init__(self, home: Namespace, binary: Path, arguments: list[object]) -> None:
-        self._home, self._binary, self._arguments = home, binary, arguments
+    def __init__(self, namespace: Namespace, binary: Path, arguments: list[object]) -> None:
+        self._namespace, self._binary, self._arguments = namespace, binary, arguments
         self._former_logs = ""
         self.gateway: Gateway | None = None
         self.is_frozen = False
@@ -53,7 +53,7 @@ class Member:
         return self._former_logs + (self.gateway.log if self.gateway else "")
 
     def start(self) -> None:
-        self.gateway = Gateway(*self._arguments, prefix=self._home.prefix, binary=self._binary)
+        self.gateway = Gateway(*self._arguments, prefix=self._namespace.prefix, binary=self._binary)
 
     def kill(self) -> None:
         self._former_logs = self.log
@@ -93,7 +93,7 @@ class Site(ExitStack):
         super().__init__()
         self.is_active = kind == "active"
         self.numbers = range(size)
-        self.homes: dict[int, Namespace] = {}
+        self.namespaces: dict[int, Namespace] = {}
         self.members: list[Member] = []
         self.etcd: Etcd | None = None
         try:
@@ -102,7 +102,7 @@ class Site(ExitStack):
             (self._folder / "key").touch(0o600)
             (self._folder / "key").write_text("the key of a group under faults")
             self.fabric = self.enter_context(Namespace())
-            self._add_office(has_etcd and self.is_active)
+            self._add_management(has_etcd and self.is_active)
             for number in self.numbers:
                 self._add_member(number, binary)
             if not self.is_active:
@@ -117,27 +117,27 @@ class Site(ExitStack):
         with ThreadPoolExecutor(len(self.members)) as starters:
             list(starters.map(Member.start, self.members))
 
-    def inlet(self, side: str, way: int) -> str:
+    def ingress(self, side: str, path: int) -> str:
         """The interface by which a host sends towards that member."""
-        return f"{side}-{way}" if self.is_active else f"{side}-host{way}"
+        return f"{side}-{path}" if self.is_active else f"{side}-host{path}"
 
-    def _add_office(self, has_etcd: bool) -> None:
-        office = self.homes[ETCD] = self.enter_context(Namespace())
-        office.ip("link set lo up")
-        office.ip("link add office address 02:00:00:00:01:00 up type bridge")
-        office.ip(f"address add {address_of(ETCD)}/24 dev office")
+    def _add_management(self, has_etcd: bool) -> None:
+        mgmt = self.namespaces[ETCD] = self.enter_context(Namespace())
+        mgmt.ip("link set lo up")
+        mgmt.ip("link add mgmt address 02:00:00:00:01:00 up type bridge")
+        mgmt.ip(f"address add {address_of(ETCD)}/24 dev mgmt")
         if has_etcd:
-            self.etcd = self.enter_context(Etcd(self._folder / "etcd", prefix=office.prefix))
+            self.etcd = self.enter_context(Etcd(self._folder / "etcd", prefix=mgmt.prefix))
             self.etcd.address = f"{address_of(ETCD)}:2379"
 
     def _add_member(self, number: int, binary: Path) -> None:
-        home = self.homes[number] = self.enter_context(Namespace())
-        home.ip("link set lo up")
-        home.add_cable("office", self.homes[ETCD], f"office-{number}")
-        home.ip(f"address add {address_of(number)}/24 dev office")
-        self.homes[ETCD].ip(f"link set office-{number} master office")
+        namespace = self.namespaces[number] = self.enter_context(Namespace())
+        namespace.ip("link set lo up")
+        namespace.add_cable("mgmt", self.namespaces[ETCD], f"mgmt-{number}")
+        namespace.ip(f"address add {address_of(number)}/24 dev mgmt")
+        self.namespaces[ETCD].ip(f"link set mgmt-{number} master mgmt")
         for side in SIDES:
-            home.add_cable(side, self.fabric, f"{side}-{number}")
+            namespace.add_cable(side, self.fabric, f"{side}-{number}")
         arguments: list[object] = [
             "--policy", self._folder / "policy.toml", *(f"--port={side}={side}" for side in SIDES),
             "--state", self._folder / f"state-{number}", "--max-qps", 65536,
@@ -147,7 +147,7 @@ class Site(ExitStack):
             arguments += [f"--ha-peer={address_of(peer)}:{SYNC_PORT}" for peer in self.numbers]
         if self.etcd:
             arguments += ["--ha-etcd", f"etcd://{self.etcd.address}/group"]
-        self.members.append(Member(home, binary, arguments))
+        self.members.append(Member(namespace, binary, arguments))
         self.callback(self.members[-1].kill)
 
     def _add_bridges(self) -> None:
@@ -155,7 +155,7 @@ class Site(ExitStack):
         for side in SIDES:
             self.fabric.ip(f"link add {side} mtu 9000 up type bridge mcast_snooping 0")
             for number in self.numbers:
-                self.fabric.add_veth(self.inlet(side, number), f"{side}-edge{number}")
+                self.fabric.add_veth(self.ingress(side, number), f"{side}-edge{number}")
                 for port in (f"{side}-{number}", f"{side}-edge{number}"):
                     self.fabric.ip(f"link set {port} master {side}")
                     self.fabric.ip(f"link set {port} type bridge_slave learning off")

@@ -17,7 +17,7 @@ from lab.group.site import Site
 from lab.paths import ROCEGATE
 from lab.process import Gateway, wait_until
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 # A member that has just woken or been reached again still reports its old state.
 _STEADY_SECONDS = 0.5
 # For a timewait to run out, and for DREQs and copies that are on their way.
@@ -72,17 +72,17 @@ class Trial(ExitStack):
         return [number for number in self.site.numbers
                 if self.group_of(number)["state"] == "MASTER"]
 
-    def connect(self, *ways: int) -> Connection:
-        """Begins handshakes by those ways, or all by one way, until a REP passes."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def connect(self, *paths: int) -> Connection:
+        """Begins handshakes by those paths, or all by one path, until a REP passes."""
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
-            if (connection := self.try_to_connect(*ways)).is_connected:
+            if (connection := self.try_to_connect(*paths)).is_connected:
                 return connection
             time.sleep(0.1)
-        raise TimeoutError(f"waited {PATIENCE_SECONDS} s for a handshake by {list(ways)}")
+        raise TimeoutError(f"waited {TIMEOUT_SECONDS} s for a handshake by {list(paths)}")
 
-    def try_to_connect(self, *ways: int) -> Connection:
-        connection = self.hosts.connect((ways * 3)[:3])
+    def try_to_connect(self, *paths: int) -> Connection:
+        connection = self.hosts.connect((paths * 3)[:3])
         with suppress(TimeoutError):
             wait_until(lambda: connection.is_connected or connection.is_refused, "the REP", 0.9)
         return connection
@@ -96,15 +96,15 @@ class Trial(ExitStack):
 
     def settle(self) -> int:
         """Waits until the group has been whole for a while, and returns its master."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         former, since = None, 0.0
         while (now := time.monotonic()) < deadline:
-            if (reign := self._reign()) != former:
-                former, since = reign, now
-            elif reign and now - since >= _STEADY_SECONDS:
-                return reign[0]
+            if (term := self._term()) != former:
+                former, since = term, now
+            elif term and now - since >= _STEADY_SECONDS:
+                return term[0]
             time.sleep(0.03)
-        raise TimeoutError(f"the group has not settled in {PATIENCE_SECONDS} s: {self._groups}")
+        raise TimeoutError(f"the group has not settled in {TIMEOUT_SECONDS} s: {self._groups}")
 
     def check(self) -> None:
         """Call it once all faults are over. It raises a Violation if the group broke its word."""
@@ -142,7 +142,7 @@ class Trial(ExitStack):
         self.history.note(f"the removal is {'' if is_confirmed else 'not '}confirmed", connection)
         return bool(is_confirmed)
 
-    def _reign(self) -> tuple[int, int] | None:
+    def _term(self) -> tuple[int, int] | None:
         """The master and its count of takeovers, if the group is whole."""
         groups = [self.group_of(number) for number in self.site.numbers]
         leaders = [number for number, group in enumerate(groups)
@@ -161,10 +161,10 @@ class Trial(ExitStack):
             # A REP or a DREP that passes during the look is left to the next one.
             connections = [replace(each) for each in self.history.connected()]
             with suppress(TimeoutError):
-                if reign := self._reign():
-                    views = [self._view(number, connections, number == reign[0])
+                if term := self._term():
+                    views = [self._view(number, connections, number == term[0])
                              for number in self.site.numbers]
-                    if self._reign() == reign:
+                    if self._term() == term:
                         return [finding for each in connections for finding in check(each, views)]
             self.settle()
         raise TimeoutError("the group does not stay whole and forward for long enough to check it")

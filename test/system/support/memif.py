@@ -14,7 +14,7 @@ def gateway_on_memif(policy, folder, *options, ports=1):
         yield gateway, [word for vdev in vdevs for word in ("--port", vdev)]
 
 
-def pump_between(*vdevs):
+def forwarder_command(*vdevs):
     """The command for a testpmd that forwards once it is told to start."""
     return ["stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", 512, "--no-pci", "--no-shconf",
             "--lcores", "(0,1)@0", "--log-level", "pmd.net.memif:info",

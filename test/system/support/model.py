@@ -126,7 +126,7 @@ class Model:
             raise Drop("limited_pair" if shared else "no_partition")
         return sorted(usable, key=lambda each: each["pkey"] == DEFAULT)
 
-    def has_way_out(self, frame):
+    def has_egress(self, frame):
         """Between two ports, a permitted frame leaves by the one that it did not come by."""
         return frame.vni or frame.port != self.endpoint_at(frame.destination,
                                                            self.network_of(frame)).get("port")

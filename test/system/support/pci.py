@@ -9,13 +9,13 @@ from functools import cached_property
 from lab.pci_guest import SIDES
 from support.wires import Wire
 
-PATIENCE = 150  # in seconds, for emulation on busy cores
+TIMEOUT = 150  # in seconds, for emulation on busy cores
 EXAMPLES = "/usr/share/doc/rocegate/examples"
 CONFIG = "/etc/rocegate/rocegate.toml"
 
 
 def sh(guest, script, status=0):
-    result = guest.run(f"set -e; {script}", PATIENCE)
+    result = guest.run(f"set -e; {script}", TIMEOUT)
     assert result.status == status, f"{script}\n{result.output}"
     return result.output.strip()
 
@@ -32,7 +32,7 @@ def write(guest, path, text):
 
 def wait_until(read, accepts):
     """Returns the reading. It asks seldom, since each question costs the guest a process."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not accepts(reading := read()):
         assert time.monotonic() < deadline, reading
         time.sleep(0.3)
@@ -89,7 +89,7 @@ class Foreground(Running):
     def __init__(self, guest, command, control):
         super().__init__(guest)
         self.control = control
-        self._job = guest.start(f"exec {command}", 4 * PATIENCE)
+        self._job = guest.start(f"exec {command}", 4 * TIMEOUT)
 
     def log(self):
         return self.guest.output(self._job)

@@ -14,9 +14,9 @@ STORAGE_GUID = "0x0002c90300001234"
 
 # Each of these has an IPv4 and an IPv6 form.
 MANAGEMENT_ADDRESSES = "192.0.2.1", "2001:db8::1"
-OFFICE_ROUTER = "192.0.2.254", "2001:db8::fe"
+MANAGEMENT_ROUTER = "192.0.2.254", "2001:db8::fe"
 REMOTE = "198.51.100.7", "2001:db8:9::7"  # an endpoint to which no twin has a route
-STRANGER = "203.0.113.7", "2001:db8:8::7"  # in no endpoint
+UNKNOWN_HOST = "203.0.113.7", "2001:db8:8::7"  # in no endpoint
 
 
 def number_of(port):

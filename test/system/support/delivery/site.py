@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
-from support.delivery.deployment import (MANAGEMENT_ADDRESSES, OFFICE_ROUTER, port_mac,
+from support.delivery.deployment import (MANAGEMENT_ADDRESSES, MANAGEMENT_ROUTER, port_mac,
                                          twin_addresses, twin_mac)
 from support.delivery.oracle import MANAGEMENT, SOCKET
 from support.delivery.traffic import SERVICE_PORT, Frame, packed
@@ -16,7 +16,7 @@ from support.frames import mac_of
 from support.wires import Wire
 
 ETH_P_ALL = 3
-OFFICE_MAC, MANAGEMENT_MAC = mac_of(0xd0), mac_of(0xd1)
+MANAGEMENT_ROUTER_MAC, MANAGEMENT_MAC = mac_of(0xd0), mac_of(0xd1)
 
 
 def configure(namespace, commands):
@@ -39,15 +39,15 @@ class DeliverySite(ExitStack):
         self.machine.run("sysctl", "net.ipv4.ip_forward=1", "net.ipv6.conf.all.forwarding=1",
                          "net.ipv6.conf.default.accept_dad=0", "net.ipv4.conf.all.rp_filter=0",
                          "net.ipv4.conf.default.rp_filter=0")
-        macs = {port: port_mac(port) for port in self.deployment.ports} | {"office": MANAGEMENT_MAC}
+        macs = {port: port_mac(port) for port in self.deployment.ports} | {"mgmt": MANAGEMENT_MAC}
         commands = ["link set lo up"] + [
             f"link add {name} address {mac.hex(':')} up type veth peer name {name} "
             f"netns {outside.name}" for name, mac in macs.items()]
         table = "table 7" * self.deployment.has_ip_rule
-        for own, length, router in zip(MANAGEMENT_ADDRESSES, (24, 64), OFFICE_ROUTER):
-            commands += [f"address add {own}/{length} dev office",
-                         f"neighbour add {router} lladdr {OFFICE_MAC.hex(':')} dev office",
-                         f"route add default via {router} dev office {table}"]
+        for own, length, router in zip(MANAGEMENT_ADDRESSES, (24, 64), MANAGEMENT_ROUTER):
+            commands += [f"address add {own}/{length} dev mgmt",
+                         f"neighbour add {router} lladdr {MANAGEMENT_ROUTER_MAC.hex(':')} dev mgmt",
+                         f"route add default via {router} dev mgmt {table}"]
         configure(self.machine, commands[:len(macs) + 1])
         configure(outside, [f"link set {name} up" for name in macs])
         configure(self.machine, commands[len(macs) + 1:])
@@ -151,7 +151,7 @@ class DeliverySite(ExitStack):
                 status, *_, tag, tpid = struct.unpack("IIIHHHH", control[0][2])
                 if status & Wire.VLAN_VALID:
                     data = data[:12] + struct.pack(">HH", tpid, tag) + data[12:]
-                self.arrivals.append((MANAGEMENT if name == "office" else name, data))
+                self.arrivals.append((MANAGEMENT if name == "mgmt" else name, data))
                 if name in self.ports and data[6:12] == twin_mac(name):
                     self._answer_the_router(name, data)
 

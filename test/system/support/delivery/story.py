@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from lab.process import wait_until
 from support.commands import rocegate
-from support.delivery.deployment import (MANAGEMENT_ADDRESSES, OFFICE_ROUTER, STRANGER, TENANTS,
-                                         Deployment, Endpoint, Grant, Join, Part, Partition)
+from support.delivery.deployment import (MANAGEMENT_ADDRESSES, MANAGEMENT_ROUTER, TENANTS,
+                                         UNKNOWN_HOST, Deployment, Endpoint, Grant, Join, Part,
+                                         Partition)
 from support.delivery.oracle import MANAGEMENT, SOCKET
-from support.delivery.site import MANAGEMENT_MAC, OFFICE_MAC
+from support.delivery.site import MANAGEMENT_MAC, MANAGEMENT_ROUTER_MAC
 from support.delivery.testbed import Testbed
 from support.delivery.traffic import Frame, marker_in
 
@@ -47,16 +48,16 @@ class Story(Testbed):
         self.checker.check_owed_frames()
 
     def check_monitoring(self):
-        """The office's own frames show that one would be seen on a socket, or on its way out."""
+        """Frames from the management network show that one would be seen on a socket or there."""
         def is_seen():
-            for to in (MANAGEMENT_ADDRESSES[0], STRANGER[0]):
-                self.site.send("office", Frame("office", (), OFFICE_MAC, MANAGEMENT_MAC, "udp",
-                                               OFFICE_ROUTER[0], to).encode(0))
+            for to in (MANAGEMENT_ADDRESSES[0], UNKNOWN_HOST[0]):
+                self.site.send("mgmt", Frame("mgmt", (), MANAGEMENT_ROUTER_MAC, MANAGEMENT_MAC,
+                                             "udp", MANAGEMENT_ROUTER[0], to).encode(0))
             self.site.collect()
             return {SOCKET, MANAGEMENT} <= {place for place, data in self.site.arrivals
                                             if marker_in(data) == 0}
 
-        wait_until(is_seen, "the office's frames")
+        wait_until(is_seen, "the management network's frames")
 
     # The changes
 
@@ -119,7 +120,7 @@ class Story(Testbed):
         client = part.all(Endpoint)[-1]
         self.give_bad_part(tenant, *self.random.choice([
             ("bad syntax", f"{part}[[endpoint"),
-            ("an address that is not granted", self.with_thief(part, client, STRANGER)),
+            ("an address that is not granted", self.with_thief(part, client, UNKNOWN_HOST)),
             ("the storage's address", self.with_thief(part, client, storage.addresses))]))
 
     def bind_the_storages_mac(self):

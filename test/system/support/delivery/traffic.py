@@ -5,8 +5,8 @@ import socket
 import struct
 from dataclasses import dataclass, replace
 
-from support.delivery.deployment import (GRANTED_VNIS, MANAGEMENT_ADDRESSES, REMOTE, STRANGER,
-                                         TENANTS, Host, addresses_in, group_of, port_mac,
+from support.delivery.deployment import (GRANTED_VNIS, MANAGEMENT_ADDRESSES, REMOTE, TENANTS,
+                                         UNKNOWN_HOST, Host, addresses_in, group_of, port_mac,
                                          twin_addresses, twin_mac)
 from support.frames import REP, REQ, RTU, checksum, cm_frame, icrc, roce
 
@@ -234,7 +234,7 @@ class Traffic:
         """To its addresses, or through it to what lies beyond its management interface."""
         frame = self._to_a_friend(["udp", "udp", "tcp", "ping", "roce"])
         twin = twin_addresses(self.random.choice([frame.port, self._host().port]))
-        to = self.random.choice([MANAGEMENT_ADDRESSES, REMOTE, REMOTE, STRANGER, twin, twin])
+        to = self.random.choice([MANAGEMENT_ADDRESSES, REMOTE, REMOTE, UNKNOWN_HOST, twin, twin])
         mac = self.random.choice([twin_mac(frame.port)] * 3 + [port_mac(frame.port), EVERYBODY])
         frame = replace(frame, destination=to[frame.family], destination_mac=mac)
         return self._falsify(frame) if self.random.random() < 0.3 else frame
@@ -272,7 +272,7 @@ class Traffic:
             moved | {"source": address, "target": address},  # only the MAC is stolen
             moved | {"source": address, "source_mac": other.mac},
             {"source_mac": choose([other.mac, self.deployment.storage.mac, twin_mac(frame.port)])},
-            {"source": choose([address, address, dead, STRANGER[frame.family]])},
+            {"source": choose([address, address, dead, UNKNOWN_HOST[frame.family]])},
             {"target": address},
             {"destination": choose([address, dead])},
             {"destination": address, "destination_mac": other.mac},
