@@ -149,7 +149,7 @@ def add_one_tenant(tenants: int) -> tuple[float, float, int]:
                                                   prefix=namespace.prefix))
                     for ports in (["--port=left", "--port=right"], IDLE, IDLE)]
         time.sleep(1)
-        frames = [roce(*hosts, 2 + n % 16, n // 16 * 4) for n in range(8000)]
+        frames = (roce(*hosts, 2 + n % 16, n.to_bytes(4, "big")) for n in range(200_000))
         with Stream(namespace, ("client", "server"), frames, 1000) as stream:
             start = time.perf_counter()
             result = subprocess.check_output(
@@ -159,4 +159,5 @@ def add_one_tenant(tenants: int) -> tuple[float, float, int]:
             for gateway in gateways:
                 gateway.wait_for(f"revision {json.loads(result)['revision']} is in force")
             applied = time.perf_counter()
+            stream.wait_for_delivery()
     return stored - start, applied - stored, stream.lost

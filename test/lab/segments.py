@@ -3,9 +3,9 @@
 import socket
 import struct
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -92,8 +92,9 @@ class Stream:
             self._in.bind((ends[1], 3))
         self._frames, self._interval, self._arrives_as = frames, 1 / per_second, arrives_as
         self._sent: dict[bytes, float] = {}
+        self._arrived: dict[bytes, float] = {}
         self._is_over = False
-        self._sender = threading.Thread(target=self._send)
+        self._thread = ThreadPoolExecutor(1)
         self.sent = self.lost = self.duplicates = 0
         self.outage = 0.0  # the longest time from the sending of a frame to any next arrival
 
@@ -105,26 +106,49 @@ class Stream:
             self._out.send(frame)
             time.sleep(self._interval)
 
+    def _receive(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                frame, control, _flags, _source = self._in.recvmsg(65536, 64, socket.MSG_DONTWAIT)
+                seconds, nanoseconds = struct.unpack("qq", control[0][2])
+                if frame in self._sent:
+                    self.duplicates += frame in self._arrived
+                    self._arrived.setdefault(frame, seconds + nanoseconds / 1e9)
+
+    def wait_for_delivery(self) -> None:
+        """Returns once a frame that is sent after this call has arrived."""
+        start = time.time()
+
+        def has_arrived() -> bool:
+            self._receive()
+            return bool(self._arrived) and self._sent[next(reversed(self._arrived))] > start
+
+        wait_until(has_arrived, "a frame of the stream", 20)
+
     def __enter__(self) -> Self:
-        self._sender.start()
+        self._sender = self._thread.submit(self._send)
         time.sleep(0.1)
         return self
 
     def __exit__(self, *_: object) -> None:
         time.sleep(0.1)
         self._is_over = True
-        self._sender.join()
-        time.sleep(0.1)
-        arrived: dict[bytes, float] = {}
-        with self._out, self._in, suppress(BlockingIOError):
-            while True:
-                frame, control, _flags, _source = self._in.recvmsg(65536, 64, socket.MSG_DONTWAIT)
-                seconds, nanoseconds = struct.unpack("qq", control[0][2])
-                self.duplicates += frame in arrived and frame in self._sent
-                arrived.setdefault(frame, seconds + nanoseconds / 1e9)
+        self._thread.shutdown()
+        with self._out, self._in:
+            self._sender.result()
+            if not self._sent:
+                raise ValueError("the stream has sent no frame")
+            with suppress(TimeoutError):  # then the last frame is lost, and not merely late
+                wait_until(self._has_last_arrived, "the last frame", 2)
+            time.sleep(0.1)
+            self._receive()
         self.sent = len(self._sent)
         next_arrival = float("inf")
         for frame, sent in reversed(self._sent.items()):
-            self.lost += frame not in arrived
-            next_arrival = arrived.get(frame, next_arrival)
+            self.lost += frame not in self._arrived
+            next_arrival = self._arrived.get(frame, next_arrival)
             self.outage = max(self.outage, next_arrival - sent)
+
+    def _has_last_arrived(self) -> bool:
+        self._receive()
+        return next(reversed(self._sent)) in self._arrived

@@ -40,7 +40,7 @@ def pair(segments, policy, hosts):
 
 
 def stream(segments):
-    frames = [roce(CLIENT, SERVER, SERVER_QP, psn=psn) for psn in range(10_000)]
+    frames = (roce(CLIENT, SERVER, SERVER_QP, psn=psn) for psn in range(200_000))
     return Stream(segments.namespace, ("client", "server"), frames, 1000)
 
 
@@ -74,7 +74,7 @@ def test_a_revocation_goes_on_after_a_failover(pair, hosts):
 def test_a_connection_works_though_the_master_dies_just_after_its_rep(pair, hosts):
     master, standby = pair
     hosts[0].send([cm_frame(REQ, CLIENT, SERVER, 1, qpn=0x31)])
-    hosts[1].receive(1)
+    assert [cm_kind(frame) for frame in hosts[1].receive(1)] == [REQ]
     hosts[1].send([reply := cm_frame(REP, SERVER, CLIENT, 2, 1, qpn=0x32)])
     hosts[0].socket.settimeout(10)
     while hosts[0].socket.recv(2000) != reply:
@@ -101,15 +101,19 @@ def test_a_standby_stays_in_step_across_its_own_reloads(pair, policy, hosts):
 def test_handovers_repeat_no_frame(pair, segments, hosts):
     master, standby = pair
     with stream(segments) as traffic:
+        traffic.wait_for_delivery()
         assert "NOTACTIVE" in ask(master, "drain").stdout
         assert standby.status()["role"] == "master"
+        traffic.wait_for_delivery()
         assert "standby" in ask(master, "add-qp", CLIENT, SERVER, 9).stderr
         assert ask(standby, "add-qp", CLIENT, SERVER, 9).returncode == 0
-        ask(master, "resume")
+        master.ask("resume")
         wait_for_master(master, standby)
+        traffic.wait_for_delivery()
         assert "pinned" in ask(master, "qps").stdout
         assert master.stop()["role"] == "master"
         assert standby.status()["role"] == "master"
+        traffic.wait_for_delivery()
     assert traffic.duplicates == 0
     assert_connection_works(hosts)
 
@@ -117,14 +121,19 @@ def test_handovers_repeat_no_frame(pair, segments, hosts):
 def test_a_frozen_master_does_not_forward_when_it_wakes(pair, segments, hosts):
     master, standby = pair
     with stream(segments) as traffic:
+        traffic.wait_for_delivery()
         segments.namespace.ip("link set left-a type bridge_slave learning off")
         segments.namespace.ip("link set left-b type bridge_slave learning off")
         segments.namespace.ip("link set left-switch type bridge fdb_flush")  # so both get all
         master.child.send_signal(signal.SIGSTOP)
         wait_for_master(standby)
+        traffic.wait_for_delivery()
         time.sleep(0.1)
         master.child.send_signal(signal.SIGCONT)
         wait_for_master(master, standby)
+        traffic.wait_for_delivery()
+    # The frames that the standby forwarded meanwhile had reached the master too.
+    assert master.status()["dropped"]["standby"] > 0
     assert traffic.duplicates == 0
     assert_connection_works(hosts)
 
@@ -162,10 +171,12 @@ def test_a_misconfigured_member_is_reported_and_makes_no_loop(guid, key, words, 
     members = [segments.join("a", policy(), 3, LOW, key="the key of the first")]
     wait_for_master(members[0])
     with stream(segments) as traffic:
+        traffic.wait_for_delivery()
         members.append(segments.join("b", policy(), 3, guid, key=key))
         for member in members:
             member.wait_for(words)
         time.sleep(1.5)
+        traffic.wait_for_delivery()
     assert sorted(member.status()["role"] for member in members) == ["master", "standby"]
     assert traffic.duplicates == 0
 

@@ -288,6 +288,7 @@ def test_ports_come_and_go_under_traffic(mode, times, policy, namespace, wires):
                   for psn in range(200_000))
         with Stream(namespace, ("client", "server"), frames, 1000, arrives_as) as stream:
             churn()
+            stream.wait_for_delivery()
         assert (stream.lost, stream.duplicates) == (0, 0) and stream.sent > times
         for name, wire in tenants.items():
             receivers = {socket.inet_ntoa(frame[30:34]) for frame in wire.receive(0)}

@@ -259,9 +259,11 @@ def test_a_standby_takes_over_with_the_same_macs(namespace, wires, cleanup, tmp_
     wait_for_master(*members)
     connect(hosts, 2, (A, B), macs[0])
 
-    frames = [with_macs(roce(A, B, 2, psn=n), macs[0][0]) for n in range(20_000)]
+    frames = (with_macs(roce(A, B, 2, psn=n), macs[0][0]) for n in range(200_000))
     with Stream(namespace, ("client", "server"), frames, 500,
                 lambda frame: routed(frame, mac_of(2), macs[0][1])) as stream:
+        stream.wait_for_delivery()
         members[0].child.kill()
         wait_until(lambda: members[1].status()["forwarded"] > 20, "the standby to forward")
+        stream.wait_for_delivery()
     assert stream.duplicates == 0 and stream.outage < float("inf")

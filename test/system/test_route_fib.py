@@ -219,8 +219,8 @@ def test_many_routes_come_and_go_and_no_other_loses_a_frame(router, capsys):
         router.ip(f"route add fd09::/16 via {B6}")
         router.settle()
         few = gateway.status()["router"]["routes"]
-        frames = [with_macs(roce(*((A, B), (A6, "fd09::2"))[n % 2], 9, psn=n), TWIN_MACS["left"])
-                  for n in range(60_000)]
+        frames = (with_macs(roce(*((A, B), (A6, "fd09::2"))[n % 2], 9, psn=n), TWIN_MACS["left"])
+                  for n in range(600_000))
         with Stream(router.hosts, ("left", "right"), frames, 1000,
                     lambda frame: routed(frame, mac_of(2), TWIN_MACS["right"])) as stream:
             start = time.monotonic()
@@ -230,6 +230,7 @@ def test_many_routes_come_and_go_and_no_other_loses_a_frame(router, capsys):
                 print(f"\n100,000 routes loaded in {time.monotonic() - start:.1f} s", end=" ")
             router.namespace.run("ip", "-batch", "-", input=many_routes("del", 100_000))
             wait_for_routes(few)
+            stream.wait_for_delivery()
         assert (stream.lost, stream.duplicates) == (0, 0)
 
         # The socket overflows while the gateway stands still.
