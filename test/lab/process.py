@@ -13,6 +13,9 @@ from typing import IO, Any, Self
 
 from lab.paths import ROCEGATE
 
+_CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGPIPE,
+            signal.SIGSEGV, signal.SIGTRAP}
+
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:
     deadline = time.monotonic() + seconds
@@ -97,8 +100,13 @@ class Gateway(Process):
             raise
 
     def __exit__(self, *_: object) -> None:
+        # A test that expects nothing to pass would not notice a crash by itself.
+        status = self.child.poll() or 0
+        log = self.log if -status in _CRASHES else None
         super().__exit__()
         self._home.cleanup()
+        if log is not None:
+            raise ChildProcessError(f"the gateway died of {signal.Signals(-status).name}:\n{log}")
 
     def connect(self) -> socket.socket:
         client = socket.socket(socket.AF_UNIX)

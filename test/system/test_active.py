@@ -314,7 +314,7 @@ def test_use_on_another_link_keeps_a_claim(group, links, policy):
 
 def test_a_drained_member_stops_and_the_rest_go_on(group, links, policy):
     members = start(group, policy(keys=CM))
-    assert not json.loads(ask(members[0], "drain", "--json").stdout)["forwards"]
+    assert not json.loads(ask(members[0], "drain", "--json").output)["forwards"]
     connect([links[1], links[2], links[1]])
     links[0].send(roce(CLIENT, SERVER, 5))
     assert links[0].wires[1].receive(0) == []

@@ -45,9 +45,7 @@ def test_limited_members_get_neither_roce_nor_tcp_through(row, policy):
 
 @needs_public
 def test_hardware_captures_give_the_counts_of_their_index():
-    rows = read_index(PUBLIC / "captures")
-    assert rows
-    for row in rows:
+    for row in read_index(PUBLIC / "captures"):
         lines = audit(PUBLIC / "captures" / row["file"])
         counts = Counter(line["reason"] or ("good" if line["roce"] else "other") for line in lines)
         del counts["other"]

@@ -80,7 +80,7 @@ def test_it_floods_until_it_has_learned_and_follows_a_move(workers, bridge):
         bridge.check("client", ethernet(a, mac_of(0x0c)))
         assert fdb_of(gateway) == {("0a", None): "client", ("0b", None): "spare",
                                    ("0c", None): "client"}
-        assert "port spare mac 02:00:00:00:00:0b" in ask(gateway, "fdb").stdout
+        assert "port spare mac 02:00:00:00:00:0b" in ask(gateway, "fdb").output
         summary = gateway.stop()
     assert (summary["forwarded"], summary["dropped"]) == (5, {"no_route": 1})
     assert summary["mbufs_in_use"] == 0
@@ -230,7 +230,7 @@ def test_explain_names_the_way_out(bridge):
         assert [hop["port"] for hop in answer["way_out"]["hops"]] == ["server"]
         assert "port spare" in ask(gateway, "explain", SERVER, UNBOUND).stdout
         assert ask(gateway, "explain", "client", "rival").returncode == 1
-        assert "needs --forwarding route" in ask(gateway, "routes").stderr
+        assert "needs --forwarding route" in ask(gateway, "routes").error
 
 
 def test_connections_outlive_a_restart(bridge, tmp_path):

@@ -153,7 +153,7 @@ def test_compressed_files_and_pipes(form, tmp_path):
         (tmp_path / name).write_bytes(packed)
         assert flows(tmp_path / name) == expected
         with open(tmp_path / name) as file:
-            assert json_lines(rocegate("flows", "--json", "-", stdin=file).stdout) == expected
+            assert json_lines(rocegate("flows", "--json", "-", stdin=file).output) == expected
     (tmp_path / "half").write_bytes(gzip.compress(data)[:-99])
     result = rocegate("flows", tmp_path / "half")
     assert result.returncode == 2 and "truncated" in result.stderr.lower()

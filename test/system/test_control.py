@@ -34,13 +34,13 @@ def gateway(policy, namespace, wires, tmp_path):
 
 def test_tables_are_listed_and_filtered(gateway, wires):
     shake_hands(wires)
-    [connection] = json_lines(ask(gateway, "connections", "--json", "--endpoint", "client").stdout)
+    [connection] = json_lines(ask(gateway, "connections", "--json", "--endpoint", "client").output)
     assert (connection["state"], connection["service"]) == ("established", 7174)
-    assert ask(gateway, "qps", "--qpn", "0x14").stdout.split() \
+    assert ask(gateway, "qps", "--qpn", "0x14").output.split() \
         == ["star", "connection", CLIENT, "->", SERVER, "QP", "0x14"]
-    assert ask(gateway, "qps", "--address", RIVAL).stdout == ""
-    assert 'did you mean "star"?' in ask(gateway, "qps", "--partition", "stra").stderr
-    assert "3 frames: 3 forwarded" in ask(gateway, "status").stdout
+    assert ask(gateway, "qps", "--address", RIVAL).output == ""
+    assert 'did you mean "star"?' in ask(gateway, "qps", "--partition", "stra").error
+    assert "3 frames: 3 forwarded" in ask(gateway, "status").output
 
 
 def test_an_operator_opens_and_closes_a_qp(gateway, wires):
@@ -157,7 +157,7 @@ def test_the_socket_is_the_owners_and_is_not_taken_from_a_running_gateway(policy
     with Gateway(*arguments) as first:
         assert stat.S_IMODE(os.stat(first.control).st_mode) == 0o600
         second = ["run", *arguments, "--control", first.control, "--duration", 0]
-        assert "another gateway" in rocegate(*second).stderr
+        assert "another gateway" in rocegate(*second).error
         first.child.kill()
         first.child.wait()
         assert rocegate(*second).returncode == 0
@@ -168,15 +168,15 @@ def test_a_flag_beats_the_environment_which_beats_the_file(policy, tmp_path):
     (tmp_path / "run.toml").write_text(f'control = "{tmp_path}/absent/file"')
     environment = os.environ | {"ROCEGATE_CONTROL": f"{tmp_path}/absent/variable"}
     run = ["run", "--config", tmp_path / "run.toml", "--policy", policy(), "--port", "net_null0"]
-    assert "absent/file: cannot listen" in rocegate(*run).stderr
+    assert "absent/file: cannot listen" in rocegate(*run).error
     pair = [CLIENT, SERVER, 9]
     for command in [run, ["status"], ["top"], ["reload"], ["drain"], ["resume"], ["qps"],
                     ["connections"], ["add-qp", *pair], ["remove-qp", *pair], ["events"],
                     ["capture", "-"]]:
         assert "absent/flag: cannot" in rocegate(*command, "--control", tmp_path / "absent/flag",
-                                                 env=environment).stderr
+                                                 env=environment).error
     for command in [run, ["drain"]]:
-        assert "absent/variable: cannot" in rocegate(*command, env=environment).stderr
+        assert "absent/variable: cannot" in rocegate(*command, env=environment).error
     result = rocegate("drain", env=os.environ | {"ROCEGATE_CONTROL": ""})
     assert result.returncode == 2 and "--control is required" in result.stderr
 
@@ -191,7 +191,7 @@ def test_control_characters_in_names_are_shown_escaped(policy, tmp_path):
                    rocegate("check", path),
                    rocegate("audit", "--policy", path, SOFTROCE / "rping-v4.pcap"),
                    rocegate("status", f"--\x1b{odd}", "--control", gateway.control)]
-        as_json = ask(gateway, "status", "--json").stdout
+        as_json = ask(gateway, "status", "--json").output
         path.write_text("colour = 1")
         outputs.append(ask(gateway, "reload"))
         gateway.stop()

@@ -64,7 +64,7 @@ def in_force(gateway):
 
 
 def stored(url):
-    return [row["tenant"] for row in json_lines(rocegate("tenant", "list", url, "--json").stdout)]
+    return [row["tenant"] for row in json_lines(rocegate("tenant", "list", url, "--json").output)]
 
 
 def type_in(script, folder, **etcdctl_settings):
@@ -97,7 +97,7 @@ def test_with_roles_a_certificate_must_have_no_common_name(base, tmp_path, monke
             result = remove(etcd.url, 1, *named, *login)
             assert result.returncode == 2 and "one without a CN" in result.stderr
             assert "--enable-grpc-gateway" not in result.stderr
-        assert "give --etcd-user" in remove(etcd.url, 1, *nameless).stderr
+        assert "give --etcd-user" in remove(etcd.url, 1, *nameless).error
 
         run = run.replace("192.0.2.100:2379", etcd.address).replace("\\\n", "")
         with Gateway(*shlex.split(run.replace("--port eth1 --port eth2", ""))[2:],
@@ -265,7 +265,7 @@ def test_a_lost_write_does_not_undo_a_revocation(small_etcd, base):
     with losing_a_write(etcd, True, lambda: remove(etcd.url, 4)) as url:
         result = add(url, 4)
     assert answer_of(result)["result"] == "added"
-    history = json_lines(rocegate("history", etcd.url, "--json", "--count", 2).stdout)
+    history = json_lines(rocegate("history", etcd.url, "--json", "--count", 2).output)
     assert [row["summary"] for row in history] == ["tenant remove t4", "tenant add t4"]
     assert history[1]["revision"] == answer_of(result)["revision"]
     assert stored(etcd.url) == ["t1", "t2", "t3"]

@@ -106,7 +106,7 @@ def test_it_tells_of_frames_that_do_not_come_as_assumed(namespace, wires, tmp_pa
         assert "came by port left, VLAN 11, MAC 02:00:00:00:00:01, and was refused as spoofed" \
             in ask(gateway, "explain", "client", "server").stdout
         assert 'did you mean "left"?' in ask(gateway, "explain", CLIENT, SERVER, "--port",
-                                             "lefy").stderr
+                                             "lefy").error
         namespace.ip("link set server down")
         wait_until(lambda: explain(gateway, "client", "server")["reason"] == "link_down", "a link")
 

@@ -35,7 +35,7 @@ def pair(segments, policy, hosts):
     master = segments.join("a", path, 3, LOW)
     wait_for_master(master, standby)
     shake_hands(hosts)
-    wait_until(lambda: '"established"' in ask(standby, "connections", "--json").stdout, "the copy")
+    wait_until(lambda: '"established"' in ask(standby, "connections", "--json").output, "the copy")
     return master, standby
 
 
@@ -81,7 +81,7 @@ def test_a_connection_works_though_the_master_dies_just_after_its_rep(pair, host
         continue
     master.child.kill()
     wait_for_master(standby)
-    assert ask(standby, "qps", "--qpn", 0x32).stdout.count("connection") == 1
+    assert ask(standby, "qps", "--qpn", 0x32).output.count("connection") == 1
 
 
 def test_a_standby_stays_in_step_across_its_own_reloads(pair, policy, hosts):
@@ -102,15 +102,15 @@ def test_handovers_repeat_no_frame(pair, segments, hosts):
     master, standby = pair
     with stream(segments) as traffic:
         traffic.wait_for_delivery()
-        assert "NOTACTIVE" in ask(master, "drain").stdout
+        assert "NOTACTIVE" in ask(master, "drain").output
         assert standby.status()["role"] == "master"
         traffic.wait_for_delivery()
-        assert "standby" in ask(master, "add-qp", CLIENT, SERVER, 9).stderr
+        assert "standby" in ask(master, "add-qp", CLIENT, SERVER, 9).error
         assert ask(standby, "add-qp", CLIENT, SERVER, 9).returncode == 0
         master.ask("resume")
         wait_for_master(master, standby)
         traffic.wait_for_delivery()
-        assert "pinned" in ask(master, "qps").stdout
+        assert "pinned" in ask(master, "qps").output
         assert master.stop()["role"] == "master"
         assert standby.status()["role"] == "master"
         traffic.wait_for_delivery()
@@ -241,7 +241,7 @@ def test_a_member_with_newer_saved_state_hands_it_in(segments, policy, hosts, tm
     wait_for_master(better)
     assert better.status()["connections"] == 1
     wait_for_master(better, join("b", 3))
-    assert better.status()["connections"] == 0 and "pinned" in ask(better, "qps").stdout
+    assert better.status()["connections"] == 0 and "pinned" in ask(better, "qps").output
 
 
 @pytest.mark.parametrize("name", ["removals", "table-version"])

@@ -43,11 +43,13 @@ def wait_for_revision(gateway, revision):
 
 
 def allows_client(gateway):
-    return ask(gateway, "add-qp", CLIENT, SERVER, 9).returncode == 0
+    result = ask(gateway, "add-qp", CLIENT, SERVER, 9)
+    assert result.returncode in (0, 1), result.stderr
+    return result.returncode == 0
 
 
 def test_push_validates_and_keeps_to_a_revision(etcd, policy):
-    assert 'unknown key "colour"' in rocegate("push", policy(keys="colour = 1"), etcd.url).stderr
+    assert 'unknown key "colour"' in rocegate("push", policy(keys="colour = 1"), etcd.url).error
     assert etcd.ctl("get", "policy") == b""
     first = push(policy(), etcd.url, "--if-revision", 0)
     second = push(policy(client="full"), etcd.url, "--if-revision", first)
@@ -63,7 +65,7 @@ def test_an_empty_policy_is_pushed_only_by_force(etcd, policy, tmp_path):
     (tmp_path / "empty").write_text("# nothing")
     arguments = "--policy", etcd.url, *IDLE, "--state", tmp_path / "state"
     with Gateway(*arguments):
-        assert "give --force" in rocegate("push", tmp_path / "empty", etcd.url).stderr
+        assert "give --force" in rocegate("push", tmp_path / "empty", etcd.url).error
     etcd.put(b"# nothing")
     with Gateway(*arguments) as gateway:
         assert etcd_status(gateway)["revision"] == first and allows_client(gateway)
@@ -125,7 +127,7 @@ def test_it_starts_from_its_cache_and_catches_up_after_a_compaction(etcd, policy
     first = push(policy(), etcd.url)
     with Gateway(*arguments):
         etcd.kill()
-    assert "with --state" in rocegate("run", *arguments[:-2], "--no-state").stderr
+    assert "with --state" in rocegate("run", *arguments[:-2], "--no-state").error
     with Gateway(*arguments) as gateway:
         assert etcd_status(gateway)["revision"] == first and allows_client(gateway)
         assert etcd.address in etcd_status(gateway)["outage"]
@@ -163,10 +165,10 @@ def test_a_report_outlives_its_lease_and_ends_with_its_gateway(etcd, policy):
         assert rocegate("fleet", etcd.url, "--wait").returncode == 0
         assert rocegate("fleet", etcd.url, "--wait", "--expect", 2, "--timeout", 0).returncode == 1
         etcd.ctl("lease", "revoke", etcd.ctl("lease", "list", text=True).split()[-1])
-        report, = json.loads(rocegate("fleet", etcd.url, "--wait", "--json").stdout)["gateways"]
+        report, = json.loads(rocegate("fleet", etcd.url, "--wait", "--json").output)["gateways"]
         assert (report["name"], report["revision"], report["healthy"]) == ("one", revision, True)
         gateway.stop()
-    assert json.loads(rocegate("fleet", etcd.url, "--json").stdout)["gateways"] == []
+    assert json.loads(rocegate("fleet", etcd.url, "--json").output)["gateways"] == []
 
 
 def test_a_large_policy_is_compressed_and_a_larger_one_refused(etcd, policy):

@@ -132,7 +132,7 @@ def test_each_known_case_gets_just_its_true_conclusions(row):
     assert kinds_in(flows("--decapsulate", capture)) == {*row["conclusions"].split()} - {"-"}
     words = {"rnr-from-psn-0.pcap": ["655 ms"], "control-class.pcap": ["is healthy"],
              "pause-storm.pcap": ["02:00:cb:00:71:63", "priority 3"]}.get(row["file"], [])
-    report = rocegate("flows", capture).stdout
+    report = rocegate("flows", capture).output
     assert all(each in report for each in words), report
 
 
@@ -141,7 +141,7 @@ def test_pauses_are_named_even_if_nothing_else_passes(tmp_path):
     capture = write_pcap(tmp_path / "in", [pause] * 3, step=100)
     assert kinds_in(flows(capture)) == {"pause"}
     assert "02:00:00:00:00:09 holds its link back: it sent 3 pause frames in 200 µs for every " \
-        "priority (802.3x)." in rocegate("flows", capture).stdout
+        "priority (802.3x)." in rocegate("flows", capture).output
 
 
 def test_a_brief_pause_is_charged_to_no_flow(analyse):
@@ -162,12 +162,12 @@ def test_copies_are_no_fault_and_rows_name_their_vlan(tmp_path):
     frames = [tagged(frame, 7) for frame in (send(0), send(1), ack(1))]
     files = [write_pcap(tmp_path / name, frames, step=100) for name in "ab"]
     assert flows("--unhealthy", *files) == []
-    report = rocegate("flows", *files).stdout
+    report = rocegate("flows", *files).output
     assert "QP 0x5 VLAN 7" in report and report.endswith("The traffic is healthy.\n")
 
 
 def test_one_direction_alone_is_not_called_healthy(tmp_path):
-    report = rocegate("flows", write_pcap(tmp_path / "in", [send(0), send(1)], step=100)).stdout
+    report = rocegate("flows", write_pcap(tmp_path / "in", [send(0), send(1)], step=100)).output
     assert "healthy" not in report and f"one direction only, as from {CLIENT}" in report
 
 
@@ -182,20 +182,20 @@ def test_two_hosts_captures_say_that_the_loss_is_between_them(tmp_path):
              write_pcap(tmp_path / "sender", sent, step=100)]
     rows = flows(*files)
     assert kinds_in(rows) == {"copies", "loss"} and row_of(rows)["frames"] == 5
-    assert f"lost between {files[1]} and {files[0]}" in rocegate("flows", *files).stdout
+    assert f"lost between {files[1]} and {files[0]}" in rocegate("flows", *files).output
 
 
 def test_a_summary_quotes_its_worst_flow(tmp_path):
     frames = [send(psn, qpn=qpn, tos=3) for qpn, count in [(5, 1), (7, 9), (8, 2)]
               for psn in range(count)]
-    last = rocegate("flows", write_pcap(tmp_path / "in", frames, step=100)).stdout.splitlines()[-1]
+    last = rocegate("flows", write_pcap(tmp_path / "in", frames, step=100)).output.splitlines()[-1]
     assert "9 of 9 frames" in last and last.endswith("(QP 0x7, the worst of 3)")
 
 
 def test_frames_that_were_not_read_are_never_called_healthy(tmp_path):
     capture = write_pcap(tmp_path / "in", [send(0), ack(0), vxlan(send(1), 5, *TUNNEL_ENDS)],
                          step=100)
-    report = rocegate("flows", capture).stdout
+    report = rocegate("flows", capture).output
     assert "healthy" not in report and "1 frame that was not analysed" in report
 
 
@@ -205,7 +205,7 @@ def test_recordings_of_healthy_hosts_are_called_healthy(row):
     assert sum(each["frames"] for each in rows) == int(row["roce_frames"])
     is_refused = row["file"] == "rej-no-listener.pcap"
     assert kinds_in(rows) == ({"refused_handshake"} if is_refused else set())
-    last_line = rocegate("flows", SOFTROCE / row["file"]).stdout.splitlines()[-1]
+    last_line = rocegate("flows", SOFTROCE / row["file"]).output.splitlines()[-1]
     assert (last_line == "The traffic is healthy.") != is_refused
 
 

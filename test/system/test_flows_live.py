@@ -18,8 +18,8 @@ def test_a_running_gateway_gives_what_its_capture_would(policy, tmp_path):
             as gateway:
         wait_until(lambda: gateway.status()["flows"]["frames"] == len(frames), "the frames")
         rows = rows_of(gateway, "flows")
-        assert "lost before this point" in ask(gateway, "flows").stdout
-        assert "Flows: 4. Gaps: 1. Retransmitted: 2." in ask(gateway, "status").stdout
+        assert "lost before this point" in ask(gateway, "flows").output
+        assert "Flows: 4. Gaps: 1. Retransmitted: 2." in ask(gateway, "status").output
 
     def timeless(rows):
         return sorted(str(row | dict.fromkeys(["seconds", "pps", "bps", "ack_time_us"]))
@@ -49,7 +49,7 @@ def test_the_analysis_is_off_by_default_and_bounded(policy, tmp_path):
         ["--policy", policy(), "--port", f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}"]
     with Gateway(*port) as gateway:
         assert "flows" not in gateway.status()
-        assert "start it with --flows" in ask(gateway, "flows").stderr
+        assert "start it with --flows" in ask(gateway, "flows").error
     with Gateway(*port, "--flows", "--max-flows", 16) as gateway:
         wait_until(lambda: gateway.status()["flows"]["missed"] == 24, "the frames")
         report = ask(gateway, "flows")
@@ -66,7 +66,7 @@ def test_short_connections_do_not_fill_the_table(policy, tmp_path):
                  f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}") as gateway:
         wait_until(lambda: gateway.status()["flows"]["frames"] == len(frames), "the frames")
         assert gateway.status()["flows"]["missed"] == 0
-        report = ask(gateway, "flows").stdout
+        report = ask(gateway, "flows").output
         assert "forgotten for want of room, which --max-flows" in report and "healthy" not in report
 
 

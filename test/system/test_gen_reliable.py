@@ -110,7 +110,7 @@ def test_a_seed_chooses_the_same_share(policy, tmp_path):
 
 def test_an_impairment_is_loud_and_off_by_default(policy, tmp_path):
     with gateway_on_memif(policy(), tmp_path, "--impair", "mark,nth=1") as (gateway, _):
-        assert "Problem: --impair mark,nth=1" in ask(gateway, "status").stdout
+        assert "Problem: --impair mark,nth=1" in ask(gateway, "status").output
     assert "impairments" not in impair(policy, tmp_path, [roce(CLIENT, SERVER, 5)])[1]
 
 

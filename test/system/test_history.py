@@ -88,7 +88,7 @@ def test_a_push_is_undone_together_with_many_parts(in_etcd):
     in_etcd.run("rollback", start)
     assert in_etcd.members() == {}
     assert in_etcd.reason("192.0.2.2", "gpu-1") == "no_partition"
-    assert "no policy" in rocegate("rollback", in_etcd.where, start - 1).stderr
+    assert "no policy" in rocegate("rollback", in_etcd.where, start - 1).error
 
 
 @pytest.mark.plain_build
@@ -106,14 +106,14 @@ def test_the_history_is_bounded(stored):
             if stored.etcd else " ".join(os.listdir(stored.folder / ".changes/history")))
     assert len(kept.split()) == 10_000
     assert stored.run("history", "--count", 1)[0]["summary"] == "member add job: gpu-1"
-    assert "not in the history" in rocegate("rollback", stored.where, 0).stderr
+    assert "not in the history" in rocegate("rollback", stored.where, 0).error
 
 
 def test_a_removal_needs_no_record(tmp_path):
     with stored_in("directory", tmp_path) as stored:
         stored.add("job", "gpu-1")
         (stored.folder / ".changes/draft").symlink_to("/dev/full")
-        assert "No space left" in rocegate("member", "add", stored.where, "job", "gpu-2").stderr
+        assert "No space left" in rocegate("member", "add", stored.where, "job", "gpu-2").error
         result = rocegate("member", "remove", stored.where, "job")
         assert result.returncode == 0 and "not in the history" in result.stderr
         assert stored.members() == {}

@@ -145,7 +145,7 @@ def test_flows_count_loss_as_the_hosts_do(lab, policy, tmp_path):
     assert "loss_after" in kinds_in(flows(before))
     assert "loss_before" in kinds_in(flows(after))
     assert not {"reordering", "peer_silent", "copies"} & kinds_in(flows(before) + flows(after))
-    assert f"lost between {before} and {after}" in rocegate("flows", after, before).stdout
+    assert f"lost between {before} and {after}" in rocegate("flows", after, before).output
 
 
 def test_flows_tell_a_slow_answer_from_a_peer_that_falls_silent(lab, policy, tmp_path):

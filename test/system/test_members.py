@@ -149,7 +149,7 @@ def test_a_part_with_settings_of_its_own_outlasts_its_members(stored):
     assert stored.members() == {"other": ["gpu-2"], "paid": ["gpu-3"]}
     assert 'rate = "10Mbit"' in stored.show("paid")["text"]
     assert "cannot name" in rocegate("member", "remove", stored.where, "paid", "",
-                                     "--if-present").stderr
+                                     "--if-present").error
 
 
 @pytest.mark.plain_build

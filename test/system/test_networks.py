@@ -63,7 +63,7 @@ def test_the_same_addresses_and_numbers_do_not_meet(namespace, wires, path):
         connect(wires, on_vlan(200))
         for frame in (tagged(data, 100), tagged(data, 200), in_vni(RED)(data, 0)):
             carry(wires, frame)
-        rows = json_lines(ask(gateway, "connections", "--json", "--network", "blue").stdout)
+        rows = json_lines(ask(gateway, "connections", "--json", "--network", "blue").output)
         assert [(row["network"], row["source_endpoint"]) for row in rows] == [
             ("blue", "blue-client")]
         with namespace.entered(), urllib.request.urlopen(f"http://{metrics}/metrics") as page:
@@ -78,7 +78,7 @@ def test_the_same_addresses_and_numbers_do_not_meet(namespace, wires, path):
         assert ask(gateway, "add-qp", CLIENT, SERVER, 9, "--partition", "red").returncode == 0
         assert refuses(gateway, wires, tagged(roce(CLIENT, SERVER, 9), 200)) == "unknown_qp"
         carry(wires, tagged(roce(CLIENT, SERVER, 9), 100))
-        assert 'did you mean "red"' in ask(gateway, "qps", "--network", "rad").stderr
+        assert 'did you mean "red"' in ask(gateway, "qps", "--network", "rad").error
 
 
 def test_a_host_is_guarded_across_its_networks(path, tmp_path):
@@ -212,11 +212,11 @@ def test_explain_and_check_name_the_network(path):
     def explain(*arguments):
         return rocegate("explain", "--policy", path, "--json", *arguments)
 
-    assert json.loads(explain("blue-client", SERVER).stdout)["partition"] == "blue"
-    assert json.loads(explain(CLIENT, SERVER, "--network", "red").stdout)["network"] == "red"
-    assert json.loads(explain(CLIENT, SERVER).stdout)["reason"] == "unknown_source"
-    assert 'is in network "blue"' in explain("red-client", "blue-server").stderr
-    assert "red (0x0001) in network red" in rocegate("check", path).stdout
+    assert json.loads(explain("blue-client", SERVER).output)["partition"] == "blue"
+    assert json.loads(explain(CLIENT, SERVER, "--network", "red").output)["network"] == "red"
+    assert json.loads(explain(CLIENT, SERVER).output)["reason"] == "unknown_source"
+    assert 'is in network "blue"' in explain("red-client", "blue-server").error
+    assert "red (0x0001) in network red" in rocegate("check", path).output
 
 
 @pytest.mark.parametrize("old, new, cause", [

@@ -25,7 +25,7 @@ def port(gateway, verb, *arguments, **options):
 
 
 def listed(gateway):
-    return {row["name"]: row for row in json_lines(port(gateway, "list", "--json").stdout)}
+    return {row["name"]: row for row in json_lines(port(gateway, "list", "--json").output)}
 
 
 def bound_policy(policy, client="left", server="right", rival="third"):
@@ -45,7 +45,7 @@ def test_a_host_joins_leaves_and_is_there_after_a_restart(mode, make_site, tmp_p
     assert 'bound to these ports, which have not been added yet: "p3"' in gateway.log
     assert a.pings(b.v4) and not new.pings(a.v4, seconds=1)
 
-    assert port(gateway, "add", "p3").stdout == "added port p3\n"
+    assert port(gateway, "add", "p3").output == "added port p3\n"
     site.address_twin(new)
     transfer(new, a, a.v4, 300_000)
     assert listed(gateway)["p3"].items() >= {"added": True, "link_up": True}.items()
@@ -53,7 +53,7 @@ def test_a_host_joins_leaves_and_is_there_after_a_restart(mode, make_site, tmp_p
 
     site.machine.ip("link delete p3")
     gateway = site.start(*state, ports=2)
-    assert "waiting: it is no network" in port(gateway, "list").stdout.splitlines()[2]
+    assert "waiting: it is no network" in port(gateway, "list").output.splitlines()[2]
     new.plug_into(site.machine)
     wait_until(lambda: listed(gateway)["p3"]["link_up"], "the port")
     site.address_twin(new)
@@ -96,9 +96,9 @@ def test_added_ports_keep_to_their_vlans(policy, namespace, wires):
         assert rival.receive(1) == [tagged(arp_from(2), 25)]
 
         # The number's next port inherits neither the VLAN nor the MACs.
-        port(gateway, "remove", "left")
-        assert mac_of(1).hex(":") not in ask(gateway, "fdb").stdout
-        port(gateway, "add", "left")
+        assert port(gateway, "remove", "left").returncode == 0
+        assert mac_of(1).hex(":") not in ask(gateway, "fdb").output
+        assert port(gateway, "add", "left").returncode == 0
         wires[0].send([arp_from(1)])
         assert wires[1].receive(1) == [arp_from(1)]
 
@@ -114,7 +114,7 @@ def test_roce_for_a_port_that_is_not_there_goes_nowhere(policy, namespace, wires
         rival.send([roce(SERVER, CLIENT, 9)])
         wait_until(lambda: gateway.status()["dropped"] == {"no_route": 1, "spoofed_source": 1},
                    "the drops")
-        port(gateway, "add", "later=right")
+        assert port(gateway, "add", "later=right").returncode == 0
         wires[0].send([roce(CLIENT, SERVER, 9)])
         assert wires[1].receive(1) == [roce(CLIENT, SERVER, 9)]
         assert rival.receive(0) == wires[0].receive(0) == []
@@ -190,10 +190,10 @@ def test_a_bad_port_is_refused_and_changes_nothing(arguments, words, policy, nam
 def test_paired_ports_stay_and_added_ones_are_kept_for_a_bridge(policy, namespace, wires, tmp_path):
     options = ["--policy", policy(), "--port", "left", "--state", tmp_path / "state"]
     with Gateway(*options, "--forwarding", "tap", prefix=namespace.prefix) as gateway:
-        port(gateway, "add", "right")
+        assert port(gateway, "add", "right").returncode == 0
     with Gateway(*options, prefix=namespace.prefix) as gateway:
         assert 'port "right" of the saved state is left out' in gateway.log
-        assert "needs --forwarding bridge, route or tap" in port(gateway, "add", "right").stderr
+        assert "needs --forwarding bridge, route or tap" in port(gateway, "add", "right").error
         gateway.stop()
     with Gateway(*options, "--forwarding", "tap", prefix=namespace.prefix) as gateway:
         assert list(listed(gateway)) == ["left", "right"]
@@ -205,7 +205,7 @@ def test_paired_ports_stay_and_added_ones_are_kept_for_a_bridge(policy, namespac
 def test_a_port_that_is_both_given_and_saved_is_removed_as_both(policy, namespace, wires, tmp_path):
     options = ["--policy", policy(), "--forwarding", "tap", "--state", tmp_path / "state"]
     with Gateway(*options, prefix=namespace.prefix) as gateway:
-        port(gateway, "add", "mirror=left")
+        assert port(gateway, "add", "mirror=left").returncode == 0
         assert "queues for only" not in gateway.log
     with Gateway(*options, "--port", "mirror=right", prefix=namespace.prefix) as gateway:
         assert '--port gives that name to "right"' in gateway.log
@@ -233,7 +233,7 @@ def test_a_bridge_has_250_kernel_interfaces(policy, namespace):
                  prefix=[*namespace.prefix, "prlimit", "--nofile=256:4096"]) as gateway:
         for name in names[250:254]:
             gateway.ask("port-add", device=name)
-        assert "its limit of 254 ports" in port(gateway, "add", "p254").stderr
+        assert "its limit of 254 ports" in port(gateway, "add", "p254").error
         assert gateway.mebibytes("VmRSS") < 254 * 4 + 200
         wires = [Wire(namespace, f"{name}-far") for name in ("p0", "p253")]
         connect(wires, 7)

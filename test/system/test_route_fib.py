@@ -161,7 +161,7 @@ def test_hidden_next_hops_are_named_as_the_cause(router):
         router.ip(f"nexthop add id 1 via {B} dev rg-right")
         router.ip(f"route add {FAR} nhid 1")
         router.pin((B, "right"))
-        wait_until(lambda: "nexthop_compat_mode=1" in ask(gateway, "status").stdout, "the warning")
+        wait_until(lambda: "nexthop_compat_mode=1" in ask(gateway, "status").output, "the warning")
         gateway.wait_for("nexthop_compat_mode=1")
         router.namespace.run("sysctl", "net.ipv4.nexthop_compat_mode=1")
         wait_until(lambda: gateway.status()["router"]["warning"] is None, "the cure")

@@ -83,7 +83,7 @@ def test_a_damaged_file_is_kept_aside_and_the_rest_of_it_used(killed, start, wir
     (killed / "connections").write_bytes(damaged)
     with start() as gateway:
         assert "1 of 3 records are damaged, the first at byte 128" in gateway.log
-        assert "kept as connections.damaged-1" in ask(gateway, "status").stdout
+        assert "kept as connections.damaged-1" in ask(gateway, "status").output
         assert passed_qps(wires, 1) == [9]
     assert (killed / "connections.damaged-1").read_bytes() == damaged
     assert len(records(killed)) == 1
@@ -140,7 +140,8 @@ def test_a_deleted_directory_is_made_again(policy, tmp_path):
     home.mkdir()
     state.parent.symlink_to(home)
     with Gateway("--policy", policy(), "--port", "net_null0,no-rx=1", "--state", state) as gateway:
-        assert ask(gateway, "add-qp", CLIENT, SERVER, 8).stderr == ""
+        added = ask(gateway, "add-qp", CLIENT, SERVER, 8)
+        assert (added.returncode, added.stderr) == (0, "")
         shutil.rmtree(state.rename(tmp_path / "gone"))
         wait_until(lambda: count() == 1, "the record")
         # The link then leads nowhere, so the directory cannot be made.
@@ -160,8 +161,8 @@ def test_churn_leaves_the_file_as_the_tables_are(policy, tmp_path):
     def connections(port, frames):
         with Gateway("--policy", path, "--port", port, "--state", state) as gateway:
             wait_until(lambda: gateway.status()["received"] == frames
-                       and not ask(gateway, "connections", "--state", "timewait").stdout, "the end")
-            rows = json_lines(ask(gateway, "qps", "--json").stdout)
+                       and not ask(gateway, "connections", "--state", "timewait").output, "the end")
+            rows = json_lines(ask(gateway, "qps", "--json").output)
             gateway.stop()
         return sorted(tuple(row.items()) for row in rows)
 
@@ -173,7 +174,7 @@ def test_churn_leaves_the_file_as_the_tables_are(policy, tmp_path):
 def test_a_directory_serves_one_gateway(policy, tmp_path):
     arguments = ["--policy", policy(), "--port", "net_null0,no-rx=1", "--state"]
     with Gateway(*arguments, tmp_path / "state"):
-        assert "another gateway" in rocegate("run", *arguments, tmp_path / "state").stderr
+        assert "another gateway" in rocegate("run", *arguments, tmp_path / "state").error
     result = rocegate("run", *arguments, policy())
     assert result.returncode == 2 and "Not a directory" in result.stderr
 
@@ -218,7 +219,7 @@ def test_the_options_and_the_environment_choose_the_place(policy, tmp_path):
     assert places("--config", tmp_path / "some.toml", "--no-state") == []
     assert places("--config", tmp_path / "none.toml", "--state", tmp_path / "out/given") == [
         "given"]
-    assert "contradict" in rocegate("run", "--state", tmp_path, "--no-state").stderr
+    assert "contradict" in rocegate("run", "--state", tmp_path, "--no-state").error
 
 
 def test_a_default_that_cannot_be_had_is_named_and_stops_nothing(policy, tmp_path):

@@ -87,7 +87,7 @@ def test_lost_log_lines_and_events_are_counted(fifo, policy):
         fifo.file.close()
         wait_until(lambda: gateway.ask("reload") and gateway.status()["lost_log_lines"] > 0
                    and gateway.status()["lost_audit_events"] > 0, "the counts")
-        shown = ask(gateway, "status").stdout
+        shown = ask(gateway, "status").output
         assert re.search(r"Log lines lost: [1-9].*\nEvents missing .*: [1-9]", shown)
         for name in ("log_lines", "audit_events"):
             assert re.search(rf"\nrocegate_lost_{name}_total [1-9]", metrics_of(gateway))

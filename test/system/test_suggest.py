@@ -192,7 +192,7 @@ def test_a_gateway_with_an_empty_policy_suggests_the_same(mode, text, tmp_path):
     with Gateway("--forwarding", mode, "--flows", "--policy", tmp_path / "empty.toml", "--port",
                  f"net_pcap0,rx_pcap={capture}") as gateway:
         wait_until(lambda: gateway.status()["flows"]["frames"] == 41, "the frames")
-        assert ask(gateway, "suggest").stdout == rocegate("suggest", capture).stdout
+        assert ask(gateway, "suggest").output == rocegate("suggest", capture).output
 
 
 def test_a_capture_without_sound_roce_is_refused(tmp_path):

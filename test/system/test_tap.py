@@ -35,7 +35,7 @@ def test_it_shows_what_the_policy_would_drop_and_never_sends(namespace, wires, p
         assert gateway.status()["connections"] == 1
         path.write_text(policy(keys=CM, client="none").read_text())
         gateway.ask("reload")
-        assert "A tap sends nothing" in ask(gateway, "status").stdout
+        assert "A tap sends nothing" in ask(gateway, "status").output
         assert "a tap sends nothing" in ask(gateway, "explain", "server", "rival").stdout
         assert wires[0].receive(0) == wires[1].receive(0) == []
         summary = gateway.stop()

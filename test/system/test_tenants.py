@@ -94,7 +94,7 @@ def add(where, name, text, *options):
 
 def tenants(where, *options):
     return [row["tenant"] for row in json_lines(
-        rocegate("tenant", "list", where, "--json", *options).stdout)]
+        rocegate("tenant", "list", where, "--json", *options).output)]
 
 
 def partitions(gateway):
@@ -122,7 +122,7 @@ def test_a_directory_is_one_policy(folder):
         assert add(folder, "t2", part(2)).returncode == 0
         assert [reason("clients2", "storage"), reason("clients2", "clients1")] == [
             None, "limited_pair"]
-        assert json.loads(add(folder, "t2", part(2)).stdout)["result"] == "unchanged"
+        assert json.loads(add(folder, "t2", part(2)).output)["result"] == "unchanged"
         assert add(folder, "t2", part(3)).returncode == 1
         assert add(folder, "t2", part(3), "--replace").returncode == 0
         gateway.ask("reload")
@@ -150,7 +150,7 @@ def test_a_refused_part_is_left_out_alone_even_after_a_restart(folder, tmp_path)
         assert (result.returncode, refused(json.loads(result.stdout))) == (1, expected)
         assert partitions(gateway) == ["training1", "training3"]
         gateway.wait_for("t4.toml: not a regular file")
-        assert 'part "t1" is refused, and keeps its last good' in ask(gateway, "status").stdout
+        assert 'part "t1" is refused, and keeps its last good' in ask(gateway, "status").output
         page = metrics_of(gateway)
         assert re.findall(r'rocegate_part_refused{part="(.*)"} 1', page) == list(expected)
     with Gateway(*options) as gateway:
@@ -165,7 +165,7 @@ def test_a_refused_part_is_left_out_alone_even_after_a_restart(folder, tmp_path)
 
 def test_an_empty_file_replaces_nothing_unless_forced(folder):
     with Gateway("--policy", folder, *IDLE) as gateway:
-        assert "give --force" in add(folder, "t1", "\ufeff# gone\r\n", "--replace").stderr
+        assert "give --force" in add(folder, "t1", "\ufeff# gone\r\n", "--replace").error
         assert (folder / "t1.toml").read_text() == part(1)
         assert add(folder, "t1", "", "--replace", "--force").returncode == 0
         assert add(folder, "t2", part(2)).returncode == 0
@@ -234,13 +234,14 @@ def test_a_part_that_takes_too_much_is_refused_by_name(old, new, cause, folder):
 
 
 def test_a_part_needs_a_grant_and_a_plain_name(folder):
-    assert "no [[grant]] for it" in add(folder, "other", part(2)).stderr
+    assert "no [[grant]] for it" in add(folder, "other", part(2)).error
     for name in ("../t2", "base", "t 2"):
-        assert "cannot name a part" in add(folder, name, part(2)).stderr
+        assert "cannot name a part" in add(folder, name, part(2)).error
 
 
 def test_the_example_is_valid():
-    assert rocegate("check", ROOT / "conf/tenants").stderr == ""
+    result = rocegate("check", ROOT / "conf/tenants")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_gateways_follow_parts_and_start_from_their_cache(etcd, folder, tmp_path):
@@ -266,9 +267,9 @@ def test_gateways_follow_parts_and_start_from_their_cache(etcd, folder, tmp_path
 
         wait_for_result(gateway, rocegate("push", folder / "base.toml", etcd.url, "--json"))
         (folder / "base.toml").write_text(BASE.replace("100-199", "100-101"))
-        assert 'part "t0" is refused' in rocegate("push", folder / "base.toml", etcd.url).stderr
+        assert 'part "t0" is refused' in rocegate("push", folder / "base.toml", etcd.url).error
         (folder / "base.toml").write_text(BASE.partition("[[grant]]")[0])
-        assert "no [[grant]]" in rocegate("push", folder / "base.toml", etcd.url).stderr
+        assert "no [[grant]]" in rocegate("push", folder / "base.toml", etcd.url).error
         gateway.stop()
     for is_away in (False, True):
         if is_away:
@@ -325,9 +326,9 @@ def test_logging_in_with_etcds_roles(etcd, tmp_path):
     with Gateway("--policy", etcd.url, *login("gateway"), *IDLE) as gateway:
         etcd.ctl("auth", "enable")
         wait_for_result(gateway, add(etcd.url, "t1", part(1), *login("provisioner")))
-        assert "give --etcd-user" in add(etcd.url, "t2", part(2)).stderr
-        assert "permission denied" in add(etcd.url, "t2", part(2), *login("gateway")).stderr
-        assert "authentication failed" in add(etcd.url, "t2", part(2), *login("nobody")).stderr
+        assert "give --etcd-user" in add(etcd.url, "t2", part(2)).error
+        assert "permission denied" in add(etcd.url, "t2", part(2), *login("gateway")).error
+        assert "authentication failed" in add(etcd.url, "t2", part(2), *login("nobody")).error
         etcd.kill()
         etcd.start()  # which forgets the tokens
         wait_for_result(gateway, add(etcd.url, "t2", part(2), *login("provisioner")))

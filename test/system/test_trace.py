@@ -180,7 +180,7 @@ def test_only_eight_traces_run_at_once(policy):
         with ExitStack() as streams:
             for _ in range(8):
                 streams.enter_context(following(gateway, "trace", 0))
-            assert "which is the limit" in ask(gateway, "trace").stderr
+            assert "which is the limit" in ask(gateway, "trace").error
         wait_until(lambda: ask(gateway, "trace", "--duration", 0.1).returncode == 0, "room")
 
 

@@ -61,8 +61,8 @@ def test_a_switchs_time_stamp_changes_nothing(name, tmp_path):
     assert flows(capture) == flows(plain)
     assert [line | {"mirrored": 0} for line in audit(capture)] == \
         [line | {"mirrored": 0} for line in audit(plain)]
-    assert rocegate("suggest", capture).stdout == rocegate("suggest", plain).stdout
-    report = rocegate("flows", capture).stdout
+    assert rocegate("suggest", capture).output == rocegate("suggest", plain).output
+    report = rocegate("flows", capture).output
     assert f"time stamp header: {len(GOOD)}" in report and "The traffic is healthy" in report
 
 
@@ -137,8 +137,8 @@ def test_a_tap_names_what_it_does_not_read(policy, tmp_path):
     frames = GOOD + UNREAD["RoCEv1"] + UNREAD["sFlow"]
     with Gateway("--forwarding", "tap", "--flows", "--policy", policy(), "--port",
                  f"net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}") as gateway:
-        wait_until(lambda: "sFlow" in ask(gateway, "flows").stdout, "the last frame")
-        report = ask(gateway, "flows").stdout
+        wait_until(lambda: "sFlow" in ask(gateway, "flows").output, "the last frame")
+        report = ask(gateway, "flows").output
     assert "RoCEv1: 2" in report and "The traffic is healthy" not in report
 
 

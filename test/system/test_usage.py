@@ -66,7 +66,7 @@ def test_a_job_is_billed_for_what_left_even_after_its_end(tmp_path):
         (parts / "job-1.toml").unlink()
         gateway.ask("reload")
         rows = rows_of(gateway, "usage")
-        text = ask(gateway, "usage").stdout
+        text = ask(gateway, "usage").output
         page = metrics_of(gateway)
         summary = gateway.stop()
     out = read_pcap(tmp_path / "out")
@@ -88,11 +88,11 @@ def test_check_shows_the_rates(tmp_path):
     (tmp_path / "base.toml").write_text(BASE.replace('port = "*"', 'port = "*"\nrate = 2.5e10')
                                         .replace("0x10", '0x10\nrate = "1500 kbit/s"'))
     write_part(tmp_path, "job", CLIENT)
-    text = rocegate("check", tmp_path).stdout
+    text = rocegate("check", tmp_path).output
     assert re.findall(r"(?m)^  (\w+) +(\w+) +(\S+bit) ", text) == [
         ("partition", "storage", "1.5Mbit"), ("part", "job", "1Mbit"),
         ("endpoint", "server", "25Gbit")]
-    report = json.loads(rocegate("check", "--json", tmp_path).stdout)
+    report = json.loads(rocegate("check", "--json", tmp_path).output)
     assert {row["name"]: row.get("rate") for kind in ("endpoints", "parts", "partitions")
             for row in report[kind]} == {"server": 25e9, "job-node": None, "job": 1e6,
                                          "storage": 1.5e6}

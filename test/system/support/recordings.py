@@ -14,13 +14,14 @@ needs_public = pytest.mark.skipif(not PUBLIC.exists(),
 
 
 def read_index(folder):
-    if not folder.exists():
-        return []
     with open(folder / "index.tsv") as file:
-        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    assert rows
+    return rows
 
 
 def tshark(capture, *fields, options=()):
     command = ["tshark", *options, "-r", capture, "-Tfields", *(f"-e{field}" for field in fields)]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert output.strip(), "tshark has found none of these fields"
     return [line.split("\t") for line in output.splitlines()]
