@@ -35,7 +35,7 @@ class HealthCheck:
     def __init__(self, *guests: Guest) -> None:
         for guest in guests:
             # Or a WARN_ONCE would show only in the first test that hits it.
-            guest.run("echo 1 >/sys/kernel/debug/clear_warn_once")
+            guest.check("echo 1 >/sys/kernel/debug/clear_warn_once")
         self._resources = {guest: rdma_resources(guest) for guest in guests}
         self._log_starts = {guest: len(guest.kernel_log) for guest in guests}
 

@@ -96,3 +96,10 @@ class Machine:
 
     def run(self, command: str, seconds: int = 60) -> Result:
         return self.finish(self.start(command, seconds))
+
+    def check(self, command: str) -> str:
+        """Returns the output of a command that must succeed."""
+        result = self.run(command)
+        if result.status != 0:
+            raise ChildProcessError(f"{command} failed in guest {self.name}:\n{result.output}")
+        return result.output

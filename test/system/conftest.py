@@ -111,7 +111,7 @@ def lab(shared_lab):
             guest.cable.loses = lambda frame: False
         health.verify()
         for guest in (lab.client, lab.server):
-            guest.run("ip link set eth0 mtu 9000")
+            guest.check("ip link set eth0 mtu 9000")
     except Exception:
         shared_lab.discard()  # or the harm would fail the tests that follow
         raise

@@ -269,7 +269,9 @@ def test_doctor_tries_the_groups_key_and_changes_nothing(namespace, group, polic
         return namespace.run(str(ROCEGATE), "doctor", "--policy", str(policy()), *IDLE, PEER,
                              "--ha-etcd", group.url, check=False).stdout
 
-    assert "KEY/groups/" not in findings() and not group.etcd.ctl("get", "--prefix", "")
+    before = findings()
+    assert "This machine is ready" in before and "KEY/groups/" not in before
+    assert not group.etcd.ctl("get", "--prefix", "")
     group.etcd.kill()
     assert "cannot read and write the prefix KEY/groups/" in findings()
 
@@ -308,6 +310,7 @@ def test_use_on_another_link_keeps_a_claim(group, links, policy):
         return Counter(row["qpn"] for row in rows_of(members[1], "qps") if row["claims"])
 
     wait_until(lambda: 6 not in claims(), "the idle claim to lapse")
+    assert Counter(row["qpn"] for row in rows_of(members[1], "qps")) == {5: 2, 6: 2}
     for _ in range(5):
         assert claims() == {5: 2}
 
@@ -317,6 +320,7 @@ def test_a_drained_member_stops_and_the_rest_go_on(group, links, policy):
     assert not json.loads(ask(members[0], "drain", "--json").output)["forwards"]
     connect([links[1], links[2], links[1]])
     links[0].send(roce(CLIENT, SERVER, 5))
+    wait_until(lambda: members[0].status()["dropped"], "the drop")
     assert links[0].wires[1].receive(0) == []
     members[0].ask("resume")
     wait_for_all(members)

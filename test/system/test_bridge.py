@@ -130,6 +130,7 @@ def test_a_mac_that_the_policy_binds_is_learned_nowhere_else(bridge):
     claim = ethernet(BROADCAST, mac_of(1))
     with bridge.running() as gateway:
         bridge.check("rival", claim, "client", "server", "spare")
+        assert fdb_of(gateway) == {("01", None): "rival"}
         bridge.path.write_text(policy_text(more=', mac = "02:00:00:00:00:01"'))
         gateway.ask("reload")
         wait_until(lambda: fdb_of(gateway) == {}, "the claim to be forgotten")
@@ -144,6 +145,8 @@ def test_a_refused_frame_teaches_nothing(bridge):
         bridge.check("rival", roce(RIVAL, CLIENT, 9))
         wait_until(lambda: gateway.status()["dropped"], "the drop")
         assert fdb_of(gateway) == {}
+        bridge.check("rival", roce(RIVAL, SERVER, 9), "server")
+        assert fdb_of(gateway) == {("03", None): "rival"}
 
 
 def test_multicast_roce_reaches_only_the_members(bridge):
@@ -175,8 +178,11 @@ def test_vlans(bridge):
 
 
 def test_a_tenant_cannot_pause_the_other_ports(bridge):
-    with bridge.running():
+    with bridge.running() as gateway:
         bridge.check("rival", ethernet(bytes.fromhex("0180c2000001"), mac_of(3), kind=0x8808))
+        bridge.check("rival", ethernet(BROADCAST, mac_of(3)), "client", "server", "spare")
+        summary = gateway.stop()
+    assert (summary["received"], summary["forwarded"]) == (2, 1)
 
 
 def test_each_port_has_a_limit_and_silent_macs_are_forgotten(bridge):

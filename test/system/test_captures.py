@@ -123,6 +123,7 @@ def test_a_merged_file_whose_interfaces_differ(policy, tmp_path):
     run("mergecap", "-a", "-w", tmp_path / "all",
         *(tmp_path / name for name in ("whole", "cut", "raw", "radio")))
     assert reasons_of(policy, tmp_path / "all") == [*REASONS, None]
+    assert audit(tmp_path / "all")[-1]["unread"]
     assert "1 frames were passed unread, because their link type is 802.11" in \
         rocegate("audit", "--json", tmp_path / "all").stderr
 

@@ -246,7 +246,8 @@ def test_del_logs_no_error_and_never_opens_the_host(site, new_pod):
         assert site.call("DEL", pod, PATH="/run/pinging:/usr/bin") is None
     # The last ping shows that only the filters had stopped the others.
     assert site.host.path("/run/pings").read_text().split() == ["1", "1", "1", "0"]
-    assert not [line for line in site.gateway.log.splitlines() if port in line and "error" in line]
+    lines = [line for line in site.gateway.log.splitlines() if port in line]
+    assert lines and not any("error" in line for line in lines)
 
 
 def test_a_lease_is_kept_until_every_gateway_has_confirmed(site, new_pod):

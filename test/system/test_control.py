@@ -17,7 +17,7 @@ import pytest
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
 from support.commands import ask, json_lines, rocegate
-from support.frames import DREQ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
+from support.frames import DREQ, REJ, REQ, arp, cm_frame, cm_kind, corrupt, mac_of, read_pcap, roce
 from support.policies import CLIENT, CM, RIVAL, SERVER
 from support.recordings import SOFTROCE, tshark
 from support.wires import shake_hands
@@ -68,7 +68,7 @@ def test_a_reload_revokes_and_a_bad_file_changes_nothing(gateway, wires, policy,
     gateway.child.send_signal(signal.SIGHUP)
     assert [[cm_kind(frame) for frame in wire.receive(1)] for wire in wires] == [[DREQ], [DREQ]]
     wires[0].send([next(filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")))])
-    wires[0].receive(1)
+    assert [cm_kind(frame) for frame in wires[0].receive(1)] == [REJ]
     assert gateway.stop()["qps"] == 0
     assert {line["event"]
             for line in json_lines((tmp_path / "log").read_text())} == {
@@ -224,7 +224,9 @@ def test_a_request_that_had_no_way_out_is_not_cancelled_at_the_other_port(gatewa
     gateway.ask("reload")
     wires[0].send([cm_frame(REQ, CLIENT, SERVER, 5, qpn=5, service=7174)])
     wait_until(lambda: gateway.status()["dropped"] == {"no_route": 1}, "the drop")
+    assert gateway.status()["connections"] == 1
     policy(keys=CM, ports=["left"] * 3, client="none")
     gateway.ask("reload")
     wait_until(lambda: gateway.status()["disconnecting"] == 0, "the end of the teardown")
+    assert gateway.status()["connections"] == 0
     assert wires[1].receive(0) == []

@@ -199,6 +199,7 @@ def test_a_cluster_loses_its_leader(lose, base, tmp_path, cleanup):
     answer_of(fleet_waits(url, "--expect", 2))
     reports = "get", "--prefix", "--keys-only", "policy/gateways/"
     leases = leader.ctl(*reports)
+    assert len(leases.split()) == 2 and list(map(in_force, gateways)) == [["t1", "t2"]] * 2
 
     lose(leader)
     start = time.monotonic()

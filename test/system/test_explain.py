@@ -103,6 +103,7 @@ def test_it_tells_of_frames_that_do_not_come_as_assumed(namespace, wires, tmp_pa
         assert "recent_drop" not in explain(gateway, "client", "server")
         wires[0].send([tagged(roce(CLIENT, SERVER, 9), 11)])
         wait_until(lambda: gateway.ask("drops"), "the event")
+        assert "recent_drop" in explain(gateway, "client", "server")
         assert "came by port left, VLAN 11, MAC 02:00:00:00:00:01, and was refused as spoofed" \
             in ask(gateway, "explain", "client", "server").stdout
         assert 'did you mean "left"?' in ask(gateway, "explain", CLIENT, SERVER, "--port",

@@ -7,7 +7,7 @@ import pytest
 
 from lab.paths import ROCEGATE
 from lab.process import Process, wait_until
-from support.commands import ask, assert_clean_until_interrupted, gen, rocegate, rows_of
+from support.commands import assert_clean_until_interrupted, gen, rocegate, rows_of
 from support.frames import read_pcap
 from support.memif import gateway_on_memif
 
@@ -57,10 +57,11 @@ def test_an_interrupt_in_a_trial_that_has_lost_nothing(options, number, policy, 
             start("--policy", path, *ports, "--duration", 60, "--rate", 2000,
                   *options.split()) as run:
         wait_for_data(gateway)
+        assert "established" in {row["state"] for row in rows_of(gateway, "connections")}
         result = interrupt(run, number)
         assert {row["state"] for row in rows_of(gateway, "connections")} <= {"timewait"}
     assert_clean_until_interrupted(result)
-    assert result.get("zero_loss_pps") is None and result["received"] > 0
+    assert result.get("zero_loss_pps") is None
 
 
 def test_an_interrupt_does_not_wait_for_all_retries(policy, tmp_path):
@@ -106,7 +107,7 @@ def test_a_gateway_ends_every_connection(options, cause, policy, tmp_path):
                   *options.split()) as run:
         wait_for_data(gateway)
         policy(server="limited")
-        ask(gateway, "reload")
+        gateway.ask("reload")
         assert run.child.wait(30) == 1
         assert json.loads(run.output)["cut_short"] == cause
 

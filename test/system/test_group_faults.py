@@ -5,10 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from lab.group.checker import View, check
 from lab.group.frames import REQUESTER
+from lab.group.history import Connection
 from lab.group.nemesis import both_ways
 from lab.group.random import run_history
-from lab.group.trial import TIMEOUT_SECONDS, Trial
+from lab.group.trial import TIMEOUT_SECONDS, Trial, Violation
 from lab.process import wait_until
 
 pytestmark = [pytest.mark.threads, pytest.mark.usefixtures("namespaces_allowed")]
@@ -56,6 +58,7 @@ def test_a_cut_around_the_master_loses_no_connection(peers, how):
         master, *others = roles(trial)
         with trial.nemesis.cut(both_ways(master, others[:peers]), how):
             time.sleep(ELECTION_SECONDS)
+            wait_for(lambda: len(trial.group_of(master)["peers"]) == 2 - peers, "the cut to show")
             attempts = [trial.hosts.connect([path] * 3) for path in trial.site.numbers]
             attempts += [trial.connect(path) for path in trial.masters()]
         trial.check()
@@ -71,6 +74,7 @@ def test_a_master_that_was_just_cut_off_confirms_nothing_that_is_undone():
             trial.hosts.connect([master] * 3)
             trial.remove(revoked, master)
             trial.connect(second, third, second)
+            assert set(trial.masters()) - {master}
             time.sleep(ELECTION_SECONDS)
         trial.check()
 
@@ -118,4 +122,21 @@ def test_a_seeded_history(kind, seed):
     with Trial(kind, 3) as trial:
         run_history(trial, seed, rounds=1)
         totals = trial.history.totals()
+        assert totals["faults"] > 0
         assert totals["confirmed removals"] + totals["teardowns by hosts"] > 0
+
+
+def test_the_check_fails_if_the_group_does_not_do_as_the_history_says():
+    with Trial("standby", 2) as trial:
+        trial.connect(trial.settle()).is_removed = True
+        with pytest.raises(Violation, match=r"was removed, but members \[0, 1\] forward it"):
+            trial.check()
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("history, open_qps, words", [
+    ({}, {2}, "its hosts were not both told"),
+    ({"is_ended": True, "closed_at": 1, "witnesses": {0}}, {2, 3}, "members [0] keep it")])
+def test_the_checker_finds_a_lost_connection_and_a_kept_one(history, open_qps, words):
+    [finding] = check(Connection(1, is_connected=True, **history), [View(open_qps, True, {})])
+    assert words in finding.text

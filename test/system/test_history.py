@@ -85,6 +85,7 @@ def test_a_push_is_undone_together_with_many_parts(in_etcd):
     in_etcd.write_by_hand({f"t{n}": "endpoint = []" for n in range(200)})
     record = {"time": "", "user": "", "summary": "", "before": {f"t{n}": None for n in range(200)}}
     in_etcd.etcd.put_all({"policy/changes/history/many": json.dumps(record)})
+    assert len(in_etcd.members()) == 200
     in_etcd.run("rollback", start)
     assert in_etcd.members() == {}
     assert in_etcd.reason("192.0.2.2", "gpu-1") == "no_partition"

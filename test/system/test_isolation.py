@@ -17,7 +17,8 @@ from support.frames import (DREQ, REJ, REP, REQ, RTU, bth_offset, cm_frame, cm_k
 from support.model import Drop, Frame, Model
 
 pytestmark = pytest.mark.threads
-STORIES = int(os.environ.get("ROCEGATE_STORIES", 4))
+USUAL_STORIES = 4  # each of these is known to revoke a connection
+STORIES = int(os.environ.get("ROCEGATE_STORIES", USUAL_STORIES))
 HOSTS = range(1, 8)  # the last has no endpoint of its own
 FAMILIES = ("192.0.2.{}", "2001:db8::{}")
 NUMBERS = (0x10, 0x20, 0x30, 0x7fff)
@@ -271,6 +272,7 @@ def test_the_gateway_does_as_the_model(seed, namespace, wires, tmp_path):
         wait_until(has_told_all, "the DREQs")
         assert len(gateway.stop()["workers"]) == 4
     assert len(story.verdicts) >= 9, "the story is too dull to show anything"
+    assert all(story.passed.values()) and (revoked or seed >= USUAL_STORIES)
     assert has_told_all() and dreq_flows(told) == set(revoked)
     for port in PORTS:
         assert by_flow(arrived[port]) == by_flow(story.passed[port])

@@ -150,10 +150,11 @@ def test_a_capture_on_a_port_shows_both_directions(make_site):
     with site.machine.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as capture:
         capture.bind(("p2", 3))
         capture.settimeout(10)
-        frame = roce(site.hosts[0].v4, site.hosts[1].v4, 9)
-        Wire(site.hosts[0], "eth0").send([frame])
-        while capture.recv(2048) != frame:
-            continue
+        for sender, receiver in (site.hosts, site.hosts[::-1]):
+            frame = roce(sender.v4, receiver.v4, 9)
+            Wire(sender, "eth0").send([frame])
+            while capture.recv(2048) != frame:
+                continue
 
 
 def test_offloads_that_make_no_sense_harm_nothing(policy, namespace, wires):

@@ -54,12 +54,13 @@ def test_the_health_check_sees_resources_left_behind(lab):
     (SERVER, 9000, 20000)], ids=["ipv4", "ipv6", "vlan", "mtu4096"])
 def test_rping(address, link_mtu, size, lab, policy):
     for guest in (lab.client, lab.server):
-        guest.run(f"ip link set eth0 mtu {link_mtu}; ip link set eth0.100 mtu {link_mtu}")
+        guest.check(f"ip link set eth0 mtu {link_mtu} && ip link set eth0.100 mtu {link_mtu}")
     seen = []
     lab.client.cable.loses = seen.append
     with gateway_in(lab, policy(keys=CM)) as gateway:
         run_pair(lab, *(f"rping {role} -a {address} -V -C 5 -S {size}" for role in ("-s", "-c")))
         assert_nothing_dropped(gateway, 50)
+    assert max(map(len, seen)) <= link_mtu + 18
     assert any(len(frame) > 4096 for frame in seen) == (size > 4096)
     assert any(frames.cm_kind(frame) and frame[12] == 0x81 for frame in seen) == (size == 100)
 
@@ -165,7 +166,7 @@ def test_pingpong_gets_nothing_through_without_a_handshake(lab, policy):
         assert lab.client.run(command, seconds=3).status != 0  # it would retry for ever
         lab.server.stop(job)
         assert set(gateway.stop()["dropped"]) == {"unknown_qp"}
-    assert not any(map(frames.bth_offset, arrived))
+    assert arrived and not any(map(frames.bth_offset, arrived))
 
 
 def test_the_probe_describes_its_host_and_verifies_the_way(lab, tmp_path):

@@ -131,6 +131,10 @@ def test_rping_inside_vxlan_is_allowed_revoked_and_refused(leaves, lab, tmp_path
         wait_until(lambda: gateway.status()["consumed"] >= 2, "the DREPs")
 
 
+def frames_of(member):
+    return member.status()["partitions"][0]["frames"]
+
+
 def test_nvme_over_asymmetric_paths_outlives_a_member(lab, tmp_path):
     path = tmp_path / "policy.toml"
     path.write_text(f"""endpoint = [{{name = "client", addresses = ["10.1.0.2"], port = "left"}},
@@ -173,6 +177,7 @@ def test_nvme_over_asymmetric_paths_outlives_a_member(lab, tmp_path):
         work = Workload(lab, [NVME])
         wait_until(lambda: work.passes(NVME) > 1, "I/O")
         assert [each.status()["dropped"] for each in members] == [{}] * 3
+        assert frames_of(members[0]) > 0 and frames_of(members[1]) + frames_of(members[2]) > 0
         losses = lab.client.kernel_log.count(NVME.loss_message)
 
         members[0].child.kill()
@@ -186,3 +191,4 @@ def test_nvme_over_asymmetric_paths_outlives_a_member(lab, tmp_path):
         storage(lab.client, "detach", NVME)
         storage(lab.server, "unserve", NVME)
         assert [each.status()["dropped"] for each in members[1:]] == [{}] * 2
+        assert all(frames_of(each) > 0 for each in members[1:])

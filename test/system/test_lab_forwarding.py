@@ -56,7 +56,7 @@ def test_the_readmes_command_carries_rping_and_tcp(lab):
                  prefix=lab.namespace.prefix) as gateway:
         assert lab.client.run(f"ping -c 1 -w 20 {SERVER}").status == 0
         run_pair(lab, *(f"rping {role} -a {SERVER} -V -C 5" for role in ("-s", "-c")))
-        digest = lab.server.run("head -c 3000000 /dev/urandom | tee /tmp/file | md5sum").output
+        digest = lab.server.check("head -c 3000000 /dev/urandom | tee /tmp/file | md5sum")
         job = lab.client.start("nc -l -p 5001 | md5sum")
         wait_until(lambda: lab.client.run("netstat -ltn | grep -q 5001").status == 0, "nc")
         assert lab.server.run(f"nc {CLIENT} 5001 -e cat /tmp/file; rm /tmp/file").status == 0

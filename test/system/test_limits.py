@@ -26,7 +26,7 @@ def test_an_endless_file(policy, tmp_path):
     for arguments in (["check", "/dev/zero"], ["run", "--config", "/dev/zero"],
                       ["check", policy(top='partitions_conf = "/dev/zero"')]):
         assert "/dev/zero: larger than the limit of 64 MiB" in refusal(*arguments)
-    assert "key" in refusal("run", "--policy", policy(), *IDLE, *group)
+    assert "key: larger than the limit" in refusal("run", "--policy", policy(), *IDLE, *group)
     assert "not a readable pcap" in refusal("audit", "/dev/zero")
 
 

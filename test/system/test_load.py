@@ -22,6 +22,7 @@ def test_stuck_clients_hold_nothing_up(policy, tmp_path):
             client.sendall(json.dumps({"version": 1, "command": command}).encode() + b"\n")
         assert gen("--policy", path, *ports, "--count", 200000, "--churn", 100, "--faults",
                    0.1)["passed"]
+        assert all(b'"item"' in client.recv(100) for client in stuck[:3])
         assert gateway.stop()["mbufs_in_use"] == 0
 
 

@@ -171,6 +171,7 @@ def test_a_refused_member_holds_up_no_other(stored):
 
     with Gateway("--policy", stored.where, *IDLE) as gateway:
         stored.add("job", "gpu-1", "gpu-2", "gpu-3", "--join", "nvme", "--wait")
+        assert lent() == [True] * 3
         stored.add("job", "pod", "--address", "10.0.0.9", "--port", "absent")
         stored.remove("job", "gpu-1")
         stored.add("job", "gpu-2", "--join", "nvme", "--ttl", 0.2)

@@ -31,7 +31,7 @@ def plots_of(frames, step, folder):
 def test_the_units_keep_the_numbers_short(step, units, tmp_path):
     texts = plots_of(map(send, range(500)), step, tmp_path)["All traffic"]
     assert texts[-2:] == units
-    assert all(re.fullmatch(r"\d{1,4}|\d\.\d", each) for each in texts[:-2])
+    assert texts[:-2] and all(re.fullmatch(r"\d{1,4}|\d\.\d", each) for each in texts[:-2])
 
 
 def test_gaps_that_only_the_capture_has_are_no_loss(tmp_path):

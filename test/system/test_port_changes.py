@@ -96,6 +96,7 @@ def test_added_ports_keep_to_their_vlans(policy, namespace, wires):
         assert rival.receive(1) == [tagged(arp_from(2), 25)]
 
         # The number's next port inherits neither the VLAN nor the MACs.
+        assert mac_of(1).hex(":") in ask(gateway, "fdb").output
         assert port(gateway, "remove", "left").returncode == 0
         assert mac_of(1).hex(":") not in ask(gateway, "fdb").output
         assert port(gateway, "add", "left").returncode == 0
@@ -162,6 +163,9 @@ def test_a_dreq_never_leaves_by_another_tenants_port(change, policy, namespace, 
         told = {cm_kind(frame) for frame in wires[0].receive(is_known)}
         assert told == ({DREQ} if is_known else set())
         assert rival.receive(0) == []
+        if "upgrade" not in change:  # which leaves the rival without a port
+            wires[1].send([arp_from(2)])
+            assert rival.receive(1) == [arp_from(2)]
 
 
 @pytest.mark.parametrize("arguments, words", [
@@ -293,6 +297,8 @@ def test_ports_come_and_go_under_traffic(mode, times, policy, namespace, wires):
         for name, wire in tenants.items():
             receivers = {socket.inet_ntoa(frame[30:34]) for frame in wire.receive(0)}
             assert receivers == ({addresses[name]} if mode == "bridge" else set())
+        # A router has no route to the tenants, and a bridge none while their ports are away.
+        assert gateway.status()["dropped"]["no_route"] > 0
         wait_until(lambda: resources() <= before, "the last connection to close", seconds=5)
         assert gateway.mebibytes("VmData") < heap + 30  # each client's thread has a stack of 8 MiB
         assert gateway.mebibytes("RssShmem") < eal_heap + 10

@@ -87,6 +87,7 @@ def test_the_kernel_routes_nothing_round_the_gateway(router):
                   for frame in (roce("10.0.7.1", B, 9), udp("10.0.7.1", B, 53)))
         wait_until(lambda: gateway.status()["router"]["refused_from_kernel"] == 2, "the refusals")
         router.check("left", roce(A, FAR, 9))
+        wait_until(lambda: gateway.status()["dropped"].get("no_route"), "the drop")
         assert [frame for frame in everything.receive(0) + mgmt.receive(0)
                 if frame[12:14] == b"\x08\x00"] == []
 
@@ -133,7 +134,7 @@ def test_a_neighbour_in_use_is_checked_again(router):
             router.send("left", roce(A, B, 9))
             router.send("right", roce(B, A, 9))
             time.sleep(0.05)
-            return "STALE" not in router.ip(f"neighbour show {B}")
+            return re.search("DELAY|PROBE|FAILED|INCOMPLETE", router.ip(f"neighbour show {B}"))
 
         wait_until(is_probed, "the probe")
         assert "PERMANENT" in router.ip(f"neighbour show {A}")
@@ -153,6 +154,7 @@ def test_ecmp_spreads_qps_and_keeps_each_on_one_path(source, far, hops, router):
             for name in ("right", "third"):
                 for frame in router.wires[name].receive(0):
                     paths[frame[bth_offset(frame) + 5:][:3]].append(name)
+        assert len(paths) == len(flows)
         assert all(each in (["right"] * 2, ["third"] * 2) for each in paths.values())
         return sum(each[0] == "right" for each in paths.values()) / 200
 

@@ -110,10 +110,10 @@ def gateways_answers(gateway):
     return [answer(probe) for probe in PROBES]
 
 
-def change_and_compare(router, commands):
+def change_and_compare(router, commands, may_be_refused=False):
     done = []
     for command in commands:
-        if router.namespace.run(*command, check=False).returncode != 0:
+        if router.namespace.run(*command, check=not may_be_refused).returncode != 0:
             continue
         done.append(" ".join(command))
         with suppress(TimeoutError):
@@ -121,6 +121,7 @@ def change_and_compare(router, commands):
             continue
         assert gateways_answers(router.gateway) == linuxs_answers(router), "\n".join(
             [*done, router.ip("-4 route"), router.ip("-6 route")])
+    assert len(done) > len(commands) / 4
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -128,8 +129,8 @@ def test_the_fib_agrees_with_ip_route_get_under_churn(seed, router):
     draw = random.Random(seed)
     add_links(router)
     with router.running():
-        change_and_compare(router, [ignore_linkdown(1),
-                                    *(draw_change(draw, draw.choice([4, 6])) for _ in range(150))])
+        changes = [draw_change(draw, draw.choice([4, 6])) for _ in range(150)]
+        change_and_compare(router, [ignore_linkdown(1), *changes], may_be_refused=True)
 
 
 def test_the_fib_agrees_where_notifications_say_too_little(router):

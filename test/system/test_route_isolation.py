@@ -62,6 +62,8 @@ def test_linux_never_gets_a_transit_frame_to_forward(router):
             assert checksum(error[14:34]) == checksum(error[34:]) == 0
             assert error[42:70] == frame[14:42]
         assert mgmt.receive(0) == []
+        router.namespace.run("ping", "-c1", "-W0.01", "10.0.7.1", check=False)
+        assert len(mgmt.receive(1)) == 1, "the wire would not have shown a frame"
         assert gateway.stop()["consumed"] == 0
 
 
@@ -105,6 +107,7 @@ def test_no_arp_moves_a_bound_endpoint(other, router):
         third.send([arp(1, mac_of(3), sender, "10.0.2.254") for sender in (B, RIVAL)])
         assert [answer[38:42] for answer in third.receive(1)] == [packed(RIVAL)]
         assert router.ip(f"neighbour show {B}") == ""
+        assert mac_of(3).hex(":") in router.ip(f"neighbour show {RIVAL}")
         assert gateway.stop()["dropped"] == {"spoofed_source": 1}
 
 
@@ -139,7 +142,7 @@ def test_dead_addresses_keep_no_other_tenants_server_from_being_resolved(router)
         right.send([with_macs(arp(2, mac_of(2), B, "10.0.1.254"), TWIN_MACS["right"])])
         assert router.wires["right"].receive(1) == [
             routed(roce(A, B, 9), mac_of(2), TWIN_MACS["right"])]
-        assert router.ip("neighbour").count("10.9.1.") <= 128
+        assert 0 < router.ip("neighbour").count("10.9.1.") <= 128
 
 
 def test_a_wrong_ipv4_checksum_is_malformed_even_in_a_cached_flow(router):

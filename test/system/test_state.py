@@ -71,10 +71,11 @@ def test_what_the_policy_now_forbids_is_revoked_for_good(killed, start, wires):
     with start(client="none") as gateway:
         assert gateway.status()["saved_state"]["refused"] == 2
         assert [cm_kind(frame) for wire in wires for frame in wire.receive(1)] == [DREQ, DREQ]
-    with start():
+    with start() as gateway:
         # Neither host has answered, so they are told again.
         assert [cm_kind(frame) for wire in wires for frame in wire.receive(1)] == [DREQ, DREQ]
         assert passed_qps(wires, 0) == []
+        wait_until(lambda: sum(gateway.status()["dropped"].values()) == 6, "the drops")
 
 
 def test_a_damaged_file_is_kept_aside_and_the_rest_of_it_used(killed, start, wires):
@@ -228,7 +229,8 @@ def test_a_default_that_cannot_be_had_is_named_and_stops_nothing(policy, tmp_pat
                        prefix=["env", f"XDG_STATE_HOME={home}"])
 
     with start(tmp_path) as first, start(tmp_path) as second, start(policy()) as third:
-        assert "no state is kept" not in first.log
+        assert ["no state is kept" in each.log for each in (first, second)] == [False, True]
+        assert first.status()["saved_state"]
         assert "another gateway is using it; give --state DIR, or --no-state" in second.log
         assert "Not a directory; give --state DIR, or --no-state" in third.log
         assert second.stop().get("saved_state") is None

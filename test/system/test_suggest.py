@@ -39,9 +39,10 @@ def test_a_recording_passes_under_its_suggestion(row, tmp_path):
 
 @needs_public
 def test_so_do_the_hardware_captures(tmp_path):
-    for row in read_index(PUBLIC / "captures"):
-        if row["icrc_good"] != "0":
-            assert_sound_frames_pass(PUBLIC / "captures" / row["file"], tmp_path)
+    names = [row["file"] for row in read_index(PUBLIC / "captures") if row["icrc_good"] != "0"]
+    assert names
+    for name in names:
+        assert_sound_frames_pass(PUBLIC / "captures" / name, tmp_path)
 
 
 def connection(client, server, number, service):

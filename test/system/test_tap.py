@@ -19,7 +19,9 @@ def tap(policy, folder, *mirrors, options=()):
     result = rocegate("run", "--json", "--forwarding", "tap", "--policy", policy, *ports, *options)
     assert result.returncode == 0, result.stderr
     assert not any(read_pcap(folder / f"{n}.out") for n in range(len(mirrors)))
-    return json_lines(result.stdout)[0]
+    summary = json_lines(result.stdout)[0]
+    assert summary["forwarded"] + sum(summary["dropped"].values()) == sum(map(len, mirrors)) > 0
+    return summary
 
 
 def test_it_shows_what_the_policy_would_drop_and_never_sends(namespace, wires, policy):

@@ -33,7 +33,7 @@ def test_a_trace_follows_a_connection_from_its_handshake_into_the_cache(policy, 
             connect(wires, 8)
             connect(wires, 9)
             wires[0].send(roce(CLIENT, SERVER, 9, psn=psn) for psn in range(200))
-            wires[1].receive(200)
+            assert len(wires[1].receive(200)) == 200
         hits = gateway.status()["flow_cache"]["hits"]
     handshake = [frame for frame in traced if "cm" in frame]
     assert [(frame["cm"], frame["egress_ports"]) for frame in handshake] \
@@ -207,7 +207,7 @@ def test_an_interrupted_capture_accounts_for_every_frame(policy, namespace, wire
         capture.wait_for("listening")
         capture.child.send_signal(signal.SIGSTOP)
         wires[0].send([roce(CLIENT, SERVER, 9, bytes(1024))] * 500)
-        wires[1].receive(500)
+        assert len(wires[1].receive(500)) == 500
         capture.child.send_signal(signal.SIGINT)
         capture.child.send_signal(signal.SIGCONT)
         capture.wait()

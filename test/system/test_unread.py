@@ -80,7 +80,8 @@ def test_only_a_tap_takes_time_stamps_off(policy, tmp_path):
     capture = write_pcap(tmp_path / "in.pcap", frames)
     summary = run_on(capture, policy(), "--forwarding", "tap")
     assert (summary["dropped"], summary["partitions"][0]["frames"]) == ({}, len(frames))
-    assert run_on(capture, policy())["forwarded"] == 0
+    summary = run_on(capture, policy())
+    assert (summary["received"], summary["forwarded"]) == (len(frames), 0)
 
 
 def ip(protocol, payload):

@@ -113,6 +113,8 @@ class Trial(ExitStack):
         self.settle()
         self.history.note("the group has settled")
         connections = self.history.connected()
+        if not connections:
+            raise ValueError("the history has no connection to check")
         findings = self._findings()
         deadline = time.monotonic() + _GRACE_SECONDS
         while not all(each.is_final for each in findings) and time.monotonic() < deadline:

@@ -23,10 +23,14 @@ class Checker:
         self.seed, self.site, self.folder = seed, site, folder
         self.sent = {}  # by the number in the marker
         self.arrivals_checked = 0
+        self.own_cm_messages = 0
         self.steps = []
         self.faults = defaultdict(list)
 
     def check_owed_frames(self):
+        if self.site.deployment.mode != "tap":
+            assert any(sent.is_owed for sent in self.sent.values()), "no frame had to arrive"
+            assert self.own_cm_messages, "the gateway has sent no REJ or DREQ to check"
         for sent in self.sent.values():
             if sent.is_owed and sent.frame.ends[1].port not in sent.places:
                 self.fail_frame("rules 2 to 4: a permitted frame arrives", sent,
@@ -64,6 +68,7 @@ class Checker:
 
     def check_cm_message(self, arrival, data):
         """The gateway's own. It has the ID of the host that it is for, or else cancels a REQ."""
+        self.own_cm_messages += 1
         own_id, peer_id = (int.from_bytes(cm_body(data)[start:start + 4]) for start in (0, 4))
         what = f"led to the CM message {cm_kind(data):#x}, in step {len(self.steps)}, on"
         if peer_id:
