@@ -43,8 +43,7 @@ class Namespace:
         return subprocess.check_output(["ip", "-n", self.name, *command.split()], text=True)
 
     def add_veth(self, one: str, other: str, mtu: int = 9000) -> None:
-        self.ip(f"link add {one} mtu {mtu} type veth peer name {other} mtu {mtu}")
-        self.ip(f"link set {one} up")
+        self.ip(f"link add {one} mtu {mtu} up type veth peer name {other} mtu {mtu}")
         self.ip(f"link set {other} up")
 
     def add_veths(self, names: list[str], mtu: int = 9000) -> None:
@@ -55,8 +54,8 @@ class Namespace:
 
     def add_cable(self, own: str, other: "Namespace", far: str, mtu: int = 9000) -> None:
         """A veth pair with its far end in another namespace."""
-        self.ip(f"link add {own} mtu {mtu} type veth peer name {far} mtu {mtu} netns {other.name}")
-        self.ip(f"link set {own} up")
+        self.ip(f"link add {own} mtu {mtu} up type veth "
+                f"peer name {far} mtu {mtu} netns {other.name}")
         other.ip(f"link set {far} up")
 
     def enable_ipv6(self, interface: str) -> None:

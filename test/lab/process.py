@@ -18,11 +18,12 @@ _CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:
-    deadline = time.monotonic() + seconds
+    """The longer it has waited the less often it asks, to leave the cores to what it waits for."""
+    start = time.monotonic()
     while not condition():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > seconds:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.005)
+        time.sleep(min(0.005 + waited / 25, 0.05))
 
 
 def with_state_home(folder: object) -> dict[str, str]:

@@ -18,7 +18,7 @@ from support.frames import (DREP, DREQ, REJ, REP, REQ, RTU, cm_body, cm_frame, c
                             mac_of, roce, unwrapped, with_macs)
 from support.networks import BOTH, ONLY_BLUE, RED, in_vni, message
 from support.policies import CLIENT, CM, RIVAL, SERVER
-from support.wires import HostWire
+from support.wires import HostWire, carry, expect
 
 pytestmark = pytest.mark.threads
 VERSION = 34  # where an announcement has its protocol version and priority
@@ -33,14 +33,17 @@ class Link:
         self.wires = [HostWire(namespace, f"{side}-router{number}") for side in ("left", "right")]
         self.macs = [mac_of(0x80 + 2 * number + side) for side in (0, 1)]
 
+    def step(self, frame, side=0):
+        return (self.wires[side], self.wires[1 - side],
+                with_macs(frame, self.macs[1 - side], self.macs[side]))
+
     def send(self, frame, side=0):
-        frame = with_macs(frame, self.macs[1 - side], self.macs[side])
-        self.wires[side].send([frame])
+        near, _, frame = self.step(frame, side)
+        near.send([frame])
         return frame
 
     def carry(self, frame, side=0):
-        frame = self.send(frame, side)
-        assert self.wires[1 - side].receive(1) == [frame]
+        carry([self.step(frame, side)])
 
 
 @pytest.fixture
@@ -61,14 +64,13 @@ def start(group, path, *options):
 
 
 def connect(paths, number=5):
-    for link, (side, kind) in zip(paths, [(0, REQ), (1, REP), (0, RTU)]):
-        link.carry(message(kind, side, number), side)
+    carry([link.step(message(kind, side, number), side)
+           for link, (side, kind) in zip(paths, [(0, REQ), (1, REP), (0, RTU)])])
 
 
 def carry_data(links, number=5):
-    for link in links:
-        link.carry(roce(CLIENT, SERVER, number))
-        link.carry(roce(SERVER, CLIENT, number), 1)
+    carry([link.step(roce(*ends, number), side)
+           for link in links for side, ends in enumerate([(CLIENT, SERVER), (SERVER, CLIENT)])])
 
 
 def test_any_frame_may_take_any_member_and_the_master_may_die(group, links, policy):
@@ -81,7 +83,7 @@ def test_any_frame_may_take_any_member_and_the_master_may_die(group, links, poli
         while cm_kind(links[paths[1]].wires[0].socket.recv(2000)) != REP:
             pass
         sent = [link.send(roce(CLIENT, SERVER, number)) for link in links]
-        assert [link.wires[1].receive(1) for link in links] == [[frame] for frame in sent]
+        expect({link.wires[1]: [frame] for link, frame in zip(links, sent)})
         links[paths[2]].carry(message(RTU, 0, number))
     assert [each.status()["dropped"] for each in members] == [{}] * 3
 
@@ -125,7 +127,7 @@ def test_one_member_tells_the_hosts_and_any_takes_the_answers(first_dies, group,
         links[side].send(message(DREP, side), side)
     wait_until(lambda: not any(each.status()["disconnecting"] for each in members), "the DREPs", 3)
     links[1].send(roce(CLIENT, SERVER, 5))
-    assert [wire.receive(0) for link in links for wire in link.wires] == [[]] * 6
+    expect({wire: [] for link in links for wire in link.wires})
     assert members[1].status()["dropped"] == {"unknown_qp": 1}
 
 

@@ -11,7 +11,7 @@ from support.commands import ask, json_lines, rocegate, rows_of
 from support.frames import (DREP, DREQ, REJ, REQ, arp, cm_body, cm_frame, cm_kind, ethernet, mac_of,
                             roce, tagged, udp, with_macs, write_pcap)
 from support.policies import CLIENT, CM, RIVAL, SERVER
-from support.wires import HostWire, Wire, connect
+from support.wires import HostWire, Wire, connect, expect
 
 NAMES = ["client", "server", "rival", "spare"]
 BROADCAST = b"\xff" * 6
@@ -53,9 +53,8 @@ class Bridge:
         """The frame comes out unchanged at the ports named, as given at the others, and no more."""
         expected = dict.fromkeys(same, frame) | others
         self.wires[port].send([frame])
-        for name in sorted(NAMES, key=lambda name: name not in expected):
-            wanted = [expected[name]] if name in expected else []
-            assert self.wires[name].receive(len(wanted)) == wanted, name
+        expect({wire: [expected[name]] if name in expected else []
+                for name, wire in self.wires.items()})
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ class Peer:
 
     def expect(self, is_wanted):
         while True:
-            self.unread = self.unread or self.wire.receive(1)
+            self.unread = self.unread or self.wire.receive(1, linger=0)
             assert self.unread, self.run.log
             frame = self.unread.pop(0)
             if bth_offset(frame) and is_wanted(frame):

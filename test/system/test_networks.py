@@ -17,7 +17,7 @@ from support.networks import (BLUE, BOTH, LEAVES, ONLY_BLUE, RED, UNDERLAY, in_v
 from support.policies import CLIENT, RIVAL, SERVER
 from support.recordings import tshark
 from support.streams import following
-from support.wires import Wire
+from support.wires import Wire, carry
 
 UNKNOWN_HOST = "203.0.113.30"
 
@@ -28,14 +28,9 @@ def path(tmp_path):
     return tmp_path / "policy.toml"
 
 
-def carry(wires, frame, side=0):
-    wires[side].send([frame])
-    assert wires[1 - side].receive(1) == [frame]
-
-
 def connect(wires, wrap):
-    for side, kind in [(0, REQ), (1, REP), (0, RTU)]:
-        carry(wires, wrap(message(kind, side), side), side)
+    carry([(wires[side], wires[1 - side], wrap(message(kind, side), side))
+           for side, kind in [(0, REQ), (1, REP), (0, RTU)]])
 
 
 def run(namespace, path, *options):
@@ -62,7 +57,7 @@ def test_the_same_addresses_and_numbers_do_not_meet(namespace, wires, path):
         assert refuses(gateway, wires, tagged(data, 300)) == "unknown_source"
         connect(wires, on_vlan(200))
         for frame in (tagged(data, 100), tagged(data, 200), in_vni(RED)(data, 0)):
-            carry(wires, frame)
+            carry([(*wires, frame)])
         rows = json_lines(ask(gateway, "connections", "--json", "--network", "blue").output)
         assert [(row["network"], row["source_endpoint"]) for row in rows] == [
             ("blue", "blue-client")]
@@ -74,10 +69,10 @@ def test_the_same_addresses_and_numbers_do_not_meet(namespace, wires, path):
         assert [(frame[14:16], cm_kind(frame)) for wire in wires for frame in wire.receive(1)] == [
             (b"\0\x64", DREQ)] * 2
         assert refuses(gateway, wires, tagged(data, 100)) == "unknown_qp"
-        carry(wires, tagged(data, 200))
+        carry([(*wires, tagged(data, 200))])
         assert ask(gateway, "add-qp", CLIENT, SERVER, 9, "--partition", "red").returncode == 0
         assert refuses(gateway, wires, tagged(roce(CLIENT, SERVER, 9), 200)) == "unknown_qp"
-        carry(wires, tagged(roce(CLIENT, SERVER, 9), 100))
+        carry([(*wires, tagged(roce(CLIENT, SERVER, 9), 100))])
         assert 'did you mean "red"' in ask(gateway, "qps", "--network", "rad").error
 
 
@@ -148,7 +143,7 @@ def test_refusals_and_dreqs_are_wrapped_even_after_a_restart(leaves, namespace, 
         own = wires[0].receive(1)
         gateway.stop()
     with run(namespace, path, "--state", tmp_path / "state") as gateway:
-        carry(wires, wrap(roce(CLIENT, SERVER, 5, bytes(4096)), 0))
+        carry([(*wires, wrap(roce(CLIENT, SERVER, 5, bytes(4096)), 0))])
         path.write_text(ONLY_BLUE)
         gateway.ask("reload")
         own += wires[0].receive(1) + wires[1].receive(1)

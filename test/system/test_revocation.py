@@ -9,6 +9,7 @@ from support.commands import ask, gen, json_lines
 from support.frames import DREP, DREQ, REP, REQ, RTU, cm_frame, cm_kind, read_pcap, roce, write_pcap
 from support.policies import CLIENT, CM, SERVER
 from support.recordings import tshark
+from support.wires import carry
 
 pytestmark = pytest.mark.threads
 SHORT = 14  # as a CM timeout, 67 ms
@@ -22,12 +23,9 @@ def gateway(policy, namespace, wires, tmp_path):
 
 
 def connect(wires, **timing):
-    for (near, far), frame in [
-            (wires, cm_frame(REQ, CLIENT, SERVER, 1, qpn=0x11, service=7174, **timing)),
-            (wires[::-1], cm_frame(REP, SERVER, CLIENT, 2, 1, qpn=0x22)),
-            (wires, cm_frame(RTU, CLIENT, SERVER, 1, 2))]:
-        near.send([frame])
-        assert far.receive(1) == [frame]
+    carry([(*wires, cm_frame(REQ, CLIENT, SERVER, 1, qpn=0x11, service=7174, **timing)),
+           (*wires[::-1], cm_frame(REP, SERVER, CLIENT, 2, 1, qpn=0x22)),
+           (*wires, cm_frame(RTU, CLIENT, SERVER, 1, 2))])
 
 
 @pytest.mark.parametrize("how", ["reload", "remove-qp"])

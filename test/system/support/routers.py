@@ -7,7 +7,7 @@ from lab.namespace import Namespace
 from lab.process import Gateway, wait_until
 from support.commands import ask, rows_of
 from support.frames import bth_offset, mac_of, routed, with_macs
-from support.wires import Wire
+from support.wires import Wire, expect
 
 NAMES = ["left", "right", "third"]
 A, B, A6, B6 = "10.0.0.1", "10.0.1.2", "fd00::1", "fd00:1::2"
@@ -81,9 +81,8 @@ class Router:
 
     def check(self, source, frame, target=None, mac=None):
         self.send(source, frame)
-        for name in sorted(NAMES, key=lambda name: name != target):
-            wanted = [routed(frame, mac or frame[:6], TWIN_MACS[name])] if name == target else []
-            assert self.wires[name].receive(len(wanted)) == wanted, name
+        expect({wire: [routed(frame, mac or frame[:6], TWIN_MACS[name])] if name == target else []
+                for name, wire in self.wires.items()})
 
     def add_host(self, cleanup, name, *addresses):
         """Moves a cable's far end to a Linux host."""

@@ -1,9 +1,9 @@
 """Raw sockets that play hosts, and the handshakes that they make."""
 
+import select
 import socket
 import struct
 import time
-from contextlib import suppress
 
 from support.frames import REP, REQ, RTU, cm_frame, cm_kind, read_pcap, routed, with_macs
 from support.policies import CLIENT, SERVER
@@ -11,6 +11,7 @@ from support.recordings import SOFTROCE
 
 SERVER_QP = 0x14  # of shake_hands()
 GROUP_MAC = b"\x03roceg"
+LINGER = 0.1  # the seconds for which a wire waits for frames that must not come
 
 
 class Wire:
@@ -26,6 +27,7 @@ class Wire:
             self.socket.setsockopt(self.SOL_PACKET, self.PACKET_IGNORE_OUTGOING, 1)
             self.socket.setsockopt(socket.SOL_SOCKET, self.SO_RCVBUFFORCE, 64 << 20)
             self.socket.bind((interface, 3))
+        self.socket.settimeout(60)
 
     def send(self, frames):
         for frame in frames:
@@ -35,22 +37,22 @@ class Wire:
     def wants(frame):
         return True
 
-    def receive(self, count):
-        """Waits for so many frames, and a moment longer for any beyond them."""
+    def receive(self, count, linger=LINGER):
+        """Waits for so many frames, and `linger` seconds longer for any beyond them."""
         frames = []
         latest = time.monotonic()
-        with suppress(TimeoutError):
-            while (left := latest + (10 if len(frames) < count else 0.1) - time.monotonic()) > 0:
-                self.socket.settimeout(left)
-                frame, control, _, _ = self.socket.recvmsg(65536, 64)
-                # The kernel takes the outer tag out of the frame.
-                status, *_, tag, tpid = struct.unpack("IIIHHHH", control[0][2])
-                if status & self.VLAN_VALID:
-                    frame = frame[:12] + struct.pack(">HH", tpid, tag) + frame[12:]
-                if self.wants(frame):
-                    frames.append(frame)
-                    latest = time.monotonic()
-        return frames
+        while True:
+            left = latest + (10 if len(frames) < count else linger) - time.monotonic()
+            if not select.select([self.socket], [], [], max(left, 0))[0]:
+                return frames
+            frame, control, _, _ = self.socket.recvmsg(65536, 64)
+            # The kernel takes the outer tag out of the frame.
+            status, *_, tag, tpid = struct.unpack("IIIHHHH", control[0][2])
+            if status & self.VLAN_VALID:
+                frame = frame[:12] + struct.pack(">HH", tpid, tag) + frame[12:]
+            if self.wants(frame):
+                frames.append(frame)
+                latest = time.monotonic()
 
 
 class HostWire(Wire):
@@ -61,14 +63,26 @@ class HostWire(Wire):
         return not frame.startswith(GROUP_MAC)
 
 
+def expect(wanted):
+    """Checks that each wire brings its list of frames and no more. All linger at the same time."""
+    arrived = [wire.receive(len(frames), linger=0) for wire, frames in wanted.items()]
+    time.sleep(LINGER)
+    assert [first + wire.receive(0, linger=0)
+            for wire, first in zip(wanted, arrived)] == list(wanted.values())
+
+
+def carry(steps):
+    """Each step has a wire, another, and a frame that must pass between them unchanged and once."""
+    for near, far, frame in steps:
+        near.send([frame])
+        assert far.receive(1, linger=0) == [frame]
+    expect({far: [] for _, far, _ in steps})
+
+
 def shake_hands(wires):
     """Plays both hosts' parts of a recorded handshake."""
-    for frame in filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")):
-        near, far = wires if frame[29] == 1 else wires[::-1]
-        near.send([frame])
-        assert far.receive(1) == [frame]
-        if cm_kind(frame) == RTU:
-            return
+    handshake = list(filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")))[:3]
+    carry([(*(wires if frame[29] == 1 else wires[::-1]), frame) for frame in handshake])
 
 
 def connect(wires, number, addresses=(CLIENT, SERVER), routers=None):
@@ -79,6 +93,7 @@ def connect(wires, number, addresses=(CLIENT, SERVER), routers=None):
         if routers:
             expected = routed(frame, frame[:6], list(routers)[1 - side])
             frame = with_macs(frame, list(routers)[side])
-        wires[1 - side].receive(0)
+        wires[1 - side].receive(0, linger=0)
         wires[side].send([frame])
-        assert expected in wires[1 - side].receive(1)
+        while expected not in (arrived := wires[1 - side].receive(1, linger=0)):
+            assert arrived, f"the CM message {kind:#x} has not passed"
