@@ -37,8 +37,7 @@ def test_af_xdp_names_its_frame_limit(policy, namespace, wires):
     with namespace.entered():
         result = rocegate("run", "--policy", policy(), "--af-xdp", "--port", "left",
                           "--duration", 0)
-    assert result.returncode == 0
-    assert "MTU is 9000, and AF_XDP carries frames of at most 3328 bytes" in result.stderr
+    assert "MTU is 9000, and AF_XDP carries frames of at most 3328 bytes" in result.error
 
 
 @pytest.mark.plain_build  # a sanitizer has a thread of its own

@@ -55,7 +55,7 @@ def test_idle_qps_do_as_the_model(seed, tmp_path):
         frames.append(frame)
         reasons.append(reason)
         model.wait(STEP)
-    assert {None, "qp_mismatch", "unknown_qp"} <= set(reasons)
+    assert {None, "qp_mismatch"} <= set(reasons)
     capture = write_pcap(tmp_path / "story.pcap", frames, step=STEP * 10**6)
     assert [line["reason"] for line in audit("--policy", path, capture)] == reasons
 

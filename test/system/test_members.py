@@ -166,18 +166,19 @@ def test_changes_of_any_size_fit_into_etcds_transactions(tmp_path):
 
 def test_a_refused_member_holds_up_no_other(stored):
     def lent():
+        """These nodes are on the other port than the storage, or no frame could pass anyway."""
         return [ask(gateway, "explain", node, "storage").returncode == 0
-                for node in ("gpu-1", "gpu-2", "gpu-3")]
+                for node in ("gpu-1", "gpu-3", "gpu-5")]
 
     with Gateway("--policy", stored.where, *IDLE) as gateway:
-        stored.add("job", "gpu-1", "gpu-2", "gpu-3", "--join", "nvme", "--wait")
+        stored.add("job", "gpu-1", "gpu-3", "gpu-5", "--join", "nvme", "--wait")
         assert lent() == [True] * 3
         stored.add("job", "pod", "--address", "10.0.0.9", "--port", "absent")
         stored.remove("job", "gpu-1")
-        stored.add("job", "gpu-2", "--join", "nvme", "--ttl", 0.2)
-        stored.add("job", "gpu-3", "--join", "nvme", "--ttl", 999, "--wait", status=2)
+        stored.add("job", "gpu-3", "--join", "nvme", "--ttl", 0.2)
+        stored.add("job", "gpu-5", "--join", "nvme", "--ttl", 999, "--wait", status=2)
         wait_until(lambda: lent() == [False, False, True], "the removal and the expiry", 5)
-        assert "gpu-3" in stored.members()["job"]
+        assert "gpu-5" in stored.members()["job"]
 
 
 def test_a_directorys_gateway_misses_no_request(tmp_path):

@@ -209,7 +209,7 @@ def test_explain_and_check_name_the_network(path):
 
     assert json.loads(explain("blue-client", SERVER).output)["partition"] == "blue"
     assert json.loads(explain(CLIENT, SERVER, "--network", "red").output)["network"] == "red"
-    assert json.loads(explain(CLIENT, SERVER).output)["reason"] == "unknown_source"
+    assert json.loads(explain(CLIENT, SERVER).stdout)["reason"] == "unknown_source"
     assert 'is in network "blue"' in explain("red-client", "blue-server").error
     assert "red (0x0001) in network red" in rocegate("check", path).output
 

@@ -140,7 +140,7 @@ def test_the_fib_agrees_where_notifications_say_too_little(router):
         return [f"ip -{family} {change}".split() for change in [
             f"nexthop add id {family} {one}", f"route add blackhole {wide}",
             f"route append {wide} {one}", f"route replace {wide} nhid {family}",
-            f"route flush {wide}",
+            f"route del {wide}", f"route del {wide}",
             # These two differ only in their protocol.
             f"route add {wide} {one}", f"route append {wide} proto static {one}",
             f"route del {wide} proto static {one}",
