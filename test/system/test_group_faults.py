@@ -126,6 +126,7 @@ def test_a_seeded_history(kind, seed):
         assert totals["confirmed removals"] + totals["teardowns by hosts"] > 0
 
 
+@pytest.mark.plain_build
 def test_the_check_fails_if_the_group_does_not_do_as_the_history_says():
     with Trial("standby", 2) as trial:
         trial.connect(trial.settle()).is_removed = True

@@ -3,9 +3,11 @@
 It works on descriptions of frames and on the policy's own structure, and shares nothing with the
 product."""
 
+import ipaddress
 from dataclasses import dataclass
-from ipaddress import ip_address, ip_network
+from functools import cache
 
+ip_address, ip_network = cache(ipaddress.ip_address), cache(ipaddress.ip_network)
 DEFAULT = 0x7fff
 LIMITS = {"idle_seconds": 120, "guid_guard_seconds": 43200}
 
