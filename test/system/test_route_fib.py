@@ -141,9 +141,10 @@ def test_the_fib_agrees_where_notifications_say_too_little(router):
             f"nexthop add id {family} {one}", f"route add blackhole {wide}",
             f"route append {wide} {one}", f"route replace {wide} nhid {family}",
             f"route del {wide}", f"route del {wide}",
-            # These two differ only in their protocol.
-            f"route add {wide} {one}", f"route append {wide} proto static {one}",
-            f"route del {wide} proto static {one}",
+            f"route add {wide} {one}",
+            # Only in IPv4 may a route differ from another in nothing but its protocol.
+            *(f"route {verb} {wide} proto static {one}" for verb in ("append", "del")
+              if family == 4),
             f"route add {wide} {two} metric 2000", f"route add {narrow} {one}"]]
 
     add_links(router)
