@@ -251,6 +251,7 @@ def test_sorting_filtering_and_sums(analyse, policy):
     assert column("gaps", "--by", "partition") == [1, 0]
 
 
+@pytest.mark.plain_build
 def test_the_report_in_a_browser_keeps_names_as_text(policy, tmp_path):
     browser = shutil.which("chromium")
     if not browser:

@@ -97,7 +97,7 @@ def test_a_full_disk_stops_nothing_and_brings_nothing_back(start, wires, tmp_pat
     try:
         with start() as gateway:
             for qpn in [8, *range(100, 140), 9]:
-                assert ask(gateway, "add-qp", CLIENT, SERVER, qpn).returncode == 0
+                gateway.ask("add-qp", source=CLIENT, destination=SERVER, qpn=qpn)
             assert "No space left" in gateway.status()["saved_state"]["error"]
             for command in (["add-qp", CLIENT, SERVER, 9], ["reload"],
                             ["remove-qp", CLIENT, SERVER, 8]):

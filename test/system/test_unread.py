@@ -46,6 +46,7 @@ def run_on(capture, policy, *options):
     return json_lines(result.stdout)[0]
 
 
+@pytest.mark.plain_build
 def test_wireshark_reads_the_same_time_stamp_headers(tmp_path):
     frames = [stamp(GOOD[0]) for name, stamp in STAMPS.items() if not name.endswith("1")]
     rows = tshark(write_pcap(tmp_path / "in", frames), "infiniband.bth.destqp",
