@@ -17,8 +17,7 @@ def run(tmp_path_factory):
     """Runs a script in a copy that has no build, and with a PATH that can install nothing."""
     root = tmp_path_factory.mktemp("checkout")
     for name in ("devtools", ".ci", "test"):
-        shutil.copytree(ROOT / name, root / name,
-                        ignore=shutil.ignore_patterns("__pycache__", "data", "corpus", "unit"))
+        shutil.copytree(ROOT / name, root / name, ignore=shutil.ignore_patterns("data", "corpus"))
     (root / "bin").mkdir()
     for tool in ("dirname", "sed"):
         (root / "bin" / tool).symlink_to(shutil.which(tool))
