@@ -1,5 +1,5 @@
 project('rocegate', 'cpp',
-    version: '0.1.0',
+    version: '0.2.0',
     license: 'BSD-3-Clause',
     meson_version: '>= 1.0',
     default_options: [
@@ -17,7 +17,6 @@ add_project_arguments(
     # DPDK's -march would tune for CPUs that had to load wide vectors in halves.
     host_machine.cpu_family() == 'x86_64' ? '-mtune=generic' : [],
     '-fno-semantic-interposition', # or -fPIC would keep GCC from inlining within a file
-    '-DROCEGATE_VERSION="@0@"'.format(meson.project_version()),
     get_option('crc') == 'zlib' ? '-DROCEGATE_CRC_BY_ZLIB' : [],
     language: 'cpp',
 )
@@ -63,6 +62,7 @@ if parts == 'all'
     spdlog = dependency('spdlog', include_type: 'system')
     threads = dependency('threads')
     zstd = dependency('libzstd', include_type: 'system')
+    subdir('lib/version')
     subdir('lib/fleet')
     subdir('lib/admin')
     subdir('lib/flow')

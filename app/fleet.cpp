@@ -20,14 +20,14 @@ using fleet::Survey;
 namespace {
 
 void print(const Survey& survey) {
-    fmt::print("{:<24} {:>9} {:<8} {:<8} {:<8} Health\n", "Gateway", "Revision", "Role", "Mode",
-               "Release");
+    fmt::print("{:<24} {:>9} {:<8} {:<8} {:<8} {:<13} Health\n", "Gateway", "Revision", "Role",
+               "Mode", "Release", "Commit");
     for (const Report& each : survey.gateways) {
         const std::string health =
             each.problems.empty() ? "ok" : fmt::format("{}", fmt::join(each.problems, "; "));
-        fmt::print("{}\n", printable(fmt::format("{:<24} {:>9} {:<8} {:<8} {:<8} {}", each.name,
-                                                 each.revision, each.role, each.mode, each.release,
-                                                 health)));
+        fmt::print("{}\n", printable(fmt::format("{:<24} {:>9} {:<8} {:<8} {:<8} {:<13} {}",
+                                                 each.name, each.revision, each.role, each.mode,
+                                                 each.release, each.commit, health)));
     }
     if (survey.wanted == 0) return fmt::print("\nThere is no policy under this key.\n");
     fmt::print("\n{} of {} gateways have revision {}.\n", survey.applied(), survey.gateways.size(),

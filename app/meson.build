@@ -47,7 +47,7 @@ rocegate = executable('rocegate', sources,
 probe_stanza_sources = files('probe/link.cpp', 'probe/stanza_text.cpp')
 probe = executable('rocegate-probe',
     files('probe/main.cpp', 'probe/reach.cpp', 'probe/stanza.cpp') + probe_stanza_sources,
-    dependencies: [verbs, cli11],
+    dependencies: [verbs, version, cli11],
     install: true,
 )
 

@@ -16,7 +16,7 @@
 #include "mgmt/audit_log.hpp"
 #include "mgmt/commands.hpp"
 #include "mgmt/health.hpp"
-#include "mgmt/metrics.hpp"
+#include "mgmt/monitoring.hpp"
 #include "mgmt/policy_file.hpp"
 #include "mgmt/policy_report.hpp"
 #include "mgmt/server.hpp"
@@ -165,6 +165,8 @@ void finish(SignalWatch& signals, mgmt::Appliance& appliance, const runtime::Sta
 int run(const RunOptions& options) {
     SignalWatch signals;
     std::optional<persist::Store> store = open_store(options);
+    std::optional<mgmt::MonitoringServer> monitoring;
+    if (options.metrics) monitoring.emplace(*options.metrics);
     std::optional<std::string> state;
     if (store) state = store->path().parent_path();
     mgmt::PolicyFile file(options.policy, state, signals.stop_token());
@@ -190,12 +192,8 @@ int run(const RunOptions& options) {
     runtime::Gateway& gateway = appliance.gateway;
     restore_and_join(appliance, store ? &*store : nullptr, credentials ? &*credentials : nullptr,
                      source.take_former_policy().get());
-    const auto read_status = [&] { return appliance.status(); };
     mgmt::Commands commands(appliance, event_log, source);
-    const mgmt::Telemetry telemetry(read_status);
-    std::optional<mgmt::Metrics> metrics;
-    const auto read_usage = [&] { return gateway.ledger().by_tenant(steady_now()); };
-    if (options.metrics) metrics.emplace(*options.metrics, read_status, read_usage);
+    const mgmt::Telemetry telemetry([&] { return appliance.status(); });
     const std::jthread event_thread = event_log.follow(gateway);
     std::optional<mgmt::Server> server;
     if (listener) server.emplace(*listener, std::ref(commands));
@@ -216,9 +214,12 @@ int run(const RunOptions& options) {
             return mgmt::report_of(appliance.status(), options.name.value_or(host_name()));
         });
     }
+    std::optional<mgmt::MonitoringServer::Source> monitored;
+    if (monitoring) monitored.emplace(*monitoring, appliance);
     spdlog::info("ready");
     serve_until_the_end(options, signals, appliance, event_log);
     signals.request_stop();
+    if (monitored) monitored->note_stopping();
     const runtime::Status last = appliance.status();
     if (appliance.group) appliance.group->set_drained(true);
     watcher.request_stop();

@@ -134,6 +134,7 @@ void print_status(const Json& status) {
     fmt::print("Flow cache ({}): {} hits, {} misses, {} frames bypassed it.\n",
                field(cache, "mode"), count(cache, "hits"), count(cache, "misses"),
                count(cache, "bypassed"));
+    fmt::print("Version {}, commit {}.\n", field(status, "version"), field(status, "commit"));
     print_forwarding(status);
     if (status.contains("flows")) {
         const Json& flows = status["flows"];

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/printable.hpp"
+#include "version/version.hpp"
 
 namespace rocegate::app {
 
@@ -27,7 +28,7 @@ void read_numbers_as_decimal(CLI::App& command) {
 }  // namespace
 
 CommandLine::CommandLine() {
-    root_.set_version_flag("--version", "rocegate " ROCEGATE_VERSION);
+    root_.set_version_flag("--version", version_line("rocegate"));
     root_.require_subcommand(0, 1);
     // Errors repeat what was typed, so they are escaped. The subcommands inherit this handler.
     root_.failure_message([](const CLI::App* command, const CLI::Error& error) {

@@ -201,7 +201,8 @@ void CommandLine::add_run_options(CLI::App& command) {
                     "Listen for commands on this socket (default: $ROCEGATE_CONTROL)")
         ->type_name("SOCKET");
     command
-        .add_option("--metrics", run_.metrics, "Serve /metrics; on loopback if no address is given")
+        .add_option("--metrics", run_.metrics,
+                    "Serve /metrics, /healthz and /readyz; on loopback if no address is given")
         ->type_name("[ADDR:]PORT");
     command.add_option("--audit-log", run_.audit_log, "Append events to this file as JSON")
         ->type_name("FILE");

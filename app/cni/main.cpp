@@ -9,6 +9,7 @@
 #include "app/cni/operations.hpp"
 #include "app/cni/parameters.hpp"
 #include "base/text.hpp"
+#include "version/version.hpp"
 
 namespace rocegate::cni {
 
@@ -65,8 +66,13 @@ int fail(const std::string& version, Code code, const std::exception& error) {
 
 }  // namespace rocegate::cni
 
-int main() {  // NOLINT(bugprone-exception-escape): only if there is no memory for the message
+// NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory for the message
+int main(int argc, char** argv) {
     using namespace rocegate::cni;
+    if (argc == 2 && std::string_view(argv[1]) == "--version") {
+        std::cout << rocegate::version_line("rocegate-cni") << '\n';
+        return EXIT_SUCCESS;
+    }
     std::string version(kVersions.back());
     try {
         serve(version);

@@ -12,7 +12,7 @@ sources = files(
 )
 # A runtime looks for a file that is named as the configuration's "type".
 executable('rocegate-cni', sources,
-    dependencies: [netlink, json, sodium],
+    dependencies: [netlink, version, json, sodium],
     cpp_args: '-DROCEGATE_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
     override_options: cold,
     install: true,

@@ -3,6 +3,7 @@
 
 #include "app/probe/probe.hpp"
 #include "base/printable.hpp"
+#include "version/version.hpp"
 
 namespace {
 
@@ -14,7 +15,7 @@ int dispatch(int argc, char** argv) {
     Options options;
     CLI::App root("Describes this RDMA host to rocegate, and tries its way through.",
                   "rocegate-probe");
-    root.set_version_flag("--version", "rocegate-probe " ROCEGATE_VERSION);
+    root.set_version_flag("--version", rocegate::version_line("rocegate-probe"));
     root.failure_message([](const CLI::App* command, const CLI::Error& error) {
         return rocegate::printable_lines(CLI::FailureMessage::simple(command, error));
     });

@@ -27,16 +27,23 @@ std::string folder_of(const std::string& key) {
 Report parse_report(const std::string& value) {
     try {
         const Json json = Json::parse(value);
-        Report report{json.at("name"),    json.at("release"),  json.at("role"),
-                      json.at("mode"),    json.at("revision"), json.at("refused_revision"),
-                      json.at("problems")};
-        for (const Json& each : json.at("refused_parts"))
+        // The keys that have defaults are missing from the reports of release 0.1.0.
+        Report report{.name = json.at("name"),
+                      .release = json.at("release"),
+                      .commit = json.value("commit", "unknown"),
+                      .role = json.at("role"),
+                      .mode = json.at("mode"),
+                      .revision = json.at("revision"),
+                      .refused_revision = json.at("refused_revision"),
+                      .problems = json.at("problems")};
+        for (const Json& each : json.value("refused_parts", Json::array()))
             report.refused_parts[each.at("part")] = each.at("revision");
-        report.as_of = json.at("as_of");
-        report.part_keys = json.at("part_keys");
+        report.as_of = json.value("as_of", report.revision);
+        report.part_keys = json.value("part_keys", report.part_keys);
         return report;
     } catch (const Json::exception&) {
-        return {.name = "?", .release = "?", .problems = {"its report cannot be read"}};
+        return {
+            .name = "?", .release = "?", .commit = "?", .problems = {"its report cannot be read"}};
     }
 }
 
@@ -85,6 +92,7 @@ Json to_json(const Report& report) {
         refused_parts.push_back({{"part", part}, {"revision", revision}});
     return {{"name", report.name},
             {"release", report.release},
+            {"commit", report.commit},
             {"role", report.role},
             {"mode", report.mode},
             {"revision", report.revision},

@@ -14,7 +14,8 @@ class Follower;
 
 struct Report {
     std::string name;
-    std::string release = ROCEGATE_VERSION;
+    std::string release;
+    std::string commit;
     std::string role;
     std::string mode;
     Revision revision = 0;

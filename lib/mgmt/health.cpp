@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "version/version.hpp"
 
 namespace rocegate::mgmt {
 
 fleet::Report report_of(const runtime::Status& status, const std::string& name) {
     const fleet::PolicyStatus& policy_status = status.etcd.value();
     fleet::Report report{.name = name,
+                         .release = std::string(kVersion),
+                         .commit = std::string(kCommit),
                          .role = std::string(status.role()),
                          .mode = std::string(status.mode()),
                          .revision = policy_status.revision,

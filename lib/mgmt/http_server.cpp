@@ -13,6 +13,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/text.hpp"
+
 namespace rocegate::mgmt {
 
 namespace {
@@ -52,8 +54,7 @@ std::string gzip(std::string& text) {
     return packed;
 }
 
-MHD_Result respond(MHD_Connection* connection, unsigned status, std::string body,
-                   const char* type = "text/plain") {
+MHD_Result respond(MHD_Connection* connection, unsigned status, std::string body) {
     const char* accepted =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT_ENCODING);
     const bool packs =
@@ -63,7 +64,8 @@ MHD_Result respond(MHD_Connection* connection, unsigned status, std::string body
         MHD_create_response_from_buffer(body.size(), body.data(), MHD_RESPMEM_MUST_COPY),
         &MHD_destroy_response);
     if (!response) return MHD_NO;
-    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    MHD_add_response_header(response.get(), MHD_HTTP_HEADER_CONTENT_TYPE,
+                            "text/plain; charset=utf-8");
     if (packs) MHD_add_response_header(response.get(), MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
     return MHD_queue_response(connection, status, response.get());
 }
@@ -80,14 +82,19 @@ struct HttpServer::Daemon {
         if (own != daemon.connections.end())
             daemon.connections.splice(daemon.connections.end(), daemon.connections, own);
         try {
-            const Page& page = daemon.page;
-            if (path != page.path && !std::string_view(path).starts_with(page.path + '/'))
-                return respond(connection, MHD_HTTP_NOT_FOUND, "See " + page.path + "\n");
+            const auto page = std::ranges::find_if(daemon.pages, [&](const Page& each) {
+                return path == each.path || std::string_view(path).starts_with(each.path + '/');
+            });
+            if (page == daemon.pages.end())
+                return respond(connection, MHD_HTTP_NOT_FOUND,
+                               "See " + daemon.pages.front().path + "\n");
             if (std::string_view(method) != "GET" && std::string_view(method) != "HEAD")
                 return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET\n");
-            return respond(connection, MHD_HTTP_OK, page.render(), page.content_type.c_str());
+            auto [text, is_available] = page->render();
+            return respond(connection, is_available ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE,
+                           std::move(text));
         } catch (const std::exception& error) {
-            spdlog::warn("cannot serve {}: {}", daemon.page.path, error.what());
+            spdlog::warn("cannot serve {}: {}", quote(path), error.what());
             return MHD_NO;
         }
     }
@@ -105,14 +112,14 @@ struct HttpServer::Daemon {
         connections.pop_front();
     }
 
-    Page page;
+    std::vector<Page> pages;
     std::list<MHD_Connection*> connections;  // the next to be displaced is first
     std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> handle{nullptr, &MHD_stop_daemon};
 };
 
-HttpServer::HttpServer(const std::string& host, const std::string& port, Page page)
+HttpServer::HttpServer(const std::string& host, const std::string& port, std::vector<Page> pages)
     : daemon_(std::make_unique<Daemon>()) {
-    daemon_->page = std::move(page);
+    daemon_->pages = std::move(pages);
     const AddressList addresses = resolve(host, port);
     const unsigned flags = unsigned{MHD_USE_POLL_INTERNAL_THREAD} | unsigned{MHD_USE_ITC} |
                            (addresses->ai_family == AF_INET6 ? unsigned{MHD_USE_IPv6} : 0U);

@@ -5,24 +5,28 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace rocegate::mgmt {
 
-/// Serves one page over HTTP. A connection costs no thread, and a new one displaces the one that
-/// has gone longest without a request, so idle or slow clients keep nobody out.
+/// Serves pages of text over HTTP. A connection costs no thread, and a new one displaces the one
+/// that has gone longest without a request, so idle or slow clients keep nobody out.
 class HttpServer {
 public:
+    struct Response {
+        std::string text;
+        bool is_available = true;  // or else the status is 503
+    };
     struct Page {
         std::string path;
-        std::string content_type;
-        std::function<std::string()> render;
+        std::function<Response()> render;
     };
 
     /// Well within the usual limit of 1,024 descriptors, which the state file needs too.
     static constexpr std::size_t kMostConnections = 128;
 
     /// `host` is a name or an address, that of IPv6 in brackets. Throws std::runtime_error.
-    HttpServer(const std::string& host, const std::string& port, Page page);
+    HttpServer(const std::string& host, const std::string& port, std::vector<Page> pages);
     ~HttpServer();
     HttpServer(const HttpServer&) = delete;
     HttpServer& operator=(const HttpServer&) = delete;

@@ -18,6 +18,7 @@ sources = files(
     'http_server.cpp',
     'log.cpp',
     'metrics.cpp',
+    'monitoring.cpp',
     'policy_file.cpp',
     'policy_report.cpp',
     'request.cpp',

@@ -1,18 +1,17 @@
 #include "mgmt/metrics.hpp"
 
+#include <fmt/format.h>
 #include <prometheus/counter.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/registry.h>
 #include <prometheus/summary.h>
 #include <prometheus/text_serializer.h>
-#include <spdlog/spdlog.h>
 
 #include <map>
 
-#include "base/error.hpp"
 #include "base/printable.hpp"
-#include "base/text.hpp"
 #include "base/time.hpp"
+#include "version/version.hpp"
 
 namespace rocegate::mgmt {
 
@@ -204,6 +203,8 @@ private:
     std::vector<MetricFamily> collect() const {
         const Status status = read_();
         Page page;
+        page.add("build_info", "Always 1. The labels say which build is running.",
+                 {{"version", std::string(kVersion)}, {"commit", std::string(kCommit)}}, 1);
         page.add("qps", "Entries in the QP table.", {}, status.qps);
         page.add("qp_capacity", "Entries that the QP table can hold.", {}, status.qp_capacity);
         page.add("connections", "Tracked connections.", {}, status.connections);
@@ -267,25 +268,10 @@ private:
 
 }  // namespace
 
-Metrics::Metrics(const std::string& address, std::function<Status()> read,
-                 std::function<runtime::TenantUsage()> read_usage) {
+std::function<std::string()> metrics_renderer(std::function<Status()> read,
+                                              std::function<runtime::TenantUsage()> read_usage) {
     const auto collector = std::make_shared<Collector>(std::move(read), std::move(read_usage));
-    const std::size_t colon = address.rfind(':');
-    const std::string host =
-        colon == std::string::npos || colon == 0 ? "127.0.0.1" : address.substr(0, colon);
-    try {
-        server_ = std::make_unique<HttpServer>(
-            host, address.substr(colon + 1),
-            HttpServer::Page{"/metrics", "text/plain; charset=utf-8",
-                             [collector] { return collector->render(); }});
-    } catch (const std::exception&) {
-        throw InputError(
-            "--metrics: cannot listen on {}; it takes [ADDRESS:]PORT, and the port must be free",
-            quote(address));
-    }
-    spdlog::info("metrics at http://{}:{}/metrics", host, server_->port());
+    return [collector] { return collector->render(); };
 }
-
-Metrics::~Metrics() = default;
 
 }  // namespace rocegate::mgmt

@@ -14,7 +14,7 @@ sources = files(
     'queue_plan.cpp',
     'status.cpp',
 )
-deps = [analysis, control, persist, forward, fleet, ha, json]
+deps = [analysis, control, persist, forward, fleet, ha, json, version]
 runtime = declare_dependency(
     link_with: [
         static_library('runtime', sources, dependencies: deps, override_options: cold),

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "datapath/totals_json.hpp"
+#include "version/version.hpp"
 
 namespace rocegate::runtime {
 
@@ -102,7 +103,9 @@ Json to_json(const std::vector<policy::Refusal>& refusals) {
 Json to_json(const Status& status) {
     Json json{{"seconds", status.seconds}};
     json.update(to_json(status.totals));
-    json.update({{"role", status.role()},
+    json.update({{"version", kVersion},
+                 {"commit", kCommit},
+                 {"role", status.role()},
                  {"mode", status.mode()},
                  {"originated", status.originated},
                  {"tunnelled_roce", status.tunnelled_roce},

@@ -171,6 +171,21 @@ def test_a_report_outlives_its_lease_and_ends_with_its_gateway(etcd, policy):
     assert json.loads(rocegate("fleet", etcd.url, "--json").output)["gateways"] == []
 
 
+def test_the_report_of_release_0_1_0_is_read(etcd, policy):
+    revision = push(policy(), etcd.url)
+    old = {"name": "old", "release": "0.1.0", "role": "master", "mode": "enforce",
+           "revision": revision, "refused_revision": 0, "healthy": True, "problems": []}
+    etcd.put(json.dumps(old).encode(), "policy/gateways/1")
+    with Gateway("--policy", etcd.url, *IDLE, "--name", "new") as gateway:
+        result = rocegate("fleet", etcd.url, "--wait", "--expect", 2, "--timeout", 20)
+        status = gateway.status()
+        assert result.returncode == 0
+        assert [line.split()[4:] for line in result.stdout.splitlines()[1:3]] == [
+            [status["version"], status["commit"], "ok"], ["0.1.0", "unknown", "ok"]]
+        wait_for_revision(gateway, push(policy(client="full"), etcd.url))
+        assert rocegate("fleet", etcd.url, "--wait", "--timeout", 0).returncode == 1
+
+
 def test_a_large_policy_is_compressed_and_a_larger_one_refused(etcd, policy):
     hosts = "".join(f'[[endpoint]]\nname = "h{n}"\naddresses = ["2001:db8:1::{n:x}"]\n'
                     for n in range(50_000))

@@ -64,6 +64,11 @@ def test_promtool_accepts_the_metrics_and_the_rules(gateway):
         assert named == served if name.startswith("doc") else named <= served
 
 
+def test_the_build_is_a_metric(gateway):
+    labels = 'version="{version}",commit="{commit}"'.format(**gateway.status())
+    assert f"\nrocegate_build_info{{{labels}}} 1\n" in fetch(f"http://{gateway.address}/metrics")
+
+
 @pytest.mark.parametrize("mode, counts", [("Auto", (64, 32, 0)), ("off", (0, 0, 96))])
 def test_the_flow_cache_counts_each_frame(policy, tmp_path, mode, counts):
     capture = write_pcap(tmp_path / "in", [roce(CLIENT, RIVAL, 9)] * 96)

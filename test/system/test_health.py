@@ -1,0 +1,103 @@
+"""/healthz and /readyz."""
+
+import ctypes
+import os
+import re
+import signal
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from lab.paths import ROCEGATE
+from lab.process import Gateway, Process, wait_until
+from lab.segments import Segments, wait_for_master
+from support import policy_text
+
+pytestmark = pytest.mark.threads
+OPTIONS = ["--port", "net_null0,no-rx=1", "--metrics", 0]
+OK = (200, "ok\n")
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_FOR_THREADS = 17, 0x4206, 0x4207, 0x40000000
+
+
+def get(gateway, path):
+    url = re.search(r"metrics at (\S+)/metrics", gateway.log)[1] + path
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        answer = opener.open(url, timeout=30)
+    except urllib.error.HTTPError as error:
+        answer = error
+    with answer:
+        return answer.status, answer.read().decode()
+
+
+def wait_for_answer(gateway, path, answer):
+    wait_until(lambda: get(gateway, path) == answer, f"{answer} from {path}")
+
+
+@contextmanager
+def frozen(gateway, name):
+    """Stops one of the gateway's threads, as a debugger would."""
+    def ptrace(request):
+        if ctypes.CDLL(None, use_errno=True).ptrace(request, thread, None, None) != 0:
+            raise OSError(ctypes.get_errno(), "ptrace")
+
+    thread, = (int(task.name) for task in Path(f"/proc/{gateway.child.pid}/task").iterdir()
+               if name in (task / "comm").read_text())
+    ptrace(PTRACE_SEIZE)
+    ptrace(PTRACE_INTERRUPT)
+    os.waitpid(thread, WAIT_FOR_THREADS)
+    try:
+        yield
+    finally:
+        ptrace(PTRACE_DETACH)
+
+
+def test_a_gateway_is_ready_once_it_has_its_policy(tmp_path):
+    os.mkfifo(tmp_path / "policy")
+    with Process([ROCEGATE, "run", "--policy", tmp_path / "policy", "--no-state",
+                  *OPTIONS]) as gateway:
+        gateway.wait_for("metrics at")
+        for path in ("/healthz", "/readyz", "/metrics"):
+            assert get(gateway, path) == (503, "starting\n")
+        (tmp_path / "policy").write_text(policy_text())
+        gateway.wait_for("info: ready", seconds=60)
+        assert get(gateway, "/healthz") == get(gateway, "/readyz") == OK
+        assert get(gateway, "/health")[0] == 404
+
+
+@pytest.mark.plain_build
+def test_a_control_core_that_hangs_is_reported_even_after_a_scrape(policy):
+    with Gateway("--policy", policy(), *OPTIONS) as gateway:
+        with frozen(gateway, "control"):
+            for path in ("/metrics", "/healthz", "/readyz"):
+                assert get(gateway, path) == (503, "stuck\n")
+        wait_for_answer(gateway, "/healthz", OK)
+        gateway.ask("reload")
+        assert "\nrocegate_policy_generation 2\n" in get(gateway, "/metrics")[1]
+        gateway.stop()
+
+
+@pytest.mark.plain_build
+def test_a_worker_that_hangs_is_reported_and_so_is_the_stop(policy):
+    with Gateway("--policy", policy(), *OPTIONS, "--spin") as gateway:
+        with frozen(gateway, "worker"):
+            wait_for_answer(gateway, "/healthz", (503, "stuck\n"))
+            gateway.child.send_signal(signal.SIGTERM)
+            wait_for_answer(gateway, "/readyz", (503, "stopping\n"))
+        gateway.summary()
+
+
+def test_a_standby_is_healthy_but_not_ready(namespace, wires, policy):
+    with Segments(namespace) as segments, namespace.entered():
+        master = segments.join("a", policy(), 9, 1, "--metrics", 0)
+        standby = segments.join("b", policy(), 1, 2, "--metrics", 0)
+        wait_for_master(master, standby)
+        wait_for_answer(master, "/readyz", OK)
+        wait_for_answer(standby, "/readyz", (503, "not forwarding\n"))
+        assert get(standby, "/healthz") == OK
+        master.ask("drain")
+        wait_for_answer(standby, "/readyz", OK)
+        wait_for_answer(master, "/readyz", (503, "not forwarding\n"))
