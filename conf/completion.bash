@@ -1,15 +1,22 @@
 # shellcheck shell=bash
-# Completion for rocegate. The words come from --help; anything else is a file's name.
+# Completion for rocegate and rocegate-probe. The words come from --help; anything else is a
+# file's name.
 
 _rocegate() {
-    local word=${COMP_WORDS[COMP_CWORD]} words
-    if [[ $word == -* ]]; then
-        words=$("$1" "${COMP_WORDS[@]:1:COMP_CWORD > 1}" --help 2>/dev/null |
-            grep -oE -- '--[a-z][a-z0-9-]*')
-    elif ((COMP_CWORD == 1)); then
-        words=$("$1" --help | sed -n 's/^  \([a-z][a-z-]*\) .*/\1/p')
+    local command=("$1") help subcommands word words=
+    # Only words that are known to be subcommands are passed to the program.
+    for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}" ""; do
+        help=$("${command[@]}" --help 2>/dev/null)
+        subcommands=$(sed -nE 's/^  ([a-z][a-z-]*(, [a-z-]+)*)  .*/\1/p' <<<"$help" | tr ',\n' ' ')
+        [[ $word && " $subcommands" == *" $word "* ]] || break
+        command+=("$word")
+    done
+    if [[ ${COMP_WORDS[COMP_CWORD]} == -* ]]; then
+        words=$(grep -oE '^ {2,10}(-[a-z0-9-]+,? *)+' <<<"$help" | grep -oE -- '--[a-z0-9-]+')
+    elif ((COMP_CWORD == ${#command[@]})); then
+        words=$subcommands
     fi
-    mapfile -t COMPREPLY < <(compgen -W "${words-}" -- "$word")
+    mapfile -t COMPREPLY < <(compgen -W "$words" -- "${COMP_WORDS[COMP_CWORD]}")
 }
 
-complete -o default -F _rocegate rocegate
+complete -o default -F _rocegate rocegate rocegate-probe

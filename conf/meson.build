@@ -1,8 +1,10 @@
 install_data('alerts.yml', 'grafana-dashboard.json', 'policy.toml', 'rocegate.toml',
-    'incast.toml', 'incast-scenario.toml', 'scenario.toml',
+    'Containerfile', 'incast.toml', 'incast-scenario.toml', 'lab.toml', 'scenario.toml',
     install_dir: get_option('datadir') / 'doc/rocegate/examples')
-install_data('completion.bash', rename: 'rocegate',
+install_data('completion.bash', 'completion.bash', rename: ['rocegate', 'rocegate-probe'],
     install_dir: get_option('datadir') / 'bash-completion/completions')
+install_data('rocegate.logrotate', rename: 'rocegate',
+    install_dir: get_option('sysconfdir') / 'logrotate.d')
 install_data('rocegate.sysusers', rename: 'rocegate.conf', install_dir: 'lib/sysusers.d')
 # Debian 12 has the files of systemd and udev in /lib.
 system_files = get_option('prefix') == '/usr' ? '/lib' : 'lib'

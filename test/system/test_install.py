@@ -2,19 +2,20 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab.paths import BUILD, ROCEGATE, ROOT
-from lab.process import Process
-from support.commands import rocegate
-from support.frames import icrc, roce
-from support.policies import CLIENT, SERVER
-from support.recordings import SOFTROCE
+from frames import icrc, roce
+from lab.paths import BUILD, PROBE, ROCEGATE, ROOT
+from lab.process import Gateway, Process, wait_until
+from lab.unpack import unpacked_with_dependencies
+from support import CLIENT, SERVER, SOFTROCE, json_lines
 
 pytestmark = pytest.mark.plain_build
 
@@ -68,21 +69,110 @@ def test_the_example_builds(as_subproject, installed, tmp_path):
     assert run(tmp_path / "build/restamp") == f"QP 0x11, ICRC {expected}, P_Key index 1\n"
 
 
-def test_the_man_pages_have_the_options(installed):
-    for command in ("run", "gen", "push"):
-        page = (installed / f"share/man/man1/rocegate-{command}.1").read_text().replace("\\-", "-")
-        options = set(re.findall(r"--[a-z-]+", rocegate(command, "--help").stdout))
-        assert "--json" in options and options <= set(re.findall(r"--[a-z-]+", page))
+def help_of(program, *command):
+    """Returns its options and its subcommands."""
+    text = run(program, *command, "--help")
+    listed = re.sub(r"(?ims)^positionals:.*?^$", "", text)
+    return set(re.findall(r"--[a-z-]+", text)), re.findall(r"(?m)^  (\w[\w-]*)", listed)
 
 
-@pytest.mark.parametrize("line, words", [("re", "reload remove-qp resume"),
-                                         ("run --po", "--policy --port --port-mtu"),
-                                         ("--v", "--version"), ("audit x", "")])
+def man(installed, page, width=80):
+    result = subprocess.run(["man", "--warnings", "--no-hyphenation", "--local-file",
+                             installed / f"share/man/man{page[-1]}/{page}"], text=True,
+                            capture_output=True, env=os.environ | {"MANWIDTH": str(width)})
+    assert (result.returncode, result.stderr) == (0, "")
+    return " ".join(result.stdout.split())
+
+
+def test_every_command_has_a_man_page_with_its_options(installed):
+    _, commands = help_of(ROCEGATE)
+    pages = {f"rocegate-{each}.1": [ROCEGATE, each] for each in commands}
+    pages["rocegate-probe.1"] = [PROBE]
+    assert {path.name for path in (installed / "share/man/man1").iterdir()} == {
+        "rocegate.1", *pages}
+    overview = man(installed, "rocegate.1", width=1000)
+    for page, command in pages.items():
+        assert f"{page[:-2]}(1)" in overview
+        text = man(installed, page)
+        options, nested = help_of(*command)
+        for each in nested:
+            assert f"COMMAND {each.upper()} " in text
+            options |= help_of(*command, each)[0]
+        assert options <= set(re.findall(r"--[a-z-]+", text)), page
+    assert "COMMAND REMOVE " in man(installed, "rocegate-member.1")
+
+
+@pytest.mark.parametrize("page, source", [("rocegate-policy.5", "policy.md"),
+                                          ("rocegate-config.5", "configuration.md"),
+                                          ("rocegate-cni.8", "man/rocegate-cni.md")])
+def test_a_man_page_has_the_manuals_keys(page, source, installed):
+    text = man(installed, page)
+    keys = re.findall(r"`(\w+)`", (ROOT / "doc" / source).read_text())
+    assert keys and [key for key in keys if key not in text] == []
+    assert "](" not in text and "`" not in text
+
+
+def test_the_installed_manuals_links_lead_somewhere(installed):
+    folder = installed / "share/doc/rocegate"
+    pages = [*folder.glob("*.md"), *(folder / "manual").glob("*.md")]
+    links = [page.parent / link for page in pages
+             for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
+    # The source code and the contributors' guide are not installed.
+    absent = [link for link in links if not link.exists()
+              and not re.search(r"/\.\./(examples/|include/|test/|README|CONTRIBUTING)", str(link))]
+    assert len(links) > 50 and absent == []
+
+
+@pytest.mark.parametrize("line, words", [
+    ("rocegate re", "reload remove-qp resume"),
+    ("rocegate neigh", "neighbors neighbours"),
+    ("rocegate --v", "--version"),
+    ("rocegate run --po", "--policy --port --port-mtu"),
+    ("rocegate run --policy x --no-", "--no-link-propagation --no-state"),
+    ("rocegate member ", "add remove"),
+    ("rocegate member -", "--help"),
+    ("rocegate member add x --t", "--timeout --ttl"),
+    ("rocegate port l", "list"),
+    ("rocegate explain s", ""),
+    ("rocegate check r", ""),
+    ("rocegate nothing r", ""),
+    ("rocegate-probe client --t", "--timeout")])
 def test_completion(line, words, installed):
-    script = f"""source {installed}/share/bash-completion/completions/rocegate
-        COMP_WORDS=(rocegate {line}) COMP_CWORD={len(line.split())}
-        _rocegate {ROCEGATE}; printf '%s\\n' "${{COMPREPLY[@]}}" """
-    assert sorted(set(run("bash", "-c", script).split())) == words.split()
+    program, *rest = line.split(" ")
+    script = f"""source {installed}/share/bash-completion/completions/{program}
+        complete -p {program} >/dev/null || exit
+        COMP_WORDS=({shlex.join([program, *rest])}) COMP_CWORD={len(rest)}
+        _rocegate {installed}/bin/{program}; printf '%s\\n' "${{COMPREPLY[@]}}" """
+    assert sorted(run("bash", "-c", script).split()) == words.split()
+
+
+def test_logrotate_loses_no_event(installed, policy, tmp_path):
+    def reload():
+        for _ in range(40):
+            gateway.ask("reload")
+
+    packages = unpacked_with_dependencies("logrotate")
+    environment = os.environ | {"PATH": f"{packages}/usr/sbin:/usr/sbin:{os.environ['PATH']}",
+                                "LD_LIBRARY_PATH": ":".join(map(str, packages.glob("usr/lib/*-*")))}
+    logs, rule = tmp_path / "log", tmp_path / "rule"
+    logs.mkdir(0o755)
+    rule.touch(0o644)
+    rule.write_text((installed / "etc/logrotate.d/rocegate").read_text()
+                    .replace("/var/log/rocegate", str(logs))
+                    .replace("su rocegate rocegate", f"su {logs.owner()} {logs.group()}"))
+    with Gateway("--policy", policy(), "--port", "net_null0,no-rx=1", "--audit-log",
+                 logs / "audit.json") as gateway, ThreadPoolExecutor() as pool:
+        for _ in range(3):
+            reloads = pool.submit(reload)
+            wait_until(lambda: any(each.stat().st_size for each in logs.glob("*.json")), "events")
+            run("logrotate", "--force", "--state", tmp_path / "state", rule, env=environment)
+            reloads.result()
+            gateway.ask("reload")
+        assert gateway.stop()["lost_audit_events"] == 0
+    files = [logs / f"audit.json{end}" for end in (".3.gz", ".2.gz", ".1", "")]
+    events = json_lines(run("zcat", "--force", *files))
+    assert [each["policy_generation"] for each in events if each["event"] == "policy_reloaded"] \
+        == list(range(2, 2 + 3 * 41))
 
 
 def test_it_notifies_systemd_and_feeds_the_watchdog(policy, tmp_path):
