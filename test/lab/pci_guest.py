@@ -22,7 +22,8 @@ SIDES = ("left", "right")
 class PciGuest(Machine):
     """A NIC and its tap device are named like "virtio-left". The first NIC is 0000:01:00.0."""
 
-    def __init__(self, models: Sequence[str], kernel_options: str, cleanup: ExitStack) -> None:
+    def __init__(self, models: Sequence[str], kernel_options: str, files: Sequence[Path],
+                 cleanup: ExitStack) -> None:
         package, disk = prepare()
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.namespace = cleanup.enter_context(Namespace())
@@ -44,7 +45,7 @@ class PciGuest(Machine):
                 -device pcie-root-port,id=slot{number},chassis={number}
                 -netdev tap,id=tap{number},ifname={nic},script=no,downscript=no{queues}
                 -device {DEVICES[model]},id={nic},bus=slot{number},netdev=tap{number},romfile="""
-        super().__init__("gateway", options, build_boot_image(folder, package),
+        super().__init__("gateway", options, build_boot_image(folder, package, files),
                          f"systemd.unit=lab.target {kernel_options}", [monitor_end.fileno()],
                          cleanup, self.namespace.prefix)
         monitor_end.close()
@@ -68,6 +69,8 @@ class PciGuest(Machine):
 
 
 @contextmanager
-def open_pci_guest(models: Sequence[str], kernel_options: str) -> Iterator[PciGuest]:
+def open_pci_guest(models: Sequence[str], kernel_options: str,
+                   files: Sequence[Path] = ()) -> Iterator[PciGuest]:
+    """The files are copied into the folder where the guest runs commands."""
     with ExitStack() as cleanup:
-        yield PciGuest(models, kernel_options, cleanup)
+        yield PciGuest(models, kernel_options, files, cleanup)

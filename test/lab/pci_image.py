@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from lab.guest_kernel import Kernel, pack_initramfs
@@ -109,7 +110,7 @@ def prepare() -> tuple[Path, Path]:
         return package, _disk(package)
 
 
-def build_boot_image(folder: Path, package: Path) -> tuple[Path, Path]:
+def build_boot_image(folder: Path, package: Path, files: Sequence[Path]) -> tuple[Path, Path]:
     """Returns the kernel and the initramfs."""
     kernel = Kernel()
     tree = folder / "root"
@@ -123,6 +124,8 @@ def build_boot_image(folder: Path, package: Path) -> tuple[Path, Path]:
     (tree / "init").chmod(0o755)
 
     shutil.copy(package, packages / "rocegate_lab.deb")
+    for file in files:
+        shutil.copy(file, overlay / "home/admin")
     kernel.copy_modules(MODULES, overlay / "usr/lib/modules" / kernel.version)
     _run("/sbin/depmod", "-b", overlay / "usr", kernel.version)
     for place, text in OVERLAY.items():
