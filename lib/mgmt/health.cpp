@@ -10,8 +10,8 @@ namespace rocegate::mgmt {
 fleet::Report report_of(const runtime::Status& status, const std::string& name) {
     const fleet::PolicyStatus& policy_status = status.etcd.value();
     fleet::Report report{.name = name,
-                         .release = std::string(kVersion),
-                         .commit = std::string(kCommit),
+                         .release = build_version(),
+                         .commit = build_commit(),
                          .role = std::string(status.role()),
                          .mode = std::string(status.mode()),
                          .revision = policy_status.revision,

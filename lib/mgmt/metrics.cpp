@@ -204,7 +204,7 @@ private:
         const Status status = read_();
         Page page;
         page.add("build_info", "Always 1. The labels say which build is running.",
-                 {{"version", std::string(kVersion)}, {"commit", std::string(kCommit)}}, 1);
+                 {{"version", build_version()}, {"commit", build_commit()}}, 1);
         page.add("qps", "Entries in the QP table.", {}, status.qps);
         page.add("qp_capacity", "Entries that the QP table can hold.", {}, status.qp_capacity);
         page.add("connections", "Tracked connections.", {}, status.connections);

@@ -103,8 +103,8 @@ Json to_json(const std::vector<policy::Refusal>& refusals) {
 Json to_json(const Status& status) {
     Json json{{"seconds", status.seconds}};
     json.update(to_json(status.totals));
-    json.update({{"version", kVersion},
-                 {"commit", kCommit},
+    json.update({{"version", build_version()},
+                 {"commit", build_commit()},
                  {"role", status.role()},
                  {"mode", status.mode()},
                  {"originated", status.originated},

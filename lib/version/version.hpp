@@ -1,13 +1,12 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 namespace rocegate {
 
-extern const std::string_view kVersion;
+std::string build_version();
 /// Abbreviated, and followed by "-dirty" if the source had changes. It may be "unknown".
-extern const std::string_view kCommit;
+std::string build_commit();
 
 /// What --version prints.
 std::string version_line(const std::string& program);
