@@ -1,6 +1,7 @@
 #include "app/cni/attachment.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sodium.h>
 
 #include "app/cni/config.hpp"

@@ -1,6 +1,7 @@
 // A CNI plugin that makes a container's interface a port of a bridge and a member of a tenant.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sodium.h>
 
 #include <iostream>

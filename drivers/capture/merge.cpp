@@ -1,6 +1,7 @@
 #include "drivers/capture/merge.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 

@@ -1,6 +1,7 @@
 #include "analysis/points.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analysis/wording.hpp"
 

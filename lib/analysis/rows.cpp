@@ -2,6 +2,7 @@
 
 #include <absl/hash/hash.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/bit_rate.hpp"
 #include "policy/access.hpp"

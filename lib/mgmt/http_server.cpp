@@ -1,6 +1,5 @@
 #include "mgmt/http_server.hpp"
 
-#include <absl/strings/numbers.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <spdlog/spdlog.h>
@@ -23,16 +22,12 @@ constexpr unsigned kIdleSeconds = 30;
 
 using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
-AddressList resolve(const std::string& host, const std::string& port) {
-    const bool is_v6 = host.starts_with('[') && host.ends_with(']');
-    const std::string name = is_v6 ? host.substr(1, host.size() - 2) : host;
-    const addrinfo hints{.ai_family = is_v6 ? AF_INET6 : AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+AddressList resolve(const HostAndPort& address) {
+    const addrinfo hints{.ai_socktype = SOCK_STREAM};
     addrinfo* found = nullptr;
-    // getaddrinfo() would take a larger port number modulo 65,536.
-    if (unsigned number = 0; !absl::SimpleAtoi(port, &number) || number > UINT16_MAX ||
-                             getaddrinfo(name.c_str(), port.c_str(), &hints, &found) != 0) {
+    if (getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found) !=
+        0)
         throw std::runtime_error("no such address");
-    }
     return {found, &freeaddrinfo};
 }
 
@@ -117,10 +112,10 @@ struct HttpServer::Daemon {
     std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> handle{nullptr, &MHD_stop_daemon};
 };
 
-HttpServer::HttpServer(const std::string& host, const std::string& port, std::vector<Page> pages)
+HttpServer::HttpServer(const HostAndPort& address, std::vector<Page> pages)
     : daemon_(std::make_unique<Daemon>()) {
     daemon_->pages = std::move(pages);
-    const AddressList addresses = resolve(host, port);
+    const AddressList addresses = resolve(address);
     const unsigned flags = unsigned{MHD_USE_POLL_INTERNAL_THREAD} | unsigned{MHD_USE_ITC} |
                            (addresses->ai_family == AF_INET6 ? unsigned{MHD_USE_IPv6} : 0U);
     // A displaced connection takes a moment to close, so the library's own limit is higher.

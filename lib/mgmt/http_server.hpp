@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/arguments.hpp"
+
 namespace rocegate::mgmt {
 
 /// Serves pages of text over HTTP. A connection costs no thread, and a new one displaces the one
@@ -25,8 +27,8 @@ public:
     /// Well within the usual limit of 1,024 descriptors, which the state file needs too.
     static constexpr std::size_t kMostConnections = 128;
 
-    /// `host` is a name or an address, that of IPv6 in brackets. Throws std::runtime_error.
-    HttpServer(const std::string& host, const std::string& port, std::vector<Page> pages);
+    /// Throws std::runtime_error.
+    HttpServer(const HostAndPort& address, std::vector<Page> pages);
     ~HttpServer();
     HttpServer(const HttpServer&) = delete;
     HttpServer& operator=(const HttpServer&) = delete;

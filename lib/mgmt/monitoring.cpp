@@ -20,20 +20,19 @@ HttpServer::Response unavailable(std::string_view reason) {
 }  // namespace
 
 MonitoringServer::MonitoringServer(const std::string& address) {
-    const std::size_t colon = address.rfind(':');
-    const std::string host =
-        colon == std::string::npos || colon == 0 ? "127.0.0.1" : address.substr(0, colon);
+    std::optional<HostAndPort> parsed = HostAndPort::parse(address);
+    if (parsed && parsed->host.empty()) parsed->host = "127.0.0.1";
     try {
-        server_.emplace(
-            host, address.substr(colon + 1),
-            std::vector{page("/metrics", &Source::metrics), page("/healthz", &Source::liveness),
-                        page("/readyz", &Source::readiness)});
+        server_.emplace(parsed.value(), std::vector{page("/metrics", &Source::metrics),
+                                                    page("/healthz", &Source::liveness),
+                                                    page("/readyz", &Source::readiness)});
     } catch (const std::exception&) {
         throw InputError(
             "--metrics: cannot listen on {}; it takes [ADDRESS:]PORT, and the port must be free",
             quote(address));
     }
-    spdlog::info("metrics at http://{}:{}/metrics", host, server_->port());
+    parsed->port = server_->port();
+    spdlog::info("metrics at http://{}/metrics", parsed->to_string());
 }
 
 HttpServer::Page MonitoringServer::page(std::string path,

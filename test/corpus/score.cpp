@@ -109,7 +109,8 @@ void Score::add(const Scenario& scenario) {
             kind.true_as_first += causes.front().empty() ? 0 : 1;
             // Reordering that the capture shows must be concluded, and not just mentioned.
             for (const std::string& cause : causes) {
-                if (cause != "reordering" || cause == finding.at("kind")) named.insert(cause);
+                if (cause != "reordering" || cause == finding.at("kind").get<std::string>())
+                    named.insert(cause);
             }
             if (is_true) continue;
             false_in_healthy += scenario.faults.empty() ? 1 : 0;

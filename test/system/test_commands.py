@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -119,7 +120,8 @@ def test_run_and_doctor_refuse_the_same_policies(mode, ports, complaint, namespa
 
 def test_check_warns_of_an_endpoint_on_any_port(policy):
     assert '1 of 3 endpoints have port = "*"' in rocegate("check", policy(ports="ab*")).stderr
-    assert '"*"' not in rocegate("check", policy(ports="aba")).stderr
+    bound = rocegate("check", policy(ports="aba"))
+    assert bound.returncode == 0 and '"*"' not in bound.stderr
 
 
 def test_a_config_file_sets_what_the_command_line_does_not(policy, tmp_path):
@@ -138,8 +140,8 @@ def test_a_config_file_sets_what_the_command_line_does_not(policy, tmp_path):
 @pytest.mark.plain_build
 def test_the_probe_needs_no_dpdk_and_says_when_there_is_no_device():
     assert "librte" not in subprocess.check_output(["ldd", PROBE], text=True)
-    result = subprocess.run([PROBE], capture_output=True, text=True)
-    if result.returncode == 0:
+    if any(Path("/sys/class/infiniband").glob("*")):
         pytest.skip("this host has an RDMA device")
+    result = subprocess.run([PROBE], capture_output=True, text=True)
     assert (result.returncode, result.stderr) \
         == (2, "rocegate-probe: this host has no RDMA device\n")

@@ -14,7 +14,7 @@ import pytest
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
 from lab.segments import Segments, wait_for_master
-from support import policy_text
+from support.policies import policy_text
 
 pytestmark = pytest.mark.threads
 OPTIONS = ["--port", "net_null0,no-rx=1", "--metrics", 0]

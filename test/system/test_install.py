@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from frames import icrc, roce
 from lab.paths import BUILD, PROBE, ROCEGATE, ROOT
 from lab.process import Gateway, Process, wait_until
 from lab.unpack import unpacked_with_dependencies
-from support import CLIENT, SERVER, SOFTROCE, json_lines
+from support.commands import json_lines
+from support.frames import icrc, roce
+from support.policies import CLIENT, SERVER
+from support.recordings import SOFTROCE
 
 pytestmark = pytest.mark.plain_build
 

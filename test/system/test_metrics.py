@@ -61,6 +61,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(gateway):
     served = set(re.findall(r"^# TYPE (rocegate_\w+)", page, re.MULTILINE))
     for name in ["conf/alerts.yml", "conf/grafana-dashboard.json", "doc/monitoring.md"]:
         named = set(re.findall(r"rocegate_\w+", (ROOT / name).read_text()))
+        assert named
         assert named == served if name.startswith("doc") else named <= served
 
 

@@ -25,7 +25,7 @@ IDLE = "net_null0,no-rx=1"
 
 
 def records(folder):
-    """As doc/state.md describes them."""
+    """As doc/dev/formats.md describes them."""
     header, *rest = (each for each, in struct.iter_unpack("128s",
                                                           (folder / "connections").read_bytes()))
     assert header.startswith(b"rocegate state\n\0\0\0\0\1")

@@ -12,9 +12,10 @@ from lab.guest_health import HealthCheck
 from lab.pci_guest import SIDES, open_pci_guest
 from lab.process import wait_until
 from lab.storage import NVME, Workload, storage
-from manual import commands
-from pci_support import CONFIG, EXAMPLES, PATIENCE, Pair, Service, as_admin, sh
-from support import SERVER, rocegate
+from support.commands import rocegate
+from support.manual import commands
+from support.pci import CONFIG, EXAMPLES, TIMEOUT, Pair, Service, as_admin, sh
+from support.policies import SERVER
 
 pytestmark = [
     pytest.mark.plain_build, pytest.mark.guests, pytest.mark.long,
@@ -50,7 +51,7 @@ def start_old_service(guest, package):
 
 def wait_for_io(workload):
     enough = workload.passes(NVME) + 2  # the first pass may have begun before now
-    wait_until(lambda: workload.passes(NVME) >= enough, "I/O", PATIENCE)
+    wait_until(lambda: workload.passes(NVME) >= enough, "I/O", TIMEOUT)
 
 
 def test_an_nvme_connection_outlives_the_upgrade(lab, cleanup):

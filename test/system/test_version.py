@@ -9,7 +9,7 @@ import pytest
 
 from lab.paths import BUILD, PROBE, ROCEGATE, ROOT
 from lab.process import Gateway
-from support import ask
+from support.commands import ask
 
 pytestmark = pytest.mark.plain_build
 VERSION = re.search(r" version: '(.*)'", (ROOT / "meson.build").read_text())[1]

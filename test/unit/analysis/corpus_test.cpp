@@ -1,6 +1,7 @@
 // A sample of the corpus that test/flow_corpus measures in full.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include "test/corpus/score.hpp"
