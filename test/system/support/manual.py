@@ -16,3 +16,14 @@ def blocks(page, heading, language):
 
 def commands(page, heading):
     return blocks(page, heading, "sh")
+
+
+def sections(language):
+    """Yields each block in that language with its page and heading, for all that users read."""
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "doc").rglob("*.md"))]:
+        heading = None
+        for title, kind, block in re.findall(r"^#+ ([^\n]*)|```(\w*)\n(.*?) *```", path.read_text(),
+                                             re.MULTILINE | re.DOTALL):
+            heading = title or heading
+            if kind == language:
+                yield str(path.relative_to(ROOT)), heading, textwrap.dedent(block)
