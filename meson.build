@@ -5,7 +5,8 @@ project('rocegate', 'cpp',
     default_options: [
         'buildtype=release', 'cpp_std=c++20', 'warning_level=2', 'b_ndebug=if-release',
         'b_pie=true',
-        'unity_size=100', # so that -Dunity=on, which devtools/setup uses, makes one file of a folder
+        # A whole build is over twice as fast with each folder as one file.
+        'unity=on', 'unity_size=100',
     ],
 )
 

@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "drivers/checks/checks.hpp"

@@ -5,6 +5,7 @@
 #include <rte_mbuf.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "drivers/kernel/offload.hpp"

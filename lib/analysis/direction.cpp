@@ -1,5 +1,7 @@
 #include "analysis/direction.hpp"
 
+#include <utility>
+
 namespace rocegate::analysis {
 
 using wire::Digest;

@@ -1,5 +1,7 @@
 #include "analysis/sequence.hpp"
 
+#include <utility>
+
 namespace rocegate::analysis {
 
 using namespace std::chrono_literals;

@@ -1,5 +1,7 @@
 #include "analysis/timeouts.hpp"
 
+#include <utility>
+
 namespace rocegate::analysis {
 
 void Timeouts::begin(const GoBack& go_back, NoteSign note) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/pages.hpp"
 #include "datapath/packet.hpp"
 #include "forward/route/sender.hpp"
 
