@@ -32,12 +32,12 @@ sources = files(
     'top.cpp',
 )
 # Only the ThreadSanitizer build links it, but any build describes it to the linter.
-tsan_mempool = static_library('tsan_mempool', files('../test/tsan/mempool.cpp'),
+tsan_hooks = static_library('tsan_hooks', files('../test/tsan/heap.cpp', '../test/tsan/mempool.cpp'),
     dependencies: dpdk,
     build_by_default: false,
 )
 rocegate = executable('rocegate', sources,
-    link_whole: get_option('b_sanitize') == 'thread' ? tsan_mempool : [],
+    link_whole: get_option('b_sanitize') == 'thread' ? tsan_hooks : [],
     dependencies: [admin, mgmt, gen, cli11, ncurses, systemd],
     override_options: cold,
     install: true,
