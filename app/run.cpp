@@ -166,7 +166,9 @@ int run(const RunOptions& options) {
     SignalWatch signals;
     std::optional<persist::Store> store = open_store(options);
     std::optional<mgmt::MonitoringServer> monitoring;
-    if (options.metrics) monitoring.emplace(*options.metrics);
+    // A router may listen on a twin's address, which comes back only with the saved state.
+    if (options.metrics && options.gateway.forwarding != forward::Mode::route)
+        monitoring.emplace(*options.metrics);
     std::optional<std::string> state;
     if (store) state = store->path().parent_path();
     mgmt::PolicyFile file(options.policy, state, signals.stop_token());
@@ -192,6 +194,7 @@ int run(const RunOptions& options) {
     runtime::Gateway& gateway = appliance.gateway;
     restore_and_join(appliance, store ? &*store : nullptr, credentials ? &*credentials : nullptr,
                      source.take_former_policy().get());
+    if (options.metrics && !monitoring) monitoring.emplace(*options.metrics);
     mgmt::Commands commands(appliance, event_log, source);
     const mgmt::Telemetry telemetry([&] { return appliance.status(); });
     const std::jthread event_thread = event_log.follow(gateway);

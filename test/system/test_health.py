@@ -101,3 +101,20 @@ def test_a_standby_is_healthy_but_not_ready(namespace, wires, policy):
         master.ask("drain")
         wait_for_answer(standby, "/readyz", OK)
         wait_for_answer(master, "/readyz", (503, "not forwarding\n"))
+
+
+def test_a_router_listens_on_the_saved_address_of_a_twin(namespace, tmp_path):
+    namespace.add_veth("left", "client")
+    namespace.ip("link set lo up")
+    (tmp_path / "policy.toml").write_text(policy_text(ports="***"))
+    options = ["--forwarding", "route", "--policy", tmp_path / "policy.toml", "--port", "left",
+               "--state", tmp_path / "state"]
+    with Gateway(*options, prefix=namespace.prefix) as gateway:
+        namespace.ip("address add 10.1.0.1/24 dev rg-left")
+        saved = tmp_path / "state/twins"
+        wait_until(lambda: saved.exists() and "10.1.0.1" in saved.read_text(), "the save")
+        gateway.stop()
+    assert "10.1.0.1" not in namespace.ip("address")
+    with Gateway(*options, "--metrics", "10.1.0.1:0", prefix=namespace.prefix) as gateway:
+        with namespace.entered():
+            assert get(gateway, "/healthz") == OK
