@@ -38,7 +38,7 @@ Report parse_report(const std::string& value) {
                       .problems = json.at("problems")};
         for (const Json& each : json.value("refused_parts", Json::array()))
             report.refused_parts[each.at("part")] = each.at("revision");
-        report.as_of = json.value("as_of", report.revision);
+        report.as_of = json.value("as_of", report.as_of);
         report.part_keys = json.value("part_keys", report.part_keys);
         return report;
     } catch (const Json::exception&) {

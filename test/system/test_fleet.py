@@ -177,13 +177,12 @@ def test_the_report_of_release_0_1_0_is_read(etcd, policy):
            "revision": revision, "refused_revision": 0, "healthy": True, "problems": []}
     etcd.put(json.dumps(old).encode(), "policy/gateways/1")
     with Gateway("--policy", etcd.url, *IDLE, "--name", "new") as gateway:
-        result = rocegate("fleet", etcd.url, "--wait", "--expect", 2, "--timeout", 20)
+        wait_until(lambda: "new" in rocegate("fleet", etcd.url).stdout, "its report")
+        result = rocegate("fleet", etcd.url, "--wait", "--timeout", 0)
         status = gateway.status()
-        assert result.returncode == 0
+        assert result.returncode == 1  # it cannot show that it has every removal
         assert [line.split()[4:] for line in result.stdout.splitlines()[1:3]] == [
             [status["version"], status["commit"], "ok"], ["0.1.0", "unknown", "ok"]]
-        wait_for_revision(gateway, push(policy(client="full"), etcd.url))
-        assert rocegate("fleet", etcd.url, "--wait", "--timeout", 0).returncode == 1
 
 
 def test_a_large_policy_is_compressed_and_a_larger_one_refused(etcd, policy):
