@@ -51,7 +51,7 @@ private:
 };
 
 netlink::Socket socket_in(const Descriptor& target) {
-    const NamespaceScope visit(target);
+    const NamespaceScope scope(target);
     return {};
 }
 
@@ -88,7 +88,7 @@ void Veth::create(const Attachment& attachment, unsigned mtu) {
 
 void Veth::bring_up(const Addressing& addressing) {
     const int index = container_end().value().index;
-    const NamespaceScope visit(namespace_);
+    const NamespaceScope scope(namespace_);
     // The neighbours may remember the MAC of the container that had the address before.
     set_sysctl("ipv4", name_, "arp_notify", 1);
     set_sysctl("ipv6", name_, "ndisc_notify", 1);

@@ -299,7 +299,7 @@ void PacketQueue::read_statistics() {
 }
 
 PortLosses PacketQueue::losses() {
-    const std::lock_guard lock(retries_mutex_);
+    const std::lock_guard lock(ring_watch_mutex_);
     read_statistics();
     return {by_kernel_.dropped + missed_.get(), unusable_.get(), 0};
 }
@@ -316,7 +316,7 @@ bool PacketQueue::keep_up() {
         return true;
     }
     if (source == Source::ring) {
-        const std::lock_guard lock(retries_mutex_);
+        const std::lock_guard lock(ring_watch_mutex_);
         const auto next = static_cast<unsigned>(by_kernel_.stored % ring_.slots());
         tpacket2_hdr& header =
             slot_at(next / ring_.slots_per_block(), next % ring_.slots_per_block());

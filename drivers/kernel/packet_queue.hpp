@@ -103,7 +103,7 @@ private:
     PagedArray<std::uint8_t> segment_;
     Counter missed_;
     Counter unusable_;
-    std::mutex retries_mutex_;  // for the next two
+    std::mutex ring_watch_mutex_;  // for the next two
     RingWatch::Reading by_kernel_;
     RingWatch ring_watch_;
     alignas(kCacheLine) Verdict refusal_ = Verdict::forward;

@@ -42,13 +42,13 @@ public:
 private:
     // With the queue full, a bucket overflows for one note in some hundred million.
     static constexpr std::size_t kBuckets = 2 * PuntQueue::kCapacity;
-    static constexpr std::size_t kKeyKinds = 8;
+    static constexpr std::size_t kWays = 8;
 
     struct Note {
         std::uint64_t hash;
         std::uint64_t number;
     };
-    using Notes = PagedArray<std::array<Note, kKeyKinds>>;
+    using Notes = PagedArray<std::array<Note, kWays>>;
 
     bool has(const Notes& notes, std::uint64_t hash) const {
         return std::ranges::any_of(notes[hash % kBuckets], [&](const Note& note) {

@@ -36,8 +36,8 @@ public:
     }
 
     /// `visit` returns whether the queue had work, and so does this.
-    template <typename NamespaceScope>
-    bool poll(bool is_sweep, NamespaceScope visit) {
+    template <typename Visit>
+    bool poll(bool is_sweep, Visit visit) {
         if (all_.size() <= kFew) return poll_all(visit);
         if (is_sweep || busy_count_ == kTooMany) return sweep(visit);
         bool has_worked = false;
@@ -46,14 +46,14 @@ public:
         }
         return has_worked;
     }
-    template <typename NamespaceScope>
-    bool poll_all(NamespaceScope visit) {
+    template <typename Visit>
+    bool poll_all(Visit visit) {
         bool has_worked = false;
         for (Entry& entry : all_) has_worked |= visit(entry.queue);
         return has_worked;
     }
-    template <typename NamespaceScope>
-    void for_each(NamespaceScope visit) {
+    template <typename Visit>
+    void for_each(Visit visit) {
         for (Entry& entry : all_) visit(entry.queue);
     }
 
@@ -61,8 +61,8 @@ private:
     static constexpr std::size_t kFew = 8;
     static constexpr std::size_t kTooMany = 64;
 
-    template <typename NamespaceScope>
-    bool sweep(NamespaceScope visit) {
+    template <typename Visit>
+    bool sweep(Visit visit) {
         bool has_worked = false;
         busy_count_ = 0;
         for (Entry& entry : all_) {

@@ -26,8 +26,8 @@ public:
 
     /// Calls `visit(sample, weight)` for the samples since count() was `start`. Where older ones
     /// have been overwritten, the rest weigh more.
-    template <typename NamespaceScope>
-    void visit_since(std::uint64_t start, NamespaceScope visit) const {
+    template <typename Visit>
+    void visit_since(std::uint64_t start, Visit visit) const {
         const std::uint64_t end = count();
         const auto kept = std::min<std::uint64_t>(end - start, samples_.size());
         for (auto i = end - kept; i < end; ++i) {

@@ -46,8 +46,8 @@ struct Holder {
 
 /// Calls `visit(claim, holder, describe)` for all that the model has, except for prefixes. `part`
 /// is null for the base.
-template <typename NamespaceScope>
-void visit_claims(const Model& model, const Part* part, NamespaceScope visit) {
+template <typename Visit>
+void visit_claims(const Model& model, const Part* part, Visit visit) {
     using Kind = Claim::Kind;
     Holder holder{part, nullptr, {}};
     const auto named = [&](Claim claim, const char* kind, const std::string& name) {

@@ -86,8 +86,8 @@ public:
     /// Calls `visit(partition, membership of a, membership of b)` for the partitions that hold
     /// both, in order of choice (policy order with the default partition last), until it returns
     /// true.
-    template <typename NamespaceScope>
-    void visit_shared(EndpointId a, EndpointId b, NamespaceScope visit) const {
+    template <typename Visit>
+    void visit_shared(EndpointId a, EndpointId b, Visit visit) const {
         // A server may be in thousands of partitions, so go through the shorter list.
         const bool swapped = keys_of(b).size() < keys_of(a).size();
         const auto held_keys = keys_of(swapped ? b : a);

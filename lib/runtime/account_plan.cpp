@@ -7,8 +7,8 @@ namespace rocegate::runtime {
 namespace {
 
 /// Calls `visit(endpoint, partition number)` for each account, in rising order of partitions.
-template <typename NamespaceScope>
-void visit_accounts(const policy::Policy& policy, NamespaceScope visit) {
+template <typename Visit>
+void visit_accounts(const policy::Policy& policy, Visit visit) {
     const auto count = static_cast<policy::EndpointId>(policy.model().endpoints.size());
     for (policy::EndpointId id = 0; id < count; ++id) visit(id, 0);
     // OpenSM's ALL could ask for endpoints × partitions.

@@ -121,8 +121,8 @@ using FlowLayouts =
                FlowLayout<Ipv6, true>, FlowLayout<Ipv4, false, true>, FlowLayout<Ipv4, true, true>>;
 
 /// Calls `visit(layout)` with the layout that has its BTH there, if any.
-template <typename NamespaceScope>
-[[gnu::always_inline]] inline void visit_layout(std::size_t bth_offset, NamespaceScope visit) {
+template <typename Visit>
+[[gnu::always_inline]] inline void visit_layout(std::size_t bth_offset, Visit visit) {
     std::apply([&](auto... each) { ((each.kBth == bth_offset ? visit(each) : void()), ...); },
                FlowLayouts());
 }
