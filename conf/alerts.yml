@@ -77,6 +77,12 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Nobody is ready to take over from {{ $labels.instance }}."}
+      - alert: RocegateNoMemberForwards
+        # Give each group a job of its own, or put the label that names a group here.
+        expr: max by (job) (rocegate_ha_forwarding) == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations: {summary: "No gateway of {{ $labels.job }} forwards."}
       - alert: RocegateEtcdFailing
         expr: rocegate_etcd_failing == 1
         for: 5m

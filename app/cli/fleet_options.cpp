@@ -1,5 +1,6 @@
 #include "app/cli/command_line.hpp"
 #include "app/cli/shared_options.hpp"
+#include "policy/model.hpp"
 
 namespace rocegate::app {
 

@@ -3,6 +3,7 @@
 #include "conntrack/guards.hpp"
 #include "datapath/trace/decoded_frame.hpp"
 #include "wire/link_protocol.hpp"
+#include "wire/parser.hpp"
 
 namespace rocegate::mgmt {
 

@@ -1,5 +1,7 @@
 #include "gen/rc/responder.hpp"
 
+#include <utility>
+
 #include "wire/psn.hpp"
 
 namespace rocegate::gen::rc {

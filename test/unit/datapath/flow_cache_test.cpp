@@ -5,6 +5,7 @@
 #include <random>
 
 #include "control/controller.hpp"
+#include "control/table_commands.hpp"
 #include "datapath/forwarded.hpp"
 #include "datapath/pipeline.hpp"
 #include "datapath/stages/count.hpp"

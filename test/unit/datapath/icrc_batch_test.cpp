@@ -8,6 +8,7 @@
 
 #include "datapath/stages/icrc.hpp"
 #include "test/unit/support/hosts.hpp"
+#include "wire/vxlan.hpp"
 
 namespace rocegate::test::icrc_batch {
 namespace {
