@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <net/if.h>
 
 #include <filesystem>
 
@@ -9,6 +10,7 @@
 #include "base/json.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
+#include "drivers/kernel/own_addresses.hpp"
 #include "gen/collective/ring.hpp"
 #include "gen/plan/mode.hpp"
 #include "gen/run/capture.hpp"
@@ -95,6 +97,20 @@ gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
     return load;
 }
 
+/// The generator answers for its addresses with a MAC of its own, which the neighbours would learn.
+void refuse_own_addresses(const drivers::PortSpec& port, const gen::Interface& interface) {
+    if (port.interface.empty() || interface.addresses.empty() || interface.mac) return;
+    const drivers::OwnAddresses own;
+    const auto index = static_cast<int>(if_nametoindex(port.interface.c_str()));
+    for (const wire::Prefix& each : interface.addresses) {
+        if (!own.has(index, each.address)) continue;
+        throw InputError(
+            "this machine has the address {} on {}, and the generator would cut it off; give a "
+            "spare address, or that interface's MAC as --port-mac",
+            each.address.to_string(), quote(port.interface));
+    }
+}
+
 Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
     const Signals signals{SIGINT, SIGTERM};
     auto specs = drivers::parse_ports(options.ports);
@@ -105,6 +121,8 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
         checks &= !spec.is_sink;
     }
     const gen::Plan plan = make_plan(policy, profile_for(options, names), names, options.load);
+    for (std::size_t i = 0; i < specs.size(); ++i)
+        refuse_own_addresses(specs[i], plan.profile.interfaces.at(i));
     if (!checks && (options.search || options.sweep || plan.profile.is_reliable))
         throw InputError("{} needs ports on which frames come back",
                          plan.profile.is_reliable ? "reliable mode" : "--search");

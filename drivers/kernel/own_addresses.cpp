@@ -33,7 +33,7 @@ std::optional<std::string> OwnAddresses::behind(int interface) const {
     };
     std::vector receivers{interface};
     for (std::size_t i = 0; i < receivers.size(); ++i) {
-        if (const auto found = addresses_.find(receivers[i]); found != addresses_.end()) {
+        if (const auto [found, last] = addresses_.equal_range(receivers[i]); found != last) {
             return fmt::format("this machine has the address {} on {}{}", found->second.to_string(),
                                name_of(receivers[i]), i == 0 ? "" : " above " + name_of(interface));
         }
@@ -43,6 +43,11 @@ std::optional<std::string> OwnAddresses::behind(int interface) const {
         }
     }
     return std::nullopt;
+}
+
+bool OwnAddresses::has(int interface, const wire::IpAddress& address) const {
+    const auto [first, last] = addresses_.equal_range(interface);
+    return std::any_of(first, last, [&](const auto& each) { return each.second == address; });
 }
 
 const netlink::Link* OwnAddresses::link(int interface) const {

@@ -18,13 +18,14 @@ public:
     /// Describes one that is on the interface, or on one that receives through it, such as its
     /// bridge or a VLAN of it.
     std::optional<std::string> behind(int interface) const;
+    bool has(int interface, const wire::IpAddress& address) const;
     /// Null if there is no such interface.
     const netlink::Link* link(int interface) const;
 
 private:
     std::map<int, netlink::Link> links_;
     std::multimap<int, int> uppers_;
-    std::map<int, wire::IpAddress> addresses_;
+    std::multimap<int, wire::IpAddress> addresses_;
 };
 
 /// Throws InputError if the machine has an address behind the interface.

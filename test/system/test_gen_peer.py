@@ -136,3 +136,13 @@ def test_a_peer_whose_read_responses_are_marked_gets_a_cnp(namespace, wires):
         counts = peer.result()["reliable"]
     assert (cnp[15] >> 2, cnp[47:50]) == (48, PEER_QP.to_bytes(3, "big"))
     assert (counts["completed"], counts["cnps_sent"]) == (1, 1)
+
+
+def test_the_generator_does_not_take_an_address_of_its_machine(namespace, wires):
+    for address in ("192.0.2.7/24", "192.0.2.8/24"):
+        namespace.ip(f"address add {address} dev left")
+    command = [str(ROCEGATE), "gen", "--port", "left", "--count", "1", "--send-only",
+               "--next-hop", MAC, "--address", "192.0.2.20/24", "--address"]
+    refused = namespace.run(*command, "192.0.2.8/24", check=False)
+    assert refused.returncode == 2 and 'has the address 192.0.2.8 on "left"' in refused.stderr
+    namespace.run(*command, "192.0.2.9/24")
