@@ -53,7 +53,8 @@ int explain(const ExplainOptions& options) {
     }
     if (options.control) {
         const Json live = mgmt::Connection::to(*options.control).call(request);
-        if (options.policy) {
+        // What reaches the machine itself does not depend on partitions.
+        if (options.policy && live.at("verdict") != "local") {
             add_egress(live.at("way_out"), answer);
         } else {
             answer = live;
@@ -68,7 +69,7 @@ int explain(const ExplainOptions& options) {
         for (const Json& line : lines) fmt::print("{}\n", printable(line.get<std::string>()));
         if (answer.contains("way_out")) print_egress(answer["way_out"]);
     }
-    return answer.at("verdict") == "forward" ? kSuccess : kNegative;
+    return answer.at("verdict") != "drop" ? kSuccess : kNegative;
 }
 
 }  // namespace rocegate::app

@@ -40,6 +40,7 @@ struct Egress {
     std::string why;
     Verdict verdict = Verdict::forward;
     std::vector<Adjacency> hops;
+    bool is_for_machine = false;  // so partitions have no say
 };
 
 /// A port that joins a running gateway.

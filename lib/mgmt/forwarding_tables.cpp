@@ -101,7 +101,9 @@ Json describe(const runtime::Gateway& gateway, const datapath::Egress& egress) {
         hops.back().update({{"via", optional_text(hop.via)}, {"mac", optional_text(hop.mac)}});
     }
     return {{"why", egress.why},
-            {"reason", egress.verdict == Verdict::forward ? Json() : Json(name_of(egress.verdict))},
+            {"reason", egress.verdict == Verdict::forward || egress.verdict == Verdict::local
+                           ? Json()
+                           : Json(name_of(egress.verdict))},
             {"hops", hops}};
 }
 

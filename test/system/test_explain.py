@@ -22,7 +22,7 @@ BOUND = f"""endpoint = [
 
 def answer_of(result):
     answer = json.loads(result.stdout)
-    assert result.returncode == (answer["verdict"] != "forward")
+    assert result.returncode == (answer["verdict"] == "drop")
     return answer
 
 
@@ -160,3 +160,13 @@ def test_a_router_names_why_there_is_no_way_out(router):
         router.ip("link set rg-left down")
         wait_until(lambda: explain(gateway, A, B)["reason"] == "wrong_vlan", "the twin")
         assert "twin is down" in ask(gateway, "explain", A, B).stdout
+
+
+def test_a_router_says_what_reaches_its_own_machine(router):
+    with router.running(other="members") as gateway:
+        router.ip("link set lo up")
+        router.ip("address add 10.77.0.1/32 dev lo")
+        router.settle()
+        assert explain(gateway, A, "10.0.0.254", "--other")["verdict"] == "local"
+        assert explain(gateway, A, "10.77.0.1", "--other")["reason"] == "no_route"
+        assert explain(gateway, A, "10.0.0.254")["reason"] == "unknown_destination"

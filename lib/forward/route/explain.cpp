@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "forward/route/local_delivery.hpp"
+#include "forward/route/local_input.hpp"
 #include "forward/route/lookup.hpp"
 
 namespace rocegate::forward {
@@ -21,16 +23,33 @@ const char* why_no_path(const RouteTables& tables, const Route& route) {
     return why;
 }
 
+datapath::Egress explain_local_delivery(const RouteTables& tables, const datapath::Ruleset& rules,
+                                        PortIndex port, const datapath::Packet& packet) {
+    const Interface* from = tables.interface_at(port, packet.frame.vlan());
+    const Verdict verdict =
+        from == nullptr || packet.network() != rules.network_of_vlan(from->vlan)
+            ? Verdict::no_route
+            : check_local_delivery(tables, rules, *from, packet.frame, packet.size).verdict;
+    return {.why = verdict == Verdict::local
+                       ? "it goes to Linux on this machine"
+                       : "it is for an address of this machine that the source may not reach",
+            .verdict = verdict,
+            .is_for_machine = true};
+}
+
 }  // namespace
 
 datapath::Egress explain_route(const RouteTables& tables, const datapath::Ruleset& rules,
-                               PortIndex port, const wire::Frame& frame) {
+                               PortIndex port, const datapath::Packet& packet) {
     using Outcome = RouteLookup::Outcome;
+    const wire::Frame& frame = packet.frame;
     if (!may_transit(frame.source(), frame.ipv6))
         return {"no router forwards from such an address", Verdict::no_route};
     const RouteQuery query{frame.destination(), frame.ipv6, rules.network_of_vlan(frame.vlan()),
                            tables.table_at(port, frame.vlan())};
     const RouteLookup lookup(tables, rules, query);
+    if (lookup.outcome() == Outcome::local && may_be_local(packet, packet.result.is_permitted()))
+        return explain_local_delivery(tables, rules, port, packet);
     if (lookup.outcome() == Outcome::local) {
         return {"RoCE is not routed to multicast, link-local or the gateway's own addresses",
                 Verdict::no_route};

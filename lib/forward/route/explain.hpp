@@ -5,8 +5,8 @@
 
 namespace rocegate::forward {
 
-/// Puts the workers' route lookup for a RoCE frame into words.
+/// Puts the workers' route lookup into words.
 datapath::Egress explain_route(const RouteTables& tables, const datapath::Ruleset& rules,
-                               PortIndex port, const wire::Frame& frame);
+                               PortIndex port, const datapath::Packet& packet);
 
 }  // namespace rocegate::forward

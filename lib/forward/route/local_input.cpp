@@ -5,12 +5,12 @@
 
 namespace rocegate::forward {
 
-bool may_be_local(const datapath::Burst& burst, const datapath::Packet& packet) {
+bool may_be_local(const datapath::Packet& packet, bool passes) {
     const wire::Frame& frame = packet.frame;
     const Verdict verdict = packet.result.verdict;
     if (frame.carries_roce() || verdict == Verdict::rocev1 || verdict == Verdict::unknown_tunnel)
         return false;
-    if (burst.passes(packet)) return true;
+    if (passes) return true;
     if (verdict != Verdict::spoofed_source) return is_by_policy(verdict);
     // A prefix such as ::/0 covers addresses that any host may use. Local delivery checks those.
     return frame.kind == wire::Frame::Kind::ip && !claim_of(frame, packet.size) &&

@@ -111,7 +111,7 @@ datapath::Admission Router::explain_admission(PortIndex port, std::uint16_t vlan
 
 datapath::Egress Router::explain_egress(const datapath::Ruleset& rules, PortIndex port,
                                         const datapath::Packet& packet) const {
-    return explain_route(*follower_->shared_tables(), rules, port, packet.frame);
+    return explain_route(*follower_->shared_tables(), rules, port, packet);
 }
 
 }  // namespace rocegate::forward

@@ -108,7 +108,7 @@ void RouteStage::run(Burst& burst) {
 /// For a frame that the policy refuses, or that no router would forward.
 void RouteStage::keep_from_transit(const RouteStep& step, std::size_t index) {
     Packet& packet = step.burst.slots[index];
-    if (may_be_local(step.burst, packet) &&
+    if (may_be_local(packet, step.burst.passes(packet)) &&
         (packet.frame.kind == Frame::Kind::not_ip ||
          next_hops_.find(step, packet).action == RouteCacheEntry::Action::local)) {
         deliver_locally(step, index);

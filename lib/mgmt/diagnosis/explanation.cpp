@@ -45,6 +45,7 @@ std::string headline_of(const Question& question, const ProbeResult& found,
                         const policy::Partition* partition) {
     if (found.admission.verdict != Verdict::forward)
         return fmt::format("drop: {}: {}", name_of(found.verdict()), found.admission.why);
+    if (found.verdict() == Verdict::local) return verdict_phrase(Verdict::local);
     if (found.verdict() != Verdict::forward) return "drop: " + verdict_phrase(found.verdict());
     if (partition == nullptr) return "forward: such traffic needs no partition";
     const char* condition = "";
@@ -108,6 +109,8 @@ Json answer_to(const Policy& policy, const Question& question, const ProbeResult
                                 {"partition", partition_name(policy, key.partition())},
                                 {"pkey_index", index ? Json(*index) : Json()}},
                                policy, network);
+    if (found.verdict() == Verdict::local)
+        answer.update({{"verdict", "local"}, {"reason", Json()}});
     answer["lines"] = {headline_of(question, found, partition),
                        describe_end(policy, "source", question.source, network),
                        describe_end(policy, "destination", question.destination, network)};

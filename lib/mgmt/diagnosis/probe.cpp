@@ -312,7 +312,8 @@ private:
 
 Verdict ProbeResult::verdict() const {
     if (admission.verdict != Verdict::forward) return admission.verdict;
-    return result.is_permitted() && egress ? egress->verdict : result.verdict;
+    return egress && (result.is_permitted() || egress->is_for_machine) ? egress->verdict
+                                                                       : result.verdict;
 }
 
 ProbeResult probe(const std::shared_ptr<const policy::Policy>& policy, const Question& question,
