@@ -44,7 +44,11 @@ public:
     auto call(Job job) {
         std::packaged_task task([&] { return job(controller_); });
         auto result = task.get_future();
-        post(std::packaged_task<void()>(std::move(task)));
+        // The task stays here, so that this thread frees its result or its exception.
+        std::packaged_task<void()> runner(std::ref(task));
+        auto has_run = runner.get_future();
+        post(std::move(runner));
+        has_run.get();
         return result.get();
     }
 
