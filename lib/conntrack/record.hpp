@@ -1,6 +1,7 @@
 #pragma once
 
-// What outlives a gateway, in the one form that goes to disk and to the standbys (doc/dev/formats.md).
+// What outlives a gateway, in the one form that goes to disk and to the standbys
+// (doc/dev/formats.md).
 
 #include <array>
 #include <cstdint>

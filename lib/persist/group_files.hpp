@@ -6,8 +6,8 @@
 
 namespace rocegate::persist {
 
-/// The files that a member of a group keeps beside its records (doc/dev/formats.md): the table's version
-/// and the operator's removals.
+/// The files that a member of a group keeps beside its records (doc/dev/formats.md): the table's
+/// version and the operator's removals.
 class GroupFiles {
 public:
     static constexpr const char* kVersion = "table-version";

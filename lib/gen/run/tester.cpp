@@ -53,7 +53,9 @@ void Tester::wait_for_links() {
         while (!ports_[i].is_link_up() && !is_stopped(steady_now())) {
             if (steady_now() > deadline)
                 throw InputError("port {}: the link stays down{}", quote(ports_[i].spec().name),
-    ports_[i].spec().device.find("memif") == std::string::npos ? "" : "; a memif's server must listen before its client starts");
+                                 ports_[i].spec().device.find("memif") == std::string::npos
+                                     ? ""
+                                     : "; a memif's server must listen before its client starts");
             std::this_thread::sleep_for(10ms);
         }
     }
