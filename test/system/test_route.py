@@ -178,6 +178,7 @@ def test_ecmp_spreads_qps_and_keeps_each_on_one_path(source, far, hops, router):
         assert len(router.wires["right"].receive(200)) == 200
 
 
+@pytest.mark.plain_build  # a sanitized gateway on a busy core takes fewer frames than the limit
 def test_a_flood_for_the_kernel_crowds_out_no_bfd(router):
     noise = udp(A, "10.0.0.254", 9)
     with router.running() as gateway, ExitStack() as cleanup:
