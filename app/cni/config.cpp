@@ -19,7 +19,7 @@ public:
         const Json* value = find(key);
         if (value == nullptr) return std::nullopt;
         if (!is_text(*value)) refuse(key, "a string that is not empty");
-        return *value;
+        return value->get<std::string>();
     }
 
     std::vector<std::string> texts(const char* key) {
@@ -27,7 +27,7 @@ public:
         if (value == nullptr) return {};
         if (!value->is_array() || !std::all_of(value->begin(), value->end(), is_text))
             refuse(key, "a list of strings");
-        return *value;
+        return value->get<std::vector<std::string>>();
     }
 
     std::optional<unsigned> number(const char* key, unsigned least, unsigned most) {
@@ -35,7 +35,7 @@ public:
         if (value == nullptr) return std::nullopt;
         if (!value->is_number_unsigned() || *value < least || *value > most)
             refuse(key, fmt::format("a number from {} to {}", least, most));
-        return *value;
+        return value->get<unsigned>();
     }
 
     /// A misspelt "tenant" or "vlan" would put the container somewhere else than was meant.
