@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "app/commands.hpp"
@@ -42,6 +43,11 @@ int list(std::string_view command, const RemoteOptions& options, Line line) {
 int change_membership(std::string_view command, const RemoteOptions& options) {
     const Json group = ask(command, options);
     if (!options.json) print_group(group);
+    const auto is_out = [](const Json& member) { return member.at("state") == "NOTACTIVE"; };
+    if (is_out(group) && std::all_of(group.at("peers").begin(), group.at("peers").end(), is_out)) {
+        fmt::print(stderr, "warning: no member is left to forward, so all traffic is dropped{}\n",
+                   command == "drain" ? "; `rocegate resume` undoes this" : "");
+    }
     return kSuccess;
 }
 

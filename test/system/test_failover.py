@@ -98,11 +98,20 @@ def test_a_standby_stays_in_step_across_its_own_reloads(pair, policy, hosts):
     assert_connection_works(hosts)
 
 
+def test_draining_the_last_member_warns(pair):
+    master, standby = pair
+    standby.ask("drain")
+    wait_until(lambda: master.status()["ha"]["peers"][0]["state"] == "NOTACTIVE", "the drain")
+    assert "no member is left to forward" in ask(master, "drain").stderr
+    assert ask(master, "resume").stderr == ""
+
+
 def test_handovers_repeat_no_frame(pair, segments, hosts):
     master, standby = pair
     with stream(segments) as traffic:
         traffic.wait_for_delivery()
-        assert "NOTACTIVE" in ask(master, "drain").output
+        drained = ask(master, "drain")
+        assert "NOTACTIVE" in drained.output and drained.stderr == ""
         assert standby.status()["role"] == "master"
         traffic.wait_for_delivery()
         assert "standby" in ask(master, "add-qp", CLIENT, SERVER, 9).error
