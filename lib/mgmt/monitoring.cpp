@@ -17,6 +17,12 @@ HttpServer::Response unavailable(std::string_view reason) {
     return {fmt::format("{}\n", reason), false};
 }
 
+std::string unreadiness_of(const ha::GroupStatus& group) {
+    if (group.forwards) return {};
+    return fmt::format("not forwarding: {}{}{}", name_of(group.self.state),
+                       group.unfitness.empty() ? "" : ": ", group.unfitness);
+}
+
 }  // namespace
 
 MonitoringServer::MonitoringServer(const std::string& address) {
@@ -52,7 +58,9 @@ MonitoringServer::Source::Source(MonitoringServer& server, Appliance& appliance)
           "health",
           [this, &appliance] {
               appliance.gateway.await_progress();
-              forwards_ = !appliance.group || appliance.group->status().forwards;
+              auto reason = appliance.group ? unreadiness_of(appliance.group->status()) : "";
+              const std::lock_guard lock(unreadiness_mutex_);
+              unreadiness_ = std::move(reason);
               return kProgressInterval;
           },
           kProgressTimeout) {
@@ -88,7 +96,8 @@ HttpServer::Response MonitoringServer::Source::liveness() {
 
 HttpServer::Response MonitoringServer::Source::readiness() {
     if (is_stopping_) return unavailable("stopping");
-    return forwards_ ? liveness() : unavailable("not forwarding");
+    const std::lock_guard lock(unreadiness_mutex_);
+    return unreadiness_.empty() ? liveness() : unavailable(unreadiness_);
 }
 
 }  // namespace rocegate::mgmt

@@ -36,7 +36,8 @@ public:
         MonitoringServer& server_;
         std::function<std::string()> render_metrics_;
         std::future<std::string> scrape_;
-        std::atomic<bool> forwards_{false};
+        std::mutex unreadiness_mutex_;
+        std::string unreadiness_ = "starting";  // empty while the gateway forwards
         std::atomic<bool> is_stopping_{false};
         BackgroundJob progress_check_;
     };

@@ -1,5 +1,6 @@
 """Child processes whose output can be waited for, and the gateway as one of them."""
 
+import ctypes
 import json
 import os
 import signal
@@ -7,7 +8,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -15,6 +17,7 @@ from lab.paths import ROCEGATE
 
 _CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGPIPE,
             signal.SIGSEGV, signal.SIGTRAP}
+_PTRACE_DETACH, _PTRACE_SEIZE, _PTRACE_INTERRUPT, _WAIT_FOR_THREADS = 17, 0x4206, 0x4207, 0x40000000
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:
@@ -34,6 +37,14 @@ def with_state_home(folder: object) -> dict[str, str]:
 def _text_of(file: IO[bytes]) -> str:
     with open(f"/proc/self/fd/{file.fileno()}", errors="replace") as own_offset:
         return own_offset.read()
+
+
+def _name_of(task: Path) -> str:
+    """It is empty for a thread that has ended meanwhile."""
+    try:
+        return (task / "comm").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
 
 
 class Process:
@@ -64,6 +75,24 @@ class Process:
         """Of memory, by its name in /proc/PID/status."""
         with open(f"/proc/{self.child.pid}/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
+
+    @contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        """Holds the one thread with that in its name, as a debugger does. A signal stops all."""
+        thread, = (int(task.name) for task in Path(f"/proc/{self.child.pid}/task").iterdir()
+                   if name in _name_of(task))
+
+        def ptrace(request: int) -> None:
+            if ctypes.CDLL(None, use_errno=True).ptrace(request, thread, None, None) != 0:
+                raise OSError(ctypes.get_errno(), "ptrace")
+
+        ptrace(_PTRACE_SEIZE)
+        ptrace(_PTRACE_INTERRUPT)
+        os.waitpid(thread, _WAIT_FOR_THREADS)
+        try:
+            yield
+        finally:
+            ptrace(_PTRACE_DETACH)
 
     def type_line(self, line: str) -> None:
         assert self.child.stdin

@@ -1,13 +1,10 @@
 """/healthz and /readyz."""
 
-import ctypes
 import os
 import re
 import signal
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -19,7 +16,6 @@ from support.policies import policy_text
 pytestmark = pytest.mark.threads
 OPTIONS = ["--port", "net_null0,no-rx=1", "--metrics", 0]
 OK = (200, "ok\n")
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_FOR_THREADS = 17, 0x4206, 0x4207, 0x40000000
 
 
 def get(gateway, path):
@@ -35,24 +31,6 @@ def get(gateway, path):
 
 def wait_for_answer(gateway, path, answer):
     wait_until(lambda: get(gateway, path) == answer, f"{answer} from {path}")
-
-
-@contextmanager
-def frozen(gateway, name):
-    """Stops one of the gateway's threads, as a debugger would."""
-    def ptrace(request):
-        if ctypes.CDLL(None, use_errno=True).ptrace(request, thread, None, None) != 0:
-            raise OSError(ctypes.get_errno(), "ptrace")
-
-    thread, = (int(task.name) for task in Path(f"/proc/{gateway.child.pid}/task").iterdir()
-               if name in (task / "comm").read_text())
-    ptrace(PTRACE_SEIZE)
-    ptrace(PTRACE_INTERRUPT)
-    os.waitpid(thread, WAIT_FOR_THREADS)
-    try:
-        yield
-    finally:
-        ptrace(PTRACE_DETACH)
 
 
 def test_a_gateway_is_ready_once_it_has_its_policy(tmp_path):
@@ -71,7 +49,7 @@ def test_a_gateway_is_ready_once_it_has_its_policy(tmp_path):
 @pytest.mark.plain_build
 def test_a_control_core_that_hangs_is_reported_even_after_a_scrape(policy):
     with Gateway("--policy", policy(), *OPTIONS) as gateway:
-        with frozen(gateway, "control"):
+        with gateway.frozen("control"):
             for path in ("/metrics", "/healthz", "/readyz"):
                 assert get(gateway, path) == (503, "stuck\n")
         wait_for_answer(gateway, "/healthz", OK)
@@ -83,7 +61,7 @@ def test_a_control_core_that_hangs_is_reported_even_after_a_scrape(policy):
 @pytest.mark.plain_build
 def test_a_worker_that_hangs_is_reported_and_so_is_the_stop(policy):
     with Gateway("--policy", policy(), *OPTIONS, "--spin") as gateway:
-        with frozen(gateway, "worker"):
+        with gateway.frozen("worker"):
             wait_for_answer(gateway, "/healthz", (503, "stuck\n"))
             gateway.child.send_signal(signal.SIGTERM)
             wait_for_answer(gateway, "/readyz", (503, "stopping\n"))
@@ -96,11 +74,11 @@ def test_a_standby_is_healthy_but_not_ready(namespace, wires, policy):
         standby = segments.join("b", policy(), 1, 2, "--metrics", 0)
         wait_for_master(master, standby)
         wait_for_answer(master, "/readyz", OK)
-        wait_for_answer(standby, "/readyz", (503, "not forwarding\n"))
+        wait_for_answer(standby, "/readyz", (503, "not forwarding: STANDBY\n"))
         assert get(standby, "/healthz") == OK
         master.ask("drain")
         wait_for_answer(standby, "/readyz", OK)
-        wait_for_answer(master, "/readyz", (503, "not forwarding\n"))
+        wait_for_answer(master, "/readyz", (503, "not forwarding: NOTACTIVE: drained\n"))
 
 
 def test_a_router_listens_on_the_saved_address_of_a_twin(namespace, tmp_path):
