@@ -70,11 +70,10 @@ def test_a_reload_revokes_and_a_bad_file_changes_nothing(gateway, wires, policy,
     wires[0].send([next(filter(cm_kind, read_pcap(SOFTROCE / "rping-v4.pcap")))])
     assert [cm_kind(frame) for frame in wires[0].receive(1)] == [REJ]
     assert gateway.stop()["qps"] == 0
-    assert {line["event"]
-            for line in json_lines((tmp_path / "log").read_text())} == {
-                "started", "connected", "policy_refused", "revoked", "disconnected",
-                "policy_reloaded", "refused"
-            }
+    first, *others, last = (line["event"] for line in json_lines((tmp_path / "log").read_text()))
+    assert (first, last) == ("started", "stopped")
+    assert set(others) == {"connected", "policy_refused", "revoked", "disconnected",
+                           "policy_reloaded", "refused"}
 
 
 def test_one_flood_does_not_fill_the_log(gateway, wires, tmp_path):
