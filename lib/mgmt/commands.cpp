@@ -126,6 +126,7 @@ Json Commands::change_policy(absl::FunctionRef<void(const policy::Source::Apply&
         const auto apply = [&](const std::shared_ptr<const policy::Policy>& policy) {
             const std::lock_guard no_other_policy(policy_mutex_);
             const std::uint32_t generation = gateway_.reload(policy);
+            event_log_.note_new_policy();
             result = {{"policy_generation", generation},
                       {"endpoints", policy->model().endpoints.size()},
                       {"partitions", policy->model().partitions.size()}};

@@ -131,11 +131,24 @@ void EventLog::log_drop(const Json& event) {
     const std::lock_guard lock(drops_mutex_);
     recent_drops_.push_front(event);
     if (recent_drops_.size() > kMostKept) recent_drops_.pop_back();
+    drops_under_present_policy_ = std::min(drops_under_present_policy_ + 1, kMostKept);
 }
 
 Json EventLog::recent_drops() {
     const std::lock_guard lock(drops_mutex_);
     return recent_drops_;
+}
+
+Json EventLog::drops_under_present_policy() {
+    const std::lock_guard lock(drops_mutex_);
+    return std::vector(
+        recent_drops_.begin(),
+        recent_drops_.begin() + static_cast<std::ptrdiff_t>(drops_under_present_policy_));
+}
+
+void EventLog::note_new_policy() {
+    const std::lock_guard lock(drops_mutex_);
+    drops_under_present_policy_ = 0;
 }
 
 void EventLog::publish(std::string_view name, const Json& details) {

@@ -51,6 +51,9 @@ public:
 
     /// The latest drop events, newest first.
     Json recent_drops();
+    /// Those of them that have come since note_new_policy().
+    Json drops_under_present_policy();
+    void note_new_policy();
 
     /// The subscription ends when the caller releases the feed.
     std::shared_ptr<Feed> subscribe();
@@ -82,6 +85,7 @@ private:
     std::list<std::weak_ptr<Feed>> feeds_;
     std::mutex drops_mutex_;
     std::deque<Json> recent_drops_;
+    std::size_t drops_under_present_policy_ = 0;  // at the front of those
 };
 
 }  // namespace rocegate::mgmt

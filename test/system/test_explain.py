@@ -106,6 +106,9 @@ def test_it_tells_of_frames_that_do_not_come_as_assumed(namespace, wires, tmp_pa
         assert "recent_drop" in explain(gateway, "client", "server")
         assert "came by port left, VLAN 11, MAC 02:00:00:00:00:01, and was refused as spoofed" \
             in ask(gateway, "explain", "client", "server").stdout
+        path.write_text(f'other = "forward"\n{BOUND}')
+        gateway.ask("reload")
+        assert gateway.ask("drops") and "recent_drop" not in explain(gateway, "client", "server")
         assert 'did you mean "left"?' in ask(gateway, "explain", CLIENT, SERVER, "--port",
                                              "lefy").error
         namespace.ip("link set server down")

@@ -184,7 +184,7 @@ Json explain(runtime::Gateway& gateway, EventLog& event_log, const Json& request
     const ProbeResult found = probe(policy, question, &gateway);
     Json answer = answer_to(*policy, question, found);
     if (found.verdict() == Verdict::forward)
-        add_recent_drop(question, event_log.recent_drops(), answer);
+        add_recent_drop(question, event_log.drops_under_present_policy(), answer);
     if (is_by_policy(found.verdict()) && (policy->model().monitors || gateway.site().monitors))
         add_line(answer, "but", "monitor mode forwards what only the policy refuses");
     if (!gateway.status().impairments.empty())
