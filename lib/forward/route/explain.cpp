@@ -26,10 +26,7 @@ const char* why_no_path(const RouteTables& tables, const Route& route) {
 datapath::Egress explain_local_delivery(const RouteTables& tables, const datapath::Ruleset& rules,
                                         PortIndex port, const datapath::Packet& packet) {
     const Interface* from = tables.interface_at(port, packet.frame.vlan());
-    const Verdict verdict =
-        from == nullptr || packet.network() != rules.network_of_vlan(from->vlan)
-            ? Verdict::no_route
-            : check_local_delivery(tables, rules, *from, packet.frame, packet.size).verdict;
+    const Verdict verdict = check_local_delivery(tables, rules, from, packet).verdict;
     return {.why = verdict == Verdict::local
                        ? "it goes to Linux on this machine"
                        : "it is for an address of this machine that the source may not reach",

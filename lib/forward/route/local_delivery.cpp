@@ -248,4 +248,11 @@ LocalDelivery check_local_delivery(const RouteTables& tables, const datapath::Ru
     return check_ip({tables, rules, from, frame, frame.ip_offset + ip_length_of(frame)});
 }
 
+LocalDelivery check_local_delivery(const RouteTables& tables, const datapath::Ruleset& rules,
+                                   const Interface* from, const datapath::Packet& packet) {
+    // A frame in a listed VNI is of another network than the twin that its outer header names.
+    if (from == nullptr || packet.network() != rules.network_of_vlan(from->vlan)) return {};
+    return check_local_delivery(tables, rules, *from, packet.frame, packet.size);
+}
+
 }  // namespace rocegate::forward

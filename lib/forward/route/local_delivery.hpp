@@ -3,6 +3,7 @@
 // Which frames a router passes to its own kernel. Linux takes a packet for any of its addresses on
 // any interface, and answers by any route, so it cannot be left to choose.
 
+#include "datapath/packet.hpp"
 #include "forward/route/kernel_path.hpp"
 
 namespace rocegate::forward {
@@ -22,5 +23,9 @@ struct LocalDelivery {
 LocalDelivery check_local_delivery(const RouteTables& tables, const datapath::Ruleset& rules,
                                    const Interface& from, const wire::Frame& frame,
                                    std::size_t size);
+
+/// The same for a packet as it has arrived. `from` is null if no interface has its port and VLAN.
+LocalDelivery check_local_delivery(const RouteTables& tables, const datapath::Ruleset& rules,
+                                   const Interface* from, const datapath::Packet& packet);
 
 }  // namespace rocegate::forward

@@ -24,11 +24,7 @@ void deliver_locally(const RouteStep& step, std::size_t index) {
         verdict != Verdict::forward)
         return burst.refuse(packet, verdict);
     const Interface* from = step.arrival_of(packet.frame);
-    // A frame in a listed VNI is of another network than the twin that its outer header names.
-    if (from == nullptr || packet.network() != burst.rules->network_of_vlan(from->vlan))
-        return burst.refuse(packet, Verdict::no_route);
-    const LocalDelivery delivery =
-        check_local_delivery(tables, *burst.rules, *from, packet.frame, packet.size);
+    const LocalDelivery delivery = check_local_delivery(tables, *burst.rules, from, packet);
     if (delivery.verdict != Verdict::local) return burst.refuse(packet, delivery.verdict);
 
     const Time now = clock.now();
