@@ -37,6 +37,9 @@ def test_it_says_how_far_things_got(namespace, linux_router):
     linux_router.ip("link set right mtu 1500")
     assert "handshakes pass, but no good data came back" in \
         gen_in(namespace, *addresses, "left=10.1.0.1", "--payload", 4096)["diagnosis"]
+    namespace.ip("link set left mtu 1400")
+    assert re.search(r'Port "left" [^.]*\. Its MTU allows frames of up to 1418 bytes',
+                     gen_in(namespace, *addresses, "left=10.1.0.1", "--payload", 4096)["diagnosis"])
 
 
 def test_two_generators_as_the_two_ends(namespace, linux_router):

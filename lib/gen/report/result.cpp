@@ -89,9 +89,12 @@ std::string Result::diagnosis() const {
                                            "Does the path carry frames of this size?"
                                          : ", but no good data came back.";
     }
-    for (const PortResult& port : ports)
+    for (const PortResult& port : ports) {
         text += fmt::format(" Port {} sent {} frames and received {}.", quote(port.name), port.sent,
                             port.received);
+        if (handshakes.completed > 0 && port.max_frame < wire::kMaxFrameBytes)
+            text += fmt::format(" Its MTU allows frames of up to {} bytes.", port.max_frame);
+    }
     if (!is_routed && trial.role == Role::both && handshakes.completed == 0) {
         text +=
             " The frames went straight to the generator's own MACs. If a router is in the "

@@ -69,6 +69,7 @@ struct Trial {
 struct PortResult {
     std::string name;
     bool has_router = false;
+    std::uint32_t max_frame = 0;
     std::uint64_t sent = 0;
     std::uint64_t received = 0;
     std::map<std::string, std::uint64_t> pause_counters;

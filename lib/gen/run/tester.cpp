@@ -163,6 +163,7 @@ std::vector<PortResult> Tester::count_ports() const {
         PortResult& row = rows.emplace_back(
             PortResult{.name = ports_[port].spec().name,
                        .has_router = flows_.profile().interfaces[port].has_router(),
+                       .max_frame = ports_[port].max_frame(),
                        .pause_counters = ports_[port].pause_counters()});
         for (const Worker& worker : workers_) {
             row.sent += worker.counts_of(port).sent;
