@@ -15,6 +15,10 @@ _rocegate() {
         words=$(grep -oE '^ {2,10}(-[a-z0-9-]+,? *)+' <<<"$help" | grep -oE -- '--[a-z0-9-]+')
     elif ((COMP_CWORD == ${#command[@]})); then
         words=$subcommands
+    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} =~ ^--[a-z-]+$ ]]; then
+        # The help shows an option's choices as TYPE:{a,b} or as a|b.
+        words=$(sed -nE "s/^ +${BASH_REMATCH[0]} ([A-Z]+:\{([^}]*)\}|([a-z_]+(\|[a-z_-]+)+)).*/\2\3/p" \
+            <<<"$help" | tr ',|' ' ')
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "${COMP_WORDS[COMP_CWORD]}")
 }
