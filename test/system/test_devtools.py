@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
@@ -47,3 +48,10 @@ def test_it_prints_its_usage(script, run):
 def test_it_refuses_an_unknown_option(script, run):
     result = run(script, "--no-such-option")
     assert (result.returncode, result.stdout) == (2, "") and "--no-such-option" in result.stderr
+
+
+def test_each_mutation_still_applies():
+    mutations = tomllib.loads((ROOT / "test/mutations.toml").read_text())["mutation"]
+    counts = {each["name"]: (ROOT / each["file"]).read_text().count(each["old"])
+              for each in mutations}
+    assert set(counts.values()) == {1}, counts
