@@ -114,8 +114,9 @@ std::vector<Record> capture(const Scenario& scenario, std::vector<Transit>& tran
     std::array<Duration, 2> queues{scenario.longest_queue / 2, 1us};
     for (Transit& transit : transits) {
         Duration& queue = queues[transit.sender];
-        queue = std::clamp<Duration>(queue + 1ns * random.below(800) - 400ns, 500ns,
-                                     scenario.longest_queue);
+        // Without copies the longest queue is 0, which std::clamp would not allow as a bound.
+        queue = std::min(std::max<Duration>(queue + 1ns * random.below(800) - 400ns, 500ns),
+                         scenario.longest_queue);
         for (const Side point : {kClient, kServer}) {
             transit.is_in_window[point] = scenario.is_seen_at(point) &&
                                           transit.passes[point] >= begin &&
