@@ -44,9 +44,11 @@ int change_membership(std::string_view command, const RemoteOptions& options) {
     const Json group = ask(command, options);
     if (!options.json) print_group(group);
     const auto is_out = [](const Json& member) { return member.at("state") == "NOTACTIVE"; };
-    if (is_out(group) && std::all_of(group.at("peers").begin(), group.at("peers").end(), is_out)) {
-        fmt::print(stderr, "warning: no member is left to forward, so all traffic is dropped{}\n",
-                   command == "drain" ? "; `rocegate resume` undoes this" : "");
+    const Json& peers = group.at("peers");
+    if (command == "drain" && std::all_of(peers.begin(), peers.end(), is_out)) {
+        fmt::print(stderr,
+                   "warning: this member hears no other that can forward; if traffic has stopped, "
+                   "run `rocegate resume`\n");
     }
     return kSuccess;
 }

@@ -317,6 +317,15 @@ def test_use_on_another_link_keeps_a_claim(group, links, policy):
         assert claims() == {5: 2}
 
 
+def test_draining_the_last_forwarding_member_warns(group, policy):
+    *others, master = sorted(start(group, policy(keys=CM)),
+                             key=lambda member: member.status()["role"] == "master")
+    assert [ask(member, "drain").stderr for member in others] == ["", ""]
+    wait_until(lambda: all(peer["state"] == "NOTACTIVE" for peer in master.status()["ha"]["peers"]),
+               "the drains")
+    assert "hears no other that can forward" in ask(master, "drain").stderr
+
+
 def test_a_drained_member_stops_and_the_rest_go_on(group, links, policy):
     members = start(group, policy(keys=CM))
     assert not json.loads(ask(members[0], "drain", "--json").output)["forwards"]

@@ -101,8 +101,9 @@ def test_a_standby_stays_in_step_across_its_own_reloads(pair, policy, hosts):
 def test_draining_the_last_member_warns(pair):
     master, standby = pair
     standby.ask("drain")
-    wait_until(lambda: master.status()["ha"]["peers"][0]["state"] == "NOTACTIVE", "the drain")
-    assert "no member is left to forward" in ask(master, "drain").stderr
+    wait_until(lambda: [peer["state"] for peer in master.status()["ha"]["peers"]] == ["NOTACTIVE"],
+               "the drain")
+    assert "hears no other that can forward" in ask(master, "drain").stderr
     assert ask(master, "resume").stderr == ""
 
 
