@@ -197,7 +197,7 @@ int run(const RunOptions& options) {
     if (options.metrics && !monitoring) monitoring.emplace(*options.metrics);
     mgmt::Commands commands(appliance, event_log, source);
     const mgmt::Telemetry telemetry([&] { return appliance.status(); });
-    std::jthread event_thread = event_log.follow(gateway);
+    const std::jthread event_thread = event_log.follow(gateway);
     std::optional<mgmt::Server> server;
     if (listener) server.emplace(*listener, std::ref(commands));
 
@@ -229,9 +229,6 @@ int run(const RunOptions& options) {
     reporter.request_stop();
     gateway.stop();
     finish(signals, appliance, last, options.json);
-    // The thread ends first, so that it hands in the last events before this one.
-    event_thread = {};
-    event_log.publish("stopped", {{"policy", options.policy}});
     return kSuccess;
 }
 

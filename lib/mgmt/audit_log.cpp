@@ -25,6 +25,8 @@ AuditLog::AuditLog(std::string path, EventLog& event_log)
     thread_ = std::jthread([this](const std::stop_token& stop) {
         while (!stop.stop_requested()) write(feed_->take());
         write(feed_->take());
+        // The event is made here, so that no other thread's can follow it.
+        if (has_written_ && file_) write({make_event("stopped", Json::object())});
     });
 }
 
@@ -45,6 +47,7 @@ void AuditLog::write(const std::deque<Json>& events) {
                 throw std::system_error(errno, std::generic_category());
         }
         is_failing_ = false;
+        has_written_ = true;
     } catch (const std::system_error& error) {
         file_.reset();
         refused_.add(events.size() - written);

@@ -29,6 +29,7 @@ private:
 
     std::string path_;
     std::optional<Descriptor> file_;
+    bool has_written_ = false;
     bool is_failing_ = false;
     Counter refused_;
     std::shared_ptr<Feed> feed_;

@@ -56,7 +56,8 @@ def test_silent_hosts_are_asked_again_and_then_given_up(gateway, wires, policy, 
     wait_until(lambda: gateway.status()["unanswered_disconnects"] == 1, "the retries to end")
     assert [[cm_kind(frame) for frame in wire.receive(4)] for wire in wires] == [[DREQ] * 4] * 2
     gateway.stop()
-    assert json_lines((tmp_path / "log").read_text())[-1]["event"] == "disconnect_unanswered"
+    events = [each["event"] for each in json_lines((tmp_path / "log").read_text())]
+    assert events[-2:] == ["disconnect_unanswered", "stopped"]
 
 
 @pytest.mark.plain_build
