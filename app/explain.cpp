@@ -53,8 +53,9 @@ int explain(const ExplainOptions& options) {
     }
     if (options.control) {
         const Json live = mgmt::Connection::to(*options.control).call(request);
-        // What reaches the machine itself does not depend on partitions.
-        if (options.policy && live.at("verdict") != "local") {
+        // What reaches the machine itself depends on bindings, but not on partitions.
+        if (options.policy &&
+            (live.at("verdict") != "local" || answer.at("reason") == "spoofed_source")) {
             add_egress(live.at("way_out"), answer);
         } else {
             answer = live;

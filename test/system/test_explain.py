@@ -171,5 +171,6 @@ def test_a_router_says_what_reaches_its_own_machine(router):
         router.ip("address add 10.77.0.1/32 dev lo")
         router.settle()
         assert explain(gateway, A, "10.0.0.254", "--other")["verdict"] == "local"
+        assert explain(gateway, B, "10.0.1.254", "--other")["verdict"] == "local"
         assert explain(gateway, A, "10.77.0.1", "--other")["reason"] == "no_route"
         assert explain(gateway, A, "10.0.0.254")["reason"] == "unknown_destination"

@@ -27,11 +27,12 @@ datapath::Egress explain_local_delivery(const RouteTables& tables, const datapat
                                         PortIndex port, const datapath::Packet& packet) {
     const Interface* from = tables.interface_at(port, packet.frame.vlan());
     const Verdict verdict = check_local_delivery(tables, rules, from, packet).verdict;
-    return {.why = verdict == Verdict::local
-                       ? "it goes to Linux on this machine"
-                       : "it is for an address of this machine that the source may not reach",
-            .verdict = verdict,
-            .is_for_machine = true};
+    return {
+        .why = verdict == Verdict::local
+                   ? "it goes to Linux on this machine"
+                   : "it is not routed, and Linux on this machine takes no such packet from there",
+        .verdict = verdict,
+        .is_for_machine = true};
 }
 
 }  // namespace

@@ -73,7 +73,8 @@ public:
             for (const std::uint16_t vlan : candidate_vlans(port)) {
                 for (const policy::Endpoint* far_end : candidate_far_ends(port)) {
                     ProbeResult next = attempt(port, vlan, far_end);
-                    if (next.verdict() == Verdict::forward) return next;
+                    if (next.verdict() == Verdict::forward || next.verdict() == Verdict::local)
+                        return next;
                     if (!best || progress_of(next) > progress_of(*best)) best = std::move(next);
                 }
             }
