@@ -99,15 +99,17 @@ gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
 
 /// The generator answers for its addresses with a MAC of its own, which the neighbours would learn.
 void refuse_own_addresses(const drivers::PortSpec& port, const gen::Interface& interface) {
-    if (port.interface.empty() || interface.addresses.empty() || interface.mac) return;
+    if (port.interface.empty() || interface.addresses.empty()) return;
     const drivers::OwnAddresses own;
     const auto index = static_cast<int>(if_nametoindex(port.interface.c_str()));
+    if (own.link(index) != nullptr && own.link(index)->mac == interface.mac) return;
     for (const wire::Prefix& each : interface.addresses) {
-        if (!own.has(index, each.address)) continue;
+        const auto found = own.behind(index, each.address);
+        if (!found) continue;
         throw InputError(
-            "this machine has the address {} on {}, and the generator would cut it off; give a "
-            "spare address, or that interface's MAC as --port-mac",
-            each.address.to_string(), quote(port.interface));
+            "{}, and the generator would cut it off; give a spare address, or the MAC of {} as "
+            "--port-mac",
+            *found, quote(port.interface));
     }
 }
 

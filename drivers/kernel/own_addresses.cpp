@@ -27,13 +27,15 @@ OwnAddresses::OwnAddresses() {
     }
 }
 
-std::optional<std::string> OwnAddresses::behind(int interface) const {
+std::optional<std::string> OwnAddresses::behind(int interface,
+                                                std::optional<wire::IpAddress> only) const {
     const auto name_of = [&](int index) {
         return quote(link(index) != nullptr ? link(index)->name : "");
     };
     std::vector receivers{interface};
     for (std::size_t i = 0; i < receivers.size(); ++i) {
-        if (const auto [found, last] = addresses_.equal_range(receivers[i]); found != last) {
+        for (auto [found, end] = addresses_.equal_range(receivers[i]); found != end; ++found) {
+            if (only && found->second != *only) continue;
             return fmt::format("this machine has the address {} on {}{}", found->second.to_string(),
                                name_of(receivers[i]), i == 0 ? "" : " above " + name_of(interface));
         }
@@ -43,11 +45,6 @@ std::optional<std::string> OwnAddresses::behind(int interface) const {
         }
     }
     return std::nullopt;
-}
-
-bool OwnAddresses::has(int interface, const wire::IpAddress& address) const {
-    const auto [first, last] = addresses_.equal_range(interface);
-    return std::any_of(first, last, [&](const auto& each) { return each.second == address; });
 }
 
 const netlink::Link* OwnAddresses::link(int interface) const {

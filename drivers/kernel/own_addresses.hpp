@@ -16,9 +16,9 @@ public:
     OwnAddresses();
 
     /// Describes one that is on the interface, or on one that receives through it, such as its
-    /// bridge or a VLAN of it.
-    std::optional<std::string> behind(int interface) const;
-    bool has(int interface, const wire::IpAddress& address) const;
+    /// bridge or a VLAN of it. With `only`, it looks for that address alone.
+    std::optional<std::string> behind(int interface,
+                                      std::optional<wire::IpAddress> only = {}) const;
     /// Null if there is no such interface.
     const netlink::Link* link(int interface) const;
 

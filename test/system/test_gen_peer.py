@@ -146,3 +146,12 @@ def test_the_generator_does_not_take_an_address_of_its_machine(namespace, wires)
     refused = namespace.run(*command, "192.0.2.8/24", check=False)
     assert refused.returncode == 2 and 'has the address 192.0.2.8 on "left"' in refused.stderr
     namespace.run(*command, "192.0.2.9/24")
+    namespace.ip("link set left address 02:00:00:00:07:01")
+    namespace.run(*command, "192.0.2.8/24", "--port-mac", "02:00:00:00:07:01")
+    assert namespace.run(*command, "192.0.2.8/24", "--port-mac", "02:00:00:00:07:02",
+                         check=False).returncode == 2
+    namespace.ip("link add above type bridge")
+    namespace.ip("link set left master above")
+    namespace.ip("address add 192.0.2.10/24 dev above")
+    assert '192.0.2.10 on "above" above "left"' in \
+        namespace.run(*command, "192.0.2.10/24", check=False).stderr
