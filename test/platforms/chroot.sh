@@ -33,7 +33,8 @@ copy_checkout() {
     [[ ! -d ../shared/public ]] || rsync --archive --mkpath ../shared/public "$1/src/shared/"
 }
 
-# Its mounts and processes are in namespaces that end with the command.
+# Its mounts and processes are in namespaces that end with the command. The folder becomes the
+# root of that mount namespace, since a test that enters the namespace would leave a mere chroot.
 # Usage: in_chroot ROOT [NAME=VALUE...] COMMAND...
 in_chroot() {
     # shellcheck disable=SC2016 # the inner shell expands them
@@ -43,7 +44,11 @@ in_chroot() {
         mount -t tmpfs run "$0/run"
         mount --rbind /sys "$0/sys"
         mount --rbind /dev "$0/dev"
-        chroot "$0" env --ignore-environment --chdir=/src/rocegate \
+        cd "$0"
+        pivot_root . mnt
+        hash -r
+        umount --lazy /mnt
+        env --ignore-environment --chdir=/src/rocegate \
             IN_CHROOT=yes HOME=/root LANG=C.UTF-8 PATH=/usr/sbin:/usr/bin \
             ${http_proxy:+"http_proxy=$http_proxy"} "$@"
         exit' "$@"

@@ -45,8 +45,9 @@ class Sandbox(Process):
         own = self.child.pid
         first = Path(f"/proc/{own}/task/{own}/children").read_text().strip()
         self.root = Path(f"/proc/{first}/root")
+        # Without --root a command would leave a chroot, and write beside the overlays.
         self.prefix = ["nsenter", f"--target={first}", "--mount", "--uts", "--ipc", "--pid",
-                       "--net"]
+                       "--net", "--root", "--wdns=/"]
         self.run("install", ROCEGATE, "/usr/bin")
         self.run("install", "-D", "-t", "/usr/lib/cni", BUILD / "app/cni/rocegate-cni")
         self.run("install", "-D", "-t", "/usr/share/rocegate/slurm",
