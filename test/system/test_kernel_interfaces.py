@@ -142,7 +142,9 @@ def test_the_interfaces_are_left_as_they_were(mode, end, make_site):
         return ([[link[key] for key in ("flags", "mtu", "promiscuity")] for link in links],
                 site.machine.run("nft", "list", "ruleset").stdout,
                 site.machine.run("ethtool", "-k", "p1").stdout,
-                site.machine.run("sysctl", "-a", "-r", r"conf\.p1\.").stdout)
+                # The secret cannot be read while it is unset, and newer sysctls then fail.
+                site.machine.run("grep", "-r", "--exclude=stable_secret", ".",
+                                 *(f"/proc/sys/net/ipv{each}/conf/p1" for each in (4, 6))).stdout)
 
     site = make_site(mode)
     if end == signal.SIGTERM:
