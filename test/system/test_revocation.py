@@ -6,7 +6,8 @@ import pytest
 
 from lab.process import Gateway, wait_until
 from support.commands import ask, gen, json_lines
-from support.frames import DREP, DREQ, REP, REQ, RTU, cm_frame, cm_kind, read_pcap, roce, write_pcap
+from support.frames import (DREP, DREQ, REP, REQ, RTU, bth_offset, cm_frame, cm_kind, icrc,
+                            ip_offset, read_pcap, roce, write_pcap)
 from support.policies import CLIENT, CM, SERVER
 from support.recordings import tshark
 from support.wires import carry
@@ -60,10 +61,21 @@ def test_silent_hosts_are_asked_again_and_then_given_up(gateway, wires, policy, 
     assert events[-2:] == ["disconnect_unanswered", "stopped"]
 
 
+def without_retries(frame):
+    """A REQ's "Max CM Retries" also says how often the gateway repeats a DREQ."""
+    if cm_kind(frame) != REQ:
+        return frame
+    changed = bytearray(frame[:-4])
+    changed[bth_offset(frame) + 44 + 51] &= 0x0f
+    return changed + icrc(changed[ip_offset(frame):])
+
+
 @pytest.mark.plain_build
 def test_no_dreq_is_lost_when_many_connections_are_revoked_at_once(policy, tmp_path):
     count, path = 135_000, policy(keys=CM)
     gen("--policy", path, "--write", tmp_path / "in", "--qps", count, "--count", 1, "--pairs", 1)
+    # A repeat would hide a loss, and would be counted in place of a DREQ that is still to come.
+    write_pcap(tmp_path / "in", map(without_retries, read_pcap(tmp_path / "in")))
     port = f"net_pcap0,rx_pcap={tmp_path}/in,tx_pcap={tmp_path}/out"
     with Gateway("--policy", path, "--port", port) as gateway:
         wait_until(lambda: gateway.status()["forwarded"] > 3 * count, "the handshakes", 120)
@@ -72,4 +84,4 @@ def test_no_dreq_is_lost_when_many_connections_are_revoked_at_once(policy, tmp_p
         wait_until(lambda: gateway.status()["originated"] >= 2 * count, "the DREQs", 120)
     told = Counter(frame[30:34] + frame[90:94] for frame in read_pcap(tmp_path / "out")
                    if cm_kind(frame) == DREQ)
-    assert len(told) == 2 * count > 1 << 18
+    assert len(told) == told.total() == 2 * count > 1 << 18

@@ -61,7 +61,8 @@ def test_the_commit_is_this_trees_own(tmp_path):
     git(tree, "tag", "--message", "A release", "v1")
     assert shown_in(tree) == commit
     git(tree, "archive", "--output", tmp_path / "export.tar", "HEAD")
-    shutil.unpack_archive(tmp_path / "export.tar", tmp_path / "export")
+    (tmp_path / "export").mkdir()
+    subprocess.run(["tar", "-xf", "../export.tar"], cwd=tmp_path / "export", check=True)
     assert shown_in(tmp_path / "export") == commit
     (tree / "lib/version/version.hpp").write_text("")
     assert shown_in(tree) == f"{commit}-dirty"
