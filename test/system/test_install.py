@@ -112,6 +112,8 @@ def test_a_man_page_has_the_manuals_keys(page, source, installed):
     keys = re.findall(r"`(\w+)`", (ROOT / "doc" / source).read_text())
     assert keys and [key for key in keys if key not in text] == []
     assert "](" not in text and "`" not in text
+    # Lintian wants this line in a page with tables.
+    assert next(installed.glob(f"share/man/*/{page}")).read_text().startswith("'\\\" t\n")
 
 
 def test_the_installed_manuals_links_lead_somewhere(installed):
