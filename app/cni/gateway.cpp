@@ -2,7 +2,10 @@
 
 #include <absl/strings/ascii.h>
 
+#include <algorithm>
+#include <chrono>
 #include <sstream>
+#include <thread>
 
 #include "app/cni/error.hpp"
 #include "app/cni/parameters.hpp"
@@ -102,6 +105,19 @@ void Gateway::check_port() const {
         if (row.at("name") == attachment_.port && row.at("waiting").is_null()) return;
     }
     throw Error(Code::check_failed, "the gateway has no port {}", attachment_.port);
+}
+
+/// A gateway reads its ports' links anew when it lists them.
+void Gateway::await_link() const {
+    const auto is_up = [&](const Json& row) {
+        return row.at("name") == attachment_.port && row.at("link_up").get<bool>();
+    };
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(config_.timeout);
+    while (std::ranges::none_of(list_ports(), is_up)) {
+        if (std::chrono::steady_clock::now() > end)
+            throw Error(Code::try_again_later, "the link of port {} stays down", attachment_.port);
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
 }
 
 void Gateway::change_member(Words command, unsigned least_gateways) const {

@@ -19,6 +19,9 @@ public:
     void add_port() const;
     void remove_port() const;
     void check_port() const;
+    /// Returns once the gateway has seen the port's link come up. Until then it sends nothing
+    /// there.
+    void await_link() const;
 
     /// These two return once every gateway enforces the change.
     void add_member(const std::vector<wire::Prefix>& addresses) const;

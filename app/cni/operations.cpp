@@ -121,6 +121,7 @@ Json add(const Json& config) {
         gateway.add_port();
         admit(record, attachment, addressing);
         veth.bring_up(addressing);
+        gateway.await_link();
         advance(record, attachment, Stage::complete);
         return result;
     } catch (const std::exception&) {

@@ -179,8 +179,9 @@ def test_a_second_add_harms_nothing_and_del_needs_little(site):
 
 def test_neighbours_follow_an_address_to_its_next_container(site, new_pod):
     config = network(ipam=static("10.8.0.7/16"), join=["nvme"])
-    for pod in new_pod("red"), new_pod("blue"):
+    for pod in map(new_pod, ["red", "blue"] * 4):
         site.add(pod, config)
+        # With a known neighbour nothing is repeated, so the very first frame has to arrive.
         assert site.storage.run("ping", "-c1", "-W2", "10.8.0.7", check=False).returncode == 0
         site.call("DEL", pod, config)
 
