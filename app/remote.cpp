@@ -40,17 +40,10 @@ int list(std::string_view command, const RemoteOptions& options, Line line) {
     return kSuccess;
 }
 
-int change_membership(std::string_view command, const RemoteOptions& options) {
-    const Json group = ask(command, options);
+Json change_membership(std::string_view command, const RemoteOptions& options) {
+    Json group = ask(command, options);
     if (!options.json) print_group(group);
-    const auto is_out = [](const Json& member) { return member.at("state") == "NOTACTIVE"; };
-    const Json& peers = group.at("peers");
-    if (command == "drain" && std::all_of(peers.begin(), peers.end(), is_out)) {
-        fmt::print(stderr,
-                   "warning: this member hears no other that can forward; if traffic has stopped, "
-                   "run `rocegate resume`\n");
-    }
-    return kSuccess;
+    return group;
 }
 
 }  // namespace
@@ -193,11 +186,19 @@ int remove_qp(const RemoteOptions& options) {
 }
 
 int drain(const RemoteOptions& options) {
-    return change_membership("drain", options);
+    const Json peers = change_membership("drain", options).at("peers");
+    const auto is_out = [](const Json& member) { return member.at("state") == "NOTACTIVE"; };
+    if (std::all_of(peers.begin(), peers.end(), is_out)) {
+        fmt::print(stderr,
+                   "warning: this member hears no other that can forward; if traffic has stopped, "
+                   "run `rocegate resume`\n");
+    }
+    return kSuccess;
 }
 
 int resume(const RemoteOptions& options) {
-    return change_membership("resume", options);
+    change_membership("resume", options);
+    return kSuccess;
 }
 
 }  // namespace rocegate::app

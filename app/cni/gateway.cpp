@@ -10,6 +10,7 @@
 #include "app/cni/error.hpp"
 #include "app/cni/parameters.hpp"
 #include "base/text.hpp"
+#include "base/time.hpp"
 
 namespace rocegate::cni {
 
@@ -112,9 +113,9 @@ void Gateway::await_link() const {
     const auto is_up = [&](const Json& row) {
         return row.at("name") == attachment_.port && row.at("link_up").get<bool>();
     };
-    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(config_.timeout);
+    const Time end = steady_now() + std::chrono::seconds(config_.timeout);
     while (std::ranges::none_of(list_ports(), is_up)) {
-        if (std::chrono::steady_clock::now() > end)
+        if (steady_now() > end)
             throw Error(Code::try_again_later, "the link of port {} stays down", attachment_.port);
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }

@@ -83,8 +83,7 @@ void Group::watch(const Report& report) {
     }
     const GroupStatus group = status();
     if (std::exchange(reported_state_, group.self.state) != group.self.state) {
-        const std::string line = fmt::format("now {}{}{}", name_of(group.self.state),
-                                             group.unfitness.empty() ? "" : ": ", group.unfitness);
+        const std::string line = "now " + group.describe_state();
         spdlog::info("{}", line);
         report("role_changed", line);
     }

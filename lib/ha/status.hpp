@@ -24,6 +24,11 @@ struct GroupStatus {
     std::uint64_t takeovers = 0;
     std::vector<MemberStatus> peers;
     std::map<std::string, std::string> problems;  // by name
+
+    /// This member's state, followed by the reason if it has one.
+    std::string describe_state() const {
+        return std::string(name_of(self.state)) + (unfitness.empty() ? "" : ": " + unfitness);
+    }
 };
 
 }  // namespace rocegate::ha

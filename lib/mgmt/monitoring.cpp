@@ -18,9 +18,7 @@ HttpServer::Response unavailable(std::string_view reason) {
 }
 
 std::string unreadiness_of(const ha::GroupStatus& group) {
-    if (group.forwards) return {};
-    return fmt::format("not forwarding: {}{}{}", name_of(group.self.state),
-                       group.unfitness.empty() ? "" : ": ", group.unfitness);
+    return group.forwards ? "" : "not forwarding: " + group.describe_state();
 }
 
 }  // namespace
