@@ -229,6 +229,7 @@ int run(const RunOptions& options) {
     reporter.request_stop();
     gateway.stop();
     finish(signals, appliance, last, options.json);
+    if (audit_log) audit_log->note_orderly_stop({{"policy", options.policy}});
     return kSuccess;
 }
 

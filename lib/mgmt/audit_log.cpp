@@ -26,7 +26,7 @@ AuditLog::AuditLog(std::string path, EventLog& event_log)
         while (!stop.stop_requested()) write(feed_->take());
         write(feed_->take());
         // The event is made here, so that no other thread's can follow it.
-        if (has_written_ && file_) write({make_event("stopped", Json::object())});
+        if (stop_details_ && file_) write({make_event("stopped", *stop_details_)});
     });
 }
 
@@ -47,7 +47,6 @@ void AuditLog::write(const std::deque<Json>& events) {
                 throw std::system_error(errno, std::generic_category());
         }
         is_failing_ = false;
-        has_written_ = true;
     } catch (const std::system_error& error) {
         file_.reset();
         refused_.add(events.size() - written);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "base/descriptor.hpp"
 #include "base/json.hpp"
@@ -23,13 +24,16 @@ public:
     /// The events that found no room in the feed, or that the file refused.
     std::uint64_t lost() const { return feed_->lost_in_all() + refused_.get(); }
 
+    /// Has the log end with `stopped` when it is destroyed. A run that fails does not call this.
+    void note_orderly_stop(Json details) { stop_details_ = std::move(details); }
+
 private:
     void open_if_moved();
     void write(const std::deque<Json>& events);
 
     std::string path_;
     std::optional<Descriptor> file_;
-    bool has_written_ = false;
+    std::optional<Json> stop_details_;  // the thread reads it only once it is asked to stop
     bool is_failing_ = false;
     Counter refused_;
     std::shared_ptr<Feed> feed_;

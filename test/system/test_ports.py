@@ -13,7 +13,7 @@ import pytest
 
 from lab.paths import ROCEGATE
 from lab.process import Gateway, Process, wait_until
-from support.commands import rocegate
+from support.commands import json_lines, rocegate
 from support.frames import REJ, cm_kind, corrupt, read_pcap, roce, write_pcap
 from support.memif import forwarder_command, gateway_on_memif
 from support.policies import CLIENT, RIVAL, SERVER
@@ -93,9 +93,12 @@ def test_a_frame_too_long_for_the_ports_is_counted(policy, tmp_path):
 
 def test_a_damaged_capture_is_reported(policy, tmp_path):
     (tmp_path / "cut").write_bytes((SOFTROCE / "rping-v4.pcap").read_bytes()[:-5])
-    result = rocegate("run", "--policy", policy(), "--port", tmp_path / "cut")
+    result = rocegate("run", "--policy", policy(), "--port", tmp_path / "cut",
+                      "--audit-log", tmp_path / "log")
     assert result.returncode == 2
     assert "damaged after frame 42" in result.stderr
+    events = [line["event"] for line in json_lines((tmp_path / "log").read_text())]
+    assert "started" in events and "stopped" not in events
 
 
 @each_worker_count
