@@ -17,6 +17,8 @@ namespace rocegate::cni {
 namespace {
 
 constexpr int kNegativeAnswer = 1;
+constexpr Duration kFirstPause = std::chrono::milliseconds(10);
+constexpr Duration kLongestPause = std::chrono::milliseconds(250);
 
 [[noreturn]] void give_up(std::string_view command, const Outcome& outcome) {
     throw Error(Code::try_again_later, "rocegate {} ended with status {}: {}", command,
@@ -114,10 +116,12 @@ void Gateway::await_link() const {
         return row.at("name") == attachment_.port && row.at("link_up").get<bool>();
     };
     const Time end = steady_now() + std::chrono::seconds(config_.timeout);
-    while (std::ranges::none_of(list_ports(), is_up)) {
+    // Each question occupies the control core, so they thin out if the link is slow to come.
+    for (Duration pause = kFirstPause; std::ranges::none_of(list_ports(), is_up);
+         pause = std::min(2 * pause, kLongestPause)) {
         if (steady_now() > end)
             throw Error(Code::try_again_later, "the link of port {} stays down", attachment_.port);
-        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        std::this_thread::sleep_for(pause);
     }
 }
 
