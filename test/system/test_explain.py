@@ -9,7 +9,7 @@ from lab.process import Gateway, wait_until
 from support.commands import ask, rocegate
 from support.frames import mac_of, roce, tagged, with_macs
 from support.policies import CLIENT, CM, RIVAL, SERVER
-from support.routers import A, B, FAR
+from support.routers import A, B, FAR, policy_text
 from support.wires import connect
 
 BOUND = f"""endpoint = [
@@ -174,3 +174,11 @@ def test_a_router_says_what_reaches_its_own_machine(router):
         assert explain(gateway, B, "10.0.1.254", "--other")["verdict"] == "local"
         assert explain(gateway, A, "10.77.0.1", "--other")["reason"] == "no_route"
         assert explain(gateway, A, "10.0.0.254")["reason"] == "unknown_destination"
+
+        # A policy that is only planned still decides whether the source is what it claims to be.
+        planned = router.path.with_name("planned.toml")
+        planned.write_text(policy_text(other="members").replace(
+            'port = "left"', 'port = "left", mac = "02:00:00:00:00:01"'))
+        question = ("--policy", planned, A, "10.0.0.254", "--other", "--mac")
+        assert explain(gateway, *question, "02:00:00:00:00:01")["verdict"] == "local"
+        assert explain(gateway, *question, "02:00:00:00:00:02")["reason"] == "spoofed_source"
