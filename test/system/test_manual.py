@@ -18,13 +18,12 @@ ELSEWHERE = {
         ("README.md", "devtools/"), ("CHANGELOG.md", ""), ("doc/dev/lab.md", "devtools/"),
         ("doc/performance.md", "devtools/"), ("doc/install.md", "devtools/")],
     "another test types them": [
-        ("doc/containers.md", ""), ("doc/jobs.md", ""),
+        ("doc/containers.md", ""), ("doc/jobs.md", ""), ("doc/tenants.md", "type vrf"),
         ("doc/install.md", "systemctl"), ("doc/fleet.md", "openssl req"),
         ("doc/fleet.md", "etcdctl"), ("doc/fleet.md", "etcds://"), ("doc/library.md", "")],
     "they need PCI NICs, and test_pci.py types what its emulated ones allow": [("doc/nics.md", "")],
     "they need an RDMA host": [("doc/probe.md", ""), ("doc/generator.md", "--service 7471")],
-    "they need a kernel with VLANs and VRFs, as the PCI guest has": [
-        ("doc/forwarding.md", "type vlan"), ("doc/tenants.md", "type vrf")],
+    "they need a kernel with VLANs, as the PCI guest has": [("doc/forwarding.md", "type vlan")],
     "they need a registry of images": [("doc/install.md", "podman")],
     "they run until they are interrupted": [
         ("doc/generator.md", "dpdk-testpmd"), ("doc/generator.md", "pktgen ")],

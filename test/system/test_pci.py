@@ -10,7 +10,7 @@ from lab.paths import ROOT
 from lab.pci_guest import DEVICES, open_pci_guest
 from support.frames import (REP, REQ, RTU, bth_offset, cm_frame, corrupt, mac_of, roce, routed,
                             tagged, with_macs, with_source_port)
-from support.manual import commands
+from support.manual import blocks, commands
 from support.pci import (CONFIG, EXAMPLES, Pair, Service, as_admin, gateway_on, running, sh,
                          wait_until, write)
 
@@ -254,6 +254,31 @@ def test_each_network_is_routed_in_its_own_vrf(guest, e1000e):
                                    tagged(routed(frame, mac_of(0x20), twin), 21)]
         assert gateway.status()["dropped"]["no_route"] == 1
     sh(guest, "ip link delete red; ip link delete blue")
+
+
+def test_the_manual_routes_a_network_between_its_vlans(guest, e1000e):
+    write(guest, "/tmp/red.toml", blocks("tenants.md", "Networks", "toml")[0] + """
+        [[partition]]
+        name = "red"
+        network = "red"
+        pkey = 0x100
+        full = ["red-gpus"]""")
+    source, target, control = "10.0.0.2", "10.0.0.130", "/run/red.sock"
+    with running(guest, f"rocegate run --no-state --policy /tmp/red.toml --control {control} "
+                        f"--forwarding route {e1000e.options}", control) as gateway:
+        gateway.wait_for_links()
+        left, right = mac_of(0xf0), mac_of(0xf1)
+        sh(guest, f"""ip link set rg-left address {left.hex(":")}
+            ip link set rg-right address {right.hex(":")}
+            {commands("tenants.md", "On a router")[0]}
+            ip neighbour add {target} lladdr {mac_of(130).hex(":")} dev right.101""")
+        gateway.wait_for_status(lambda status: status["router"]["neighbours"] == 1)
+        assert "right" in gateway.ask(f"explain --network red {source} {target}")
+
+        frame = with_macs(roce(source, target, 0x30), left)
+        e1000e.wires[1].wants = bth_offset
+        e1000e.carry([tagged(frame, 100)], [tagged(routed(frame, mac_of(130), right), 101)])
+    sh(guest, "ip link delete red")
 
 
 def test_rss_spreads_flows_over_two_queues_and_keeps_their_order(virtio):
