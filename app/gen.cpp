@@ -98,18 +98,23 @@ gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
 }
 
 /// The generator answers for its addresses with a MAC of its own, which the neighbours would learn.
-void refuse_own_addresses(const drivers::PortSpec& port, const gen::Interface& interface) {
-    if (port.interface.empty() || interface.addresses.empty()) return;
+void refuse_own_addresses(const gen::Plan& plan, std::size_t port, const std::string& interface) {
+    if (interface.empty()) return;
     const drivers::OwnAddresses own;
-    const auto index = static_cast<int>(if_nametoindex(port.interface.c_str()));
-    if (own.link(index) != nullptr && own.link(index)->mac == interface.mac) return;
-    for (const wire::Prefix& each : interface.addresses) {
-        const auto found = own.behind(index, each.address);
-        if (!found) continue;
-        throw InputError(
-            "{}, and the generator would cut it off; give a spare address, or the MAC of {} as "
-            "--port-mac",
-            *found, quote(port.interface));
+    const auto index = static_cast<int>(if_nametoindex(interface.c_str()));
+    const auto* link = own.link(index);
+    for (const gen::Pair& pair : plan.pairs) {
+        for (const gen::Side side : {gen::kClient, gen::kServer}) {
+            if (pair.ports[side] != port || !plan.answers_for(pair, side)) continue;
+            const wire::Path& path = pair.paths[side];
+            if (link != nullptr && link->mac == path.link.source) continue;
+            const auto found = own.behind(index, path.source);
+            if (!found) continue;
+            throw InputError(
+                "{}, and the generator would cut it off; give its hosts spare addresses, or the "
+                "MAC of {} as --port-mac",
+                *found, quote(interface));
+        }
     }
 }
 
@@ -124,7 +129,7 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
     }
     const gen::Plan plan = make_plan(policy, profile_for(options, names), names, options.load);
     for (std::size_t i = 0; i < specs.size(); ++i)
-        refuse_own_addresses(specs[i], plan.profile.interfaces.at(i));
+        refuse_own_addresses(plan, i, specs[i].interface);
     if (!checks && (options.search || options.sweep || plan.profile.is_reliable))
         throw InputError("{} needs ports on which frames come back",
                          plan.profile.is_reliable ? "reliable mode" : "--search");

@@ -155,3 +155,15 @@ def test_the_generator_does_not_take_an_address_of_its_machine(namespace, wires)
     namespace.ip("address add 192.0.2.10/24 dev above")
     assert '192.0.2.10 on "above" above "left"' in \
         namespace.run(*command, "192.0.2.10/24", check=False).stderr
+
+
+def test_nor_does_it_take_one_that_it_counts_up_to_or_finds_in_a_policy(namespace, wires, policy):
+    command = [str(ROCEGATE), "gen", "--port", "left", "--count", "1", "--send-only"]
+    for address, options in [("203.0.113.3", ["--address", "203.0.113.1/24", "--hosts", "4"]),
+                             ("198.18.0.2", []), (SERVER, ["--policy", str(policy())])]:
+        namespace.run(*command, "--next-hop", MAC, *options)
+        namespace.ip(f"address add {address}/32 dev left")
+        refused = namespace.run(*command, "--next-hop", MAC, *options, check=False)
+        assert refused.returncode == 2 and f'has the address {address} on "left"' in refused.stderr
+    # Without a next hop, it does not answer for a policy's addresses.
+    namespace.run(*command, "--policy", str(policy()))

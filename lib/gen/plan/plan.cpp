@@ -88,6 +88,13 @@ std::vector<QpClasses> choose_classes(const Plan& plan) {
 
 }  // namespace
 
+bool Plan::answers_for(const Pair& pair, Side side) const {
+    if (side == kServer && !profile.is_local()) return false;
+    // A policy's addresses may belong to real hosts, so they count only on a port with a next hop.
+    const Interface& interface = profile.interfaces[pair.ports[side]];
+    return !interface.addresses.empty() || interface.has_router();
+}
+
 Plan make_plan(const policy::Policy* policy, Profile profile, std::vector<std::string> ports,
                const Load& load) {
     profile.interfaces.resize(std::max<std::size_t>(ports.size(), 1));

@@ -16,6 +16,9 @@ struct Plan {
     std::vector<QpClasses> classes;
     wire::PKey foreign_key;
     std::optional<Pair> flooding_pair;
+
+    /// Whether the generator answers ARP and ND for that host.
+    bool answers_for(const Pair& pair, Side side) const;
 };
 
 /// The policy may be null. The load matters only to the mode. Throws InputError.

@@ -21,12 +21,7 @@ Neighbours::Neighbours(const Plan& plan) : plan_(plan) {
     std::set<Solicitation> solicitations;
     for (const Pair& pair : plan.pairs) {
         for (const Side side : {kClient, kServer}) {
-            const Interface& interface = plan.profile.interfaces[pair.ports[side]];
-            // A policy's addresses may belong to real hosts, so ARP and ND are answered for them
-            // only on a port with a next hop.
-            if ((side == kServer && !plan.profile.is_local()) ||
-                (interface.addresses.empty() && !interface.has_router()))
-                continue;
+            if (!plan.answers_for(pair, side)) continue;
             const PortAddress place(pair.ports[side], pair.paths[side].source);
             own_[place] = pair.paths[side].link;
             if (const auto& next_hop = pair.next_hops[side])
