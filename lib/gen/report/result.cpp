@@ -86,7 +86,8 @@ std::string Result::diagnosis() const {
                             handshakes.unanswered);
     } else {
         text += handshakes.completed > 0 ? ", and handshakes pass, but no good data came back. "
-                                           "Does the path carry frames of this size?"
+                                           "Does the path carry frames of this size? If not, "
+                                           "lower --mtu."
                                          : ", but no good data came back.";
     }
     for (const PortResult& port : ports) {
