@@ -138,6 +138,8 @@ def test_the_installed_manuals_links_lead_somewhere(installed):
     ("rocegate member add x --t", "--timeout --ttl"),
     ("rocegate port l", "list"),
     ("rocegate run --forwarding ", "bridge pairs route tap"),
+    ("rocegate run --forwarding =", "bridge pairs route tap"),
+    ("rocegate run --forwarding = b", "bridge"),
     ("rocegate run --icrc ", "all first"),
     ("rocegate gen --pattern a", "all-to-all"),
     ("rocegate gen --mtu 2", "2048 256"),
