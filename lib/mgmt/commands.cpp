@@ -267,6 +267,8 @@ Json Commands::list_ports(Connection& client) {
 
 Json Commands::set_drained(bool is_drained) {
     if (!appliance_.group) throw InputError("this gateway is in no group; see --ha-guid");
+    // Roles are sampled, so a short drain may leave no `role_changed`.
+    event_log_.publish(is_drained ? "drained" : "resumed", Json::object());
     appliance_.group->set_drained(is_drained);
     return to_json(appliance_.status())["ha"];
 }

@@ -11,7 +11,7 @@ import pytest
 
 from lab.process import wait_until
 from lab.segments import Segments, Stream, wait_for_master
-from support.commands import ask, rocegate
+from support.commands import ask, json_lines, rocegate
 from support.frames import DREQ, REP, REQ, cm_frame, cm_kind, roce
 from support.policies import CLIENT, CM, RIVAL, SERVER
 from support.wires import GROUP_MAC, SERVER_QP, shake_hands
@@ -285,3 +285,13 @@ def test_bad_options_are_named(change, words, policy, group_key):
     result = rocegate("run", "--policy", policy(), "--port", "net_null0", "--duration", 0,
                       *(word for option in options.items() if option[1] for word in option))
     assert result.returncode == 2 and words in result.stderr
+
+
+def test_the_shortest_drain_is_in_the_audit_log(segments, policy, tmp_path):
+    member = segments.join("a", policy(), 9, LOW, "--audit-log", tmp_path / "log")
+    wait_for_master(member)
+    member.ask("drain")
+    member.ask("resume")
+    member.stop()
+    events = [line["event"] for line in json_lines((tmp_path / "log").read_text())]
+    assert [each for each in events if each in ("drained", "resumed")] == ["drained", "resumed"]
