@@ -26,7 +26,8 @@ void judge(Input bytes, const wire::Frame& frame) {
     static Time now;
     const Verdict verdict = gateway.process(bytes, now += std::chrono::seconds(1)).verdict;
     if (verdict != Verdict::forward || !frame.is_roce()) return;
-    require(has_good_icrc(frame), "a forwarded frame has a good ICRC");
+    require(has_good_icrc(frame) || frame.is_trimmed(),
+            "a forwarded frame has a good ICRC, if any");
     require(gateway.policy().endpoint_at(frame.source(), {}) == 0 ||
                 gateway.policy().endpoint_at(frame.destination(), {}) == 0,
             "a forwarded frame has the server at one end");
@@ -79,9 +80,16 @@ void rewrite(Bytes& bytes, const wire::Frame& frame) {
     for (datapath::Packet& packet : burst.packets()) packet.frame = frame;
     require(batch.find_bad(burst, burst.all()).size() == (was_good ? 0 : burst.size),
             "both ICRC checks agree");
+    const Bytes before = bytes;
     restamp(bytes.data(), frame, PKey(0x8010));
     mark_congestion(bytes.data(), frame);
-    require(has_good_icrc(frame) == was_good, "a rewrite leaves the ICRC right, or wrong");
+    if (frame.is_trimmed()) {
+        const auto rest = frame.extension() - bytes.data();
+        require(std::equal(bytes.begin() + rest, bytes.end(), before.begin() + rest),
+                "a trimmed frame has no ICRC to change");
+    } else {
+        require(has_good_icrc(frame) == was_good, "a rewrite leaves the ICRC right, or wrong");
+    }
 }
 
 /// As the start of a frame in a capture, which may be wrapped.
