@@ -19,9 +19,20 @@ def program(name: str) -> Path:
     return unpacked("etcd-server", "etcd-client") / "usr" / "bin" / name
 
 
+_MOST_RESERVED = 32  # more than any test takes
+_reserved: list[socket.socket] = []
+
+
 def spare_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return f"127.0.0.1:{spare.getsockname()[1]}"
+    """Nothing listens there. The port stays bound for a while, or Linux might give it out again
+    before its server starts, or while that is down. A server with SO_REUSEADDR can still use it."""
+    spare = socket.socket()
+    spare.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    spare.bind(("127.0.0.1", 0))
+    _reserved.append(spare)
+    if len(_reserved) > _MOST_RESERVED:
+        _reserved.pop(0).close()
+    return f"127.0.0.1:{spare.getsockname()[1]}"
 
 
 class Etcd:
@@ -42,8 +53,13 @@ class Etcd:
             "--heartbeat-interval", 30, "--election-timeout", 300, *self.options, *options])
 
     def wait(self) -> None:
-        wait_until(lambda: self.process
-                   and "serving " in self.process.log.partition("ready to serve")[2], "etcd")
+        def serves() -> bool:
+            assert self.process
+            if self.process.child.poll() is not None:
+                raise ChildProcessError(f"etcd has ended:\n{self.process.log}")
+            return "serving " in self.process.log.partition("ready to serve")[2]
+
+        wait_until(serves, "etcd")
 
     def start(self, *options: object) -> None:
         self.launch(*options)

@@ -1,7 +1,6 @@
 import json
 import re
 import shutil
-import socket
 import subprocess
 import urllib.parse
 import urllib.request
@@ -9,6 +8,7 @@ import uuid
 
 import pytest
 
+from lab.etcd import spare_address
 from lab.paths import ROOT
 from lab.process import Gateway, Process, wait_until
 from lab.unpack import unpacked
@@ -84,8 +84,7 @@ def test_the_flow_cache_counts_each_frame(policy, tmp_path, mode, counts):
 
 
 def test_prometheus_scrapes_them(gateway, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    address = spare_address()
     (tmp_path / "config").write_text(
         json.dumps({
             "scrape_configs": [{
