@@ -3,8 +3,9 @@
 
 #include <gmock/gmock.h>
 
-#include <numeric>
+#include <toml++/toml.h>
 
+#include "base/bit_rate.hpp"
 #include "base/text.hpp"
 #include "test/unit/gen/simulation.hpp"
 #include "test/unit/support/fake_gateway.hpp"
@@ -14,16 +15,21 @@ namespace {
 
 constexpr std::uint32_t kSenders = 8;
 
-/// As in conf/incast-scenario.toml.
-gen::Profile manuals_incast() {
+gen::Profile profile_of(const toml::table& scenario) {
+    const auto rate = [&](const char* key) {
+        return parse_bit_rate(scenario[key].value<std::string>().value()).value();
+    };
+    const auto time = [&](const char* key) {
+        return std::chrono::microseconds(scenario[key].value<int>().value());
+    };
     return {.pattern = gen::Pattern::incast,
-            .transport = {.window = 16,
-                          .dcqcn = {.line_rate = 200e6,
-                                    .increase = 200e3,
-                                    .gain = 0.06,
-                                    .alpha_period = 2ms,
-                                    .increase_period = 2ms,
-                                    .cnp_interval = 2ms}}};
+            .transport = {.window = scenario["window"].value<std::uint16_t>().value(),
+                          .dcqcn = {.line_rate = rate("line_rate"),
+                                    .increase = rate("dcqcn_increase"),
+                                    .gain = scenario["dcqcn_gain"].value<double>().value(),
+                                    .alpha_period = time("dcqcn_alpha_timer"),
+                                    .increase_period = time("dcqcn_timer"),
+                                    .cnp_interval = time("cnp_interval")}}};
 }
 
 /// The simulation has no handshakes.
@@ -40,7 +46,8 @@ void pin_qps(const gen::Flows& flows, control::Controller& controller) {
 TEST(Incast, SettlesToFairSharesOfAPartitionsRate) {
     forward::Pairs pairs(1);
     test::FakeGateway gateway(read_text_file(ROCEGATE_SOURCE_DIR "/conf/incast.toml"), pairs);
-    Simulation simulation(manuals_incast());
+    const auto scenario = toml::parse_file(ROCEGATE_SOURCE_DIR "/conf/incast-scenario.toml");
+    Simulation simulation(profile_of(scenario));
     gateway.control->call([&](control::Controller& each) { pin_qps(simulation.flows, each); });
     simulation.path = [&](Frame& bytes, const wire::Frame&) {
         gateway.ports[0].arrive(bytes);
@@ -51,18 +58,13 @@ TEST(Incast, SettlesToFairSharesOfAPartitionsRate) {
         for (Frame& frame : gateway.ports[0].take_sent()) simulation.deliver(std::move(frame));
     };
 
-    simulation.run({.stagger = 100ms}, 2s);
-    std::array<double, kSenders> bytes{};
-    for (std::uint32_t flow = 0; flow < kSenders; ++flow)
-        bytes[flow] = -static_cast<double>(simulation.engine.bytes_of(flow));
-    simulation.resume(2s);
-    for (std::uint32_t flow = 0; flow < kSenders; ++flow)
-        bytes[flow] += static_cast<double>(simulation.engine.bytes_of(flow));
+    const Duration half = from_seconds(scenario["duration"].value<double>().value() / 2);
+    simulation.run({.stagger = from_seconds(scenario["stagger"].value<double>().value())}, half);
+    const std::vector<double> rates = simulation.rates_over(half);
 
-    const double sum = std::reduce(bytes.begin(), bytes.end());
-    const double squares = std::inner_product(bytes.begin(), bytes.end(), bytes.begin(), 0.0);
-    EXPECT_GT(sum * sum / squares / kSenders, 0.999);
-    EXPECT_THAT(8 * sum / 2, testing::AllOf(testing::Gt(0.85 * 80e6), testing::Lt(80e6)));
+    EXPECT_EQ(rates.size(), kSenders);
+    EXPECT_GT(jains_index(rates), 0.999);
+    EXPECT_THAT(sum_of(rates), testing::AllOf(testing::Gt(0.85 * 80e6), testing::Lt(80e6)));
     EXPECT_GT(simulation.tally.transport.cnps_received, kSenders);
     EXPECT_EQ(gateway.count(Verdict::over_rate), 0U);
     simulation.engine.stop();

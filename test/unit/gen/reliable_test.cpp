@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include <numeric>
 #include <set>
 
 #include "gen/collective/ring.hpp"
@@ -181,26 +180,16 @@ std::pair<std::vector<double>, int> run_incast(bool has_dcqcn, Verb verb = Verb:
         return {free_at + kDelay};
     };
     simulation.run({.stagger = 5ms}, 200ms);
-    std::vector<double> shares;
-    for (std::uint32_t flow = 0; flow < 8; ++flow)
-        shares.push_back(-static_cast<double>(simulation.engine.bytes_of(flow)));
-    simulation.resume(200ms);
-    for (std::uint32_t flow = 0; flow < 8; ++flow)
-        shares[flow] = (shares[flow] + static_cast<double>(simulation.engine.bytes_of(flow))) * 8 /
-                       0.2 / kRate;
+    std::vector<double> shares = simulation.rates_over(200ms);
+    for (double& share : shares) share /= kRate;
     return {shares, dropped};
 }
 
 TEST(Dcqcn, AnIncastSettlesToFairSharesWithoutLoss) {
     const auto [shares, dropped] = run_incast(true);
-    double sum = 0;
-    double squares = 0;
-    for (const double share : shares) {
-        sum += share;
-        squares += share * share;
-    }
-    EXPECT_GT(sum, 0.9);
-    EXPECT_GT(sum * sum / squares / 8, 0.95);
+    EXPECT_EQ(shares.size(), 8U);
+    EXPECT_GT(sum_of(shares), 0.9);
+    EXPECT_GT(jains_index(shares), 0.95);
     EXPECT_EQ(dropped, 0);
     EXPECT_GT(run_incast(false).second, 100);
 }
@@ -208,8 +197,7 @@ TEST(Dcqcn, AnIncastSettlesToFairSharesWithoutLoss) {
 TEST(Dcqcn, ReadsGetAsMuchOfABottleneckAsWrites) {
     const auto [reads, dropped] = run_incast(true, Verb::read);
     const auto writes = run_incast(true, Verb::write).first;
-    EXPECT_NEAR(std::reduce(reads.begin(), reads.end()), std::reduce(writes.begin(), writes.end()),
-                0.05);
+    EXPECT_NEAR(sum_of(reads), sum_of(writes), 0.05);
     EXPECT_GT(std::ranges::min(reads), 0.08);
     EXPECT_EQ(dropped, 0);
 }

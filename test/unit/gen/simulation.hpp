@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <map>
+#include <numeric>
 
 #include "gen/engine/receiver.hpp"
 #include "gen/rc/reliable.hpp"
@@ -56,6 +57,18 @@ public:
         }
     }
 
+    /// Resumes, and returns the bits per second that each flow delivered meanwhile.
+    std::vector<double> rates_over(Duration span) {
+        std::vector<double> rates;
+        for (std::uint32_t flow = 0; flow < flows.size(); ++flow)
+            rates.push_back(static_cast<double>(engine.bytes_of(flow)));
+        resume(span);
+        for (std::uint32_t flow = 0; flow < flows.size(); ++flow)
+            rates[flow] =
+                8 * (static_cast<double>(engine.bytes_of(flow)) - rates[flow]) / to_seconds(span);
+        return rates;
+    }
+
     /// Makes the first flow's server say something.
     void answer(std::uint32_t psn_offset, std::uint8_t syndrome) {
         const wire::Aeth aeth{syndrome};
@@ -97,5 +110,14 @@ private:
 };
 
 using Simulation = SimulationOf<gen::rc::Reliable>;
+
+inline double sum_of(const std::vector<double>& rates) {
+    return std::reduce(rates.begin(), rates.end());
+}
+
+inline double jains_index(const std::vector<double>& rates) {
+    const double squares = std::inner_product(rates.begin(), rates.end(), rates.begin(), 0.0);
+    return sum_of(rates) * sum_of(rates) / squares / static_cast<double>(rates.size());
+}
 
 }  // namespace rocegate::reliable_test
