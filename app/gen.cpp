@@ -98,9 +98,8 @@ gen::Load load_for(const GenOptions& options, const gen::Plan& plan) {
 }
 
 /// The generator answers for its addresses with a MAC of its own, which the neighbours would learn.
-void refuse_own_addresses(const gen::Plan& plan, std::size_t port, const std::string& interface) {
-    if (interface.empty()) return;
-    const drivers::OwnAddresses own;
+void refuse_own_addresses(const gen::Plan& plan, std::size_t port, const std::string& interface,
+                          const drivers::OwnAddresses& own) {
     const auto index = static_cast<int>(if_nametoindex(interface.c_str()));
     const auto* link = own.link(index);
     for (const gen::Pair& pair : plan.pairs) {
@@ -128,8 +127,11 @@ Result send_on_ports(const policy::Policy* policy, const GenOptions& options) {
         checks &= !spec.is_sink;
     }
     const gen::Plan plan = make_plan(policy, profile_for(options, names), names, options.load);
-    for (std::size_t i = 0; i < specs.size(); ++i)
-        refuse_own_addresses(plan, i, specs[i].interface);
+    std::optional<drivers::OwnAddresses> own;  // read only if a port is an interface
+    for (std::size_t i = 0; i < specs.size(); ++i) {
+        if (!specs[i].interface.empty())
+            refuse_own_addresses(plan, i, specs[i].interface, own ? *own : own.emplace());
+    }
     if (!checks && (options.search || options.sweep || plan.profile.is_reliable))
         throw InputError("{} needs ports on which frames come back",
                          plan.profile.is_reliable ? "reliable mode" : "--search");
