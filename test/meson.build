@@ -62,6 +62,7 @@ if parts == 'all'
         'unit/forward/forward_test.cpp',
         'unit/forward/neighbour_test.cpp',
         'unit/forward/route_test.cpp',
+        'unit/gen/fairness_test.cpp',
         'unit/gen/incast_test.cpp',
         'unit/gen/reliable_test.cpp',
         'unit/ha/group_test.cpp',

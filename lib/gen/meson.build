@@ -22,6 +22,7 @@ sources = files(
     'report/result.cpp',
     'report/text_report.cpp',
     'run/capture.cpp',
+    'run/fairness.cpp',
     'run/layout.cpp',
     'run/search.cpp',
     'run/tester.cpp',

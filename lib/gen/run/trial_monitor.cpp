@@ -13,18 +13,6 @@ constexpr Duration kWaitAfterInterrupt = 2s;
 constexpr std::size_t kMostPlottedQps = 16;
 constexpr std::size_t kMostComparedQps = 65536;
 
-/// Jain's index: 1 if all have the same, and 1/n if one has all.
-std::optional<double> fairness_of(const std::vector<double>& shares) {
-    double sum = 0;
-    double squares = 0;
-    for (const double share : shares) {
-        sum += share;
-        squares += share * share;
-    }
-    if (squares == 0) return std::nullopt;
-    return sum * sum / squares / static_cast<double>(shares.size());
-}
-
 }  // namespace
 
 TrialMonitor::TrialMonitor(const Flows& flows, const Signalling& signalling,
@@ -39,7 +27,8 @@ TrialMonitor::TrialMonitor(const Flows& flows, const Signalling& signalling,
       end_(load.seconds ? start + from_seconds(*load.seconds) : Time::max()),
       last_arrival_(start),
       last_sample_(start),
-      sampled_bytes_(is_checked && flows.size() <= kMostPlottedQps ? flows.size() : 0) {}
+      sampled_bytes_(is_checked && flows.size() <= kMostPlottedQps ? flows.size() : 0),
+      settled_fairness_(start, end_) {}
 
 std::uint64_t TrialMonitor::sum(Counter Worker::Progress::*counter) const {
     std::uint64_t total = 0;
@@ -133,9 +122,8 @@ TrialMonitor::Phase TrialMonitor::update(Time now, bool is_interrupted,
         return is_over ? Phase::over : phase_;
     }
     if (take_sample(now)) on_sample(timeline_.back());
-    if (is_checked_ && !serves && bytes_at_half_time_.empty() &&
-        now - start_ >= (end_ - start_) / 2 && flows_.size() <= kMostComparedQps)
-        bytes_at_half_time_ = bytes_of_first(flows_.size());
+    if (is_checked_ && !serves && flows_.size() <= kMostComparedQps)
+        settled_fairness_.update(now, [this] { return bytes_of_first(flows_.size()); });
     return serves && is_done_serving(now) ? Phase::over : phase_;
 }
 
@@ -167,12 +155,9 @@ void TrialMonitor::finish(Trial& trial) const {
     }
     trial.seconds = to_seconds(finished_at().value_or(steady_now()) - start_);
     if (!is_checked_) return;
-    std::vector<double> bytes = bytes_of_first(flows_.size());
+    const std::vector<double> bytes = bytes_of_first(flows_.size());
     trial.fairness = fairness_of(bytes);
-    if (bytes_at_half_time_.empty()) return;
-    for (std::size_t flow = 0; flow < bytes.size(); ++flow)
-        bytes[flow] -= bytes_at_half_time_[flow];
-    trial.settled_fairness = fairness_of(bytes);
+    trial.settled_fairness = settled_fairness_.index(bytes);
 }
 
 }  // namespace rocegate::gen

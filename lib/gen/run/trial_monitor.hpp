@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "gen/report/result.hpp"
+#include "gen/run/fairness.hpp"
 #include "gen/run/worker.hpp"
 
 namespace rocegate::gen {
@@ -54,7 +55,7 @@ private:
     std::uint64_t sampled_frames_ = 0;
     std::uint64_t sampled_good_ = 0;
     std::vector<double> sampled_bytes_;
-    std::vector<double> bytes_at_half_time_;
+    SettledFairness settled_fairness_;
 };
 
 }  // namespace rocegate::gen

@@ -7,6 +7,7 @@
 
 #include "base/bit_rate.hpp"
 #include "base/text.hpp"
+#include "gen/run/fairness.hpp"
 #include "test/unit/gen/simulation.hpp"
 #include "test/unit/support/fake_gateway.hpp"
 
@@ -63,7 +64,7 @@ TEST(Incast, SettlesToFairSharesOfAPartitionsRate) {
     const std::vector<double> rates = simulation.rates_over(half);
 
     EXPECT_EQ(rates.size(), kSenders);
-    EXPECT_GT(jains_index(rates), 0.999);
+    EXPECT_GT(gen::fairness_of(rates), 0.999);
     EXPECT_THAT(sum_of(rates), testing::AllOf(testing::Gt(0.85 * 80e6), testing::Lt(80e6)));
     EXPECT_GT(simulation.tally.transport.cnps_received, kSenders);
     EXPECT_EQ(gateway.count(Verdict::over_rate), 0U);

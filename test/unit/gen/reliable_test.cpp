@@ -8,6 +8,7 @@
 #include "gen/collective/ring.hpp"
 #include "gen/open_loop/psn_window.hpp"
 #include "gen/plan/load.hpp"
+#include "gen/run/fairness.hpp"
 #include "test/unit/gen/simulation.hpp"
 #include "wire/rewrite.hpp"
 
@@ -189,7 +190,7 @@ TEST(Dcqcn, AnIncastSettlesToFairSharesWithoutLoss) {
     const auto [shares, dropped] = run_incast(true);
     EXPECT_EQ(shares.size(), 8U);
     EXPECT_GT(sum_of(shares), 0.9);
-    EXPECT_GT(jains_index(shares), 0.95);
+    EXPECT_GT(gen::fairness_of(shares), 0.95);
     EXPECT_EQ(dropped, 0);
     EXPECT_GT(run_incast(false).second, 100);
 }

@@ -115,9 +115,4 @@ inline double sum_of(const std::vector<double>& rates) {
     return std::reduce(rates.begin(), rates.end());
 }
 
-inline double jains_index(const std::vector<double>& rates) {
-    const double squares = std::inner_product(rates.begin(), rates.end(), rates.begin(), 0.0);
-    return sum_of(rates) * sum_of(rates) / squares / static_cast<double>(rates.size());
-}
-
 }  // namespace rocegate::reliable_test
